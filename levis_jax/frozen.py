@@ -1,0 +1,39 @@
+"""The base class of every immutable pytree in the package."""
+
+import dataclasses
+from typing import Any, Self, dataclass_transform
+
+import jax
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Mark a field as part of the compiled program. Its value must be hashable."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+class Frozen:
+    """Subclasses are frozen dataclasses and pytrees. Fields are traced unless marked `static()`.
+
+    JAX rebuilds instances without calling `__init__`, so `__post_init__` sees only what callers pass.
+    """
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(self: Frozen) -> tuple[list[Any], tuple[Any, ...]]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+            return children, tuple(getattr(self, name) for name in fixed)
+
+        def unflatten(constants: tuple[Any, ...], children: Any) -> Frozen:
+            self = object.__new__(cls)
+            self.__dict__.update(zip(fixed + traced, (*constants, *children), strict=True))
+            return self
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]

@@ -1,0 +1,72 @@
+"""The valid set: the parameters θ that give a transition kernel (the paper's set B)."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+from levis_jax.arrays import Array, Data, real
+from levis_jax.frozen import Frozen, static
+
+
+class Polytope(Frozen):
+    """θ = origin + basis·z + null·w, for any w, and any z with normals·z <= offsets."""
+
+    origin: Data  # [d], strictly inside, with no part along `null`
+    basis: Data  # [d, k], orthonormal; k is 0 when the set is one point
+    null: Data  # [d, any], orthonormal: the directions that change no probability
+    normals: Data  # [m, k], unit rows
+    offsets: Data  # [m], positive
+    extent: Data  # [k], the largest |z_i| in the set
+    slack: Data  # [], how far rounding in the features can have moved the set
+
+    @property
+    def dimension(self) -> int:
+        """k, the number of free directions that change a probability."""
+        return self.basis.shape[1]
+
+    def polytope(self) -> "Polytope":
+        return self
+
+
+class Simplices(Frozen):
+    """Each row of θ.reshape(blocks, size) is a distribution. Rows that are not free are one vertex."""
+
+    free: Data  # [F] int32, the free blocks
+    vertex: Data  # [blocks] int32, where a block that is not free has its 1, and -1 for a free block
+    size: int = static()
+
+    @classmethod
+    def product(cls, blocks: int, size: int) -> "Simplices":
+        """`blocks` simplices, all of them free."""
+        return cls(np.arange(blocks, dtype=np.int32), np.full(blocks, -1, np.int32), size)
+
+    @property
+    def blocks(self) -> int:
+        return self.vertex.shape[0]
+
+    @property
+    def dimension(self) -> int:
+        """k, the number of free directions."""
+        return self.free.shape[0] * (self.size - 1)
+
+    def middle(self) -> Array:
+        """The centroid, as [blocks, size]."""
+        pinned = jax.nn.one_hot(self.vertex, self.size, dtype=float)
+        return jnp.where(self.vertex[:, None] < 0, 1 / self.size, pinned)
+
+    def polytope(self) -> Polytope:
+        """The same set as inequalities, one for each coordinate of a free block."""
+        basis = scipy.linalg.helmert(self.size).T  # [size, size - 1]
+        length = np.sqrt(1 - 1 / self.size)  # of each row of the basis
+        rows = self.size if self.size > 1 else 0
+        count = self.free.shape[0]
+        return Polytope(
+            origin=self.middle().ravel(),
+            basis=jnp.kron(jax.nn.one_hot(self.free, self.blocks, dtype=float).T, real(basis)),
+            null=jnp.zeros((self.blocks * self.size, 0)),
+            normals=jnp.kron(jnp.eye(count), real(-basis[:rows] / length)),
+            offsets=jnp.ones(count * rows) / (self.size * length),
+            extent=jnp.tile(real(np.abs(basis).max(axis=0)), count),
+            slack=real(0.0),
+        )

@@ -1,0 +1,42 @@
+"""What can go wrong in one lane of a batch, where nothing can be raised."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """The outcome of a solve, a plan or a seed.
+
+    When a seed has several, the largest wins: INVALID, TRUNCATED, UNCONVERGED, then EMPTY.
+    """
+
+    OK = 0
+    EMPTY = 1
+    UNCONVERGED = 2
+    TRUNCATED = 3
+    INVALID = 4
+
+    @property
+    def message(self) -> str:
+        """What happened, and what to try."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "Finished.",
+    Status.EMPTY: (
+        "A confidence set held no valid parameter. LEVIS then plans Q = 0 and learns nothing more. "
+        'Widen the radius, or pass on_empty="nearest".'
+    ),
+    Status.UNCONVERGED: (
+        "A plan stopped before its tolerance. Its values are still lower bounds. "
+        "Raise max_sweeps, or use float64."
+    ),
+    Status.TRUNCATED: (
+        "The seed reached max_steps, and the checkpoints that it missed are NaN. Raise max_steps, "
+        "or set cost_floor if the problem has a cycle of zero cost."
+    ),
+    Status.INVALID: (
+        "An input held NaN, a precision was not positive definite, a number was out of range, "
+        "or a learner chose an unavailable action. The numbers of this lane are NaN."
+    ),
+}
