@@ -1,0 +1,27 @@
+"""What a stochastic shortest path problem is, how to build one, and its exact values."""
+
+from levis_jax.problems.checks import LevisWarning
+from levis_jax.problems.exact import Evaluation, Solution, evaluate, policy_probabilities, solve
+from levis_jax.problems.factors import from_factors
+from levis_jax.problems.mixtures import from_features, from_kernels
+from levis_jax.problems.model import Model
+from levis_jax.problems.ssp import SSP, zero_cost_cycle
+from levis_jax.problems.toy_text import from_gymnasium
+from levis_jax.problems.transitions import from_transitions
+
+__all__ = [
+    "SSP",
+    "Evaluation",
+    "LevisWarning",
+    "Model",
+    "Solution",
+    "evaluate",
+    "from_factors",
+    "from_features",
+    "from_gymnasium",
+    "from_kernels",
+    "from_transitions",
+    "policy_probabilities",
+    "solve",
+    "zero_cost_cycle",
+]

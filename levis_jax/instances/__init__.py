@@ -1,0 +1,16 @@
+"""Named problems. Each takes plain keyword arguments with defaults, so that a spec file can name it."""
+
+from levis_jax.instances.seeded import base_models, factored, random_mixture, sparse_mixture
+from levis_jax.instances.two_state import hard, lower_bound
+from levis_jax.instances.walks import gridworld, zero_cost_cycles
+
+__all__ = [
+    "base_models",
+    "factored",
+    "gridworld",
+    "hard",
+    "lower_bound",
+    "random_mixture",
+    "sparse_mixture",
+    "zero_cost_cycles",
+]

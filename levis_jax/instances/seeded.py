@@ -1,0 +1,110 @@
+"""Problems drawn from a seed. Each starts in state 0, and its last state is the goal."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from levis_jax.limits import require_memory
+from levis_jax.problems import SSP, checks, from_factors, from_features, from_kernels
+from levis_jax.problems.mixtures import FEATURE_BYTES, KERNEL_BYTES
+
+
+def random_mixture(
+    *, states: int = 20, actions: int = 4, d: int = 8, seed: int = 0, valid: str = "simplex"
+) -> SSP:
+    """A mixture of d dense kernels with Dirichlet(1/2) rows, and costs uniform on [0.1, 1].
+
+    Args:
+        valid: "simplex" for the simplex of weights, or "paper" for the larger polytope of all valid θ.
+    """
+    rng, d = _generator(states, actions, seed), checks.count("d", d, 1)
+    if valid not in ("simplex", "paper"):
+        raise ValueError(f'valid must be "simplex" or "paper", not {valid!r}')
+    require_memory(
+        FEATURE_BYTES * d * int(states) ** 2 * int(actions),
+        f"A dense mixture of {states:,} states (see `sparse_mixture`)",
+    )
+    kernels = rng.dirichlet(np.full(states, 0.5), (d, states, actions))
+    kernels[:, -1] = np.arange(states) == states - 1
+    weights, cost = rng.dirichlet(np.ones(d)), rng.uniform(0.1, 1.0, (states, actions))
+    if valid == "paper":
+        return from_features(np.moveaxis(kernels, 0, -1), weights, cost)
+    return from_kernels(kernels, weights, cost)
+
+
+def sparse_mixture(
+    *,
+    states: int = 1000,
+    actions: int = 4,
+    d: int = 4,
+    seed: int = 0,
+    successors: int = 4,
+    exit_probability: float = 0.1,
+) -> SSP:
+    """A mixture of d kernels over one random graph, with costs uniform on [0.1, 1].
+
+    Each state and action leads to the goal or to one of at most `successors` states. Each kernel draws
+    its chance of the goal uniformly around `exit_probability`, so B* hardly grows with the size.
+    """
+    rng, d = _generator(states, actions, seed), checks.count("d", d, 1)
+    width = checks.count("successors", successors, 1) + 1
+    exit_probability = checks.number("exit_probability", exit_probability, most=0.5)
+    pairs = (int(states) - 1) * int(actions)
+    require_memory(KERNEL_BYTES * d * pairs * width, f"A sparse mixture of {states:,} states")
+    target = np.column_stack([rng.integers(states - 1, size=(pairs, successors)), np.full(pairs, states - 1)])
+    index = (np.repeat(np.arange(pairs), width), target.ravel())
+    kernels = []
+    for _ in range(d):
+        leaves = rng.uniform(0, 2 * exit_probability, (pairs, 1))
+        rows = np.hstack([(1 - leaves) * rng.dirichlet(np.ones(successors), pairs), leaves])
+        kernels.append(sp.csr_array((rows.ravel(), index), shape=(states * actions, states)))
+    return from_kernels(kernels, rng.dirichlet(np.ones(d)), rng.uniform(0.1, 1.0, (states, actions)))
+
+
+def base_models(
+    *, states: int = 6, actions: int = 3, models: int = 2, contexts: int = 2, seed: int = 0
+) -> SSP:
+    """Example A.2 with d = models·contexts, at cost 1 a step.
+
+    In each state one action is poor under every base model. Each of the others suits one model, under
+    which it reaches the goal three times as often as under the rest.
+    """
+    rng = _generator(states, actions, seed)
+    models, contexts = checks.count("models", models, 1), checks.count("contexts", contexts, 1)
+    require_memory(KERNEL_BYTES * models * int(states) ** 2 * int(actions), f"{models} dense base models")
+    role = rng.permuted(np.tile(np.arange(actions), (states, 1)), axis=1)
+    suited = role % models == np.arange(models)[:, None, None]
+    leaves = np.where(role == actions - 1, 0.02, np.where(suited, 0.45, 0.15))[..., None]
+    moves = rng.dirichlet(np.ones(states - 1), (models, states, actions))
+    kernels = np.concatenate([(1 - leaves) * moves, leaves], axis=-1)
+    kernels[:, -1] = np.arange(states) == states - 1
+    psi = rng.dirichlet(np.full(contexts, 0.5), (states, actions))
+    return from_kernels(kernels, rng.dirichlet(np.ones(models), contexts).T, 1.0, psi=psi)
+
+
+def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0) -> SSP:
+    """Example A.3 with d = rank², and costs spread evenly over [0.5, 1] in each state.
+
+    ψ₂ holds `rank` distributions, each over its own share of the states, whose chances of the goal run
+    from 0.05 to 0.25. ψ₁(s, a) and the rows of the unknown matrix are distributions over them.
+    """
+    rng, rank = _generator(states, actions, seed), checks.count("rank", rank, 2)
+    if rank >= states:
+        raise ValueError(f"rank must be below the number of states, {states}, not {rank}")
+    require_memory(KERNEL_BYTES * int(states) ** 2 * int(actions), f"A factored problem of {states:,} states")
+    leaves = np.linspace(0.05, 0.25, rank)
+    moves = rng.uniform(0.5, 1.0, (states - 1, 1)) * (
+        np.arange(states - 1)[:, None] % rank == np.arange(rank)
+    )
+    psi2 = np.vstack([moves / moves.sum(axis=0) * (1 - leaves), leaves])
+    psi1 = rng.dirichlet(np.full(rank, 0.5), (states, actions))
+    psi1[-1] = 0.0
+    matrix = 0.6 * np.eye(rank) + 0.4 * rng.dirichlet(np.full(rank, 4.0), rank)
+    cost = rng.permuted(np.tile(np.linspace(0.5, 1.0, actions), (states, 1)), axis=1)
+    return from_factors(psi1, matrix, psi2, cost)
+
+
+def _generator(states: int, actions: int, seed: int) -> np.random.Generator:
+    """Check the arguments that every problem here takes."""
+    checks.count("states", states, 2)
+    checks.count("actions", actions, 1)
+    return np.random.default_rng(checks.count("seed", seed, 0))
