@@ -16,11 +16,12 @@ def random_mixture(
     Args:
         valid: "simplex" for the simplex of weights, or "paper" for the larger polytope of all valid θ.
     """
-    rng, d = _generator(states, actions, seed), checks.count("d", d, 1)
+    states, actions, rng = _common(states, actions, seed)
+    d = checks.count("d", d, 1)
     if valid not in ("simplex", "paper"):
         raise ValueError(f'valid must be "simplex" or "paper", not {valid!r}')
     require_memory(
-        FEATURE_BYTES * d * int(states) ** 2 * int(actions),
+        FEATURE_BYTES * d * states**2 * actions,
         f"A dense mixture of {states:,} states (see `sparse_mixture`)",
     )
     kernels = rng.dirichlet(np.full(states, 0.5), (d, states, actions))
@@ -45,10 +46,11 @@ def sparse_mixture(
     Each state and action leads to the goal or to one of at most `successors` states. Each kernel draws
     its chance of the goal uniformly around `exit_probability`, so B* hardly grows with the size.
     """
-    rng, d = _generator(states, actions, seed), checks.count("d", d, 1)
-    width = checks.count("successors", successors, 1) + 1
+    states, actions, rng = _common(states, actions, seed)
+    d = checks.count("d", d, 1)
+    successors = checks.count("successors", successors, 1)
     exit_probability = checks.number("exit_probability", exit_probability, most=0.5)
-    pairs = (int(states) - 1) * int(actions)
+    pairs, width = (states - 1) * actions, successors + 1
     require_memory(KERNEL_BYTES * d * pairs * width, f"A sparse mixture of {states:,} states")
     target = np.column_stack([rng.integers(states - 1, size=(pairs, successors)), np.full(pairs, states - 1)])
     index = (np.repeat(np.arange(pairs), width), target.ravel())
@@ -68,9 +70,9 @@ def base_models(
     In each state one action is poor under every base model. Each of the others suits one model, under
     which it reaches the goal three times as often as under the rest.
     """
-    rng = _generator(states, actions, seed)
+    states, actions, rng = _common(states, actions, seed)
     models, contexts = checks.count("models", models, 1), checks.count("contexts", contexts, 1)
-    require_memory(KERNEL_BYTES * models * int(states) ** 2 * int(actions), f"{models} dense base models")
+    require_memory(KERNEL_BYTES * models * states**2 * actions, f"{models} dense base models")
     role = rng.permuted(np.tile(np.arange(actions), (states, 1)), axis=1)
     suited = role % models == np.arange(models)[:, None, None]
     leaves = np.where(role == actions - 1, 0.02, np.where(suited, 0.45, 0.15))[..., None]
@@ -87,10 +89,11 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
     ψ₂ holds `rank` distributions, each over its own share of the states, whose chances of the goal run
     from 0.05 to 0.25. ψ₁(s, a) and the rows of the unknown matrix are distributions over them.
     """
-    rng, rank = _generator(states, actions, seed), checks.count("rank", rank, 2)
+    states, actions, rng = _common(states, actions, seed)
+    rank = checks.count("rank", rank, 2)
     if rank >= states:
         raise ValueError(f"rank must be below the number of states, {states}, not {rank}")
-    require_memory(KERNEL_BYTES * int(states) ** 2 * int(actions), f"A factored problem of {states:,} states")
+    require_memory(KERNEL_BYTES * states**2 * actions, f"A factored problem of {states:,} states")
     leaves = np.linspace(0.05, 0.25, rank)
     moves = rng.uniform(0.5, 1.0, (states - 1, 1)) * (
         np.arange(states - 1)[:, None] % rank == np.arange(rank)
@@ -103,8 +106,7 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
     return from_factors(psi1, matrix, psi2, cost)
 
 
-def _generator(states: int, actions: int, seed: int) -> np.random.Generator:
+def _common(states: int, actions: int, seed: int) -> tuple[int, int, np.random.Generator]:
     """Check the arguments that every problem here takes."""
-    checks.count("states", states, 2)
-    checks.count("actions", actions, 1)
-    return np.random.default_rng(checks.count("seed", seed, 0))
+    rng = np.random.default_rng(checks.count("seed", seed, 0))
+    return checks.count("states", states, 2), checks.count("actions", actions, 1), rng

@@ -48,8 +48,8 @@ def zero_cost_cycles(*, states: int = 4, weight: float = 0.8) -> SSP:
     as often under its own kernel as under the other. Exits are likelier further round, so the optimal
     policy takes free steps too. Without a cost floor, walking for ever looks best to LEVIS.
     """
-    ring = checks.count("states", states, 2) - 1
-    weight = checks.number("weight", weight, most=1.0)
+    states, weight = checks.count("states", states, 2), checks.number("weight", weight, most=1.0)
+    ring = states - 1
     require_memory(KERNEL_BYTES * 6 * states**2, f"A ring of {ring:,} states")
     here = np.arange(ring)
     kernels = np.zeros((2, states, 3, states))

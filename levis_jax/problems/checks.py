@@ -1,13 +1,15 @@
-"""Checks of users' arguments. Each names the cause and where it lies."""
+"""Checks of users' arrays. Each names the cause and where it lies."""
 
+import inspect
 import math
-import numbers
 import os
 import traceback
 import warnings
 from typing import Any
 
 import numpy as np
+
+from levis_jax.checks import check_count, check_number
 
 # How far a probability, or a sum of them, may be off. It admits data rounded to float32.
 TOLERANCE = 1e-6
@@ -23,8 +25,9 @@ class LevisWarning(UserWarning):
 def warn(message: str) -> None:
     """Give a `LevisWarning` that points at the caller's line."""
     # Python 3.11 cannot skip frames by file, so count those that belong to the package.
-    depth = sum(frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in traceback.walk_stack(None))
-    warnings.warn(message, LevisWarning, stacklevel=depth + 2)
+    frames = traceback.walk_stack(inspect.currentframe())
+    depth = sum(frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames)
+    warnings.warn(message, LevisWarning, stacklevel=depth + 1)
 
 
 def listing(items: Any, *, most: int = 12) -> str:
@@ -101,18 +104,14 @@ def distributions(name: str, given: Any, **axes: int | None) -> np.ndarray:
 
 def count(name: str, given: Any, least: int) -> int:
     """`given` as an int of at least `least`."""
-    if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {given!r}")
+    check_count(name, given, at_least=least, at_most=2**63 - 1)
     return int(given)
 
 
 def number(name: str, given: Any, *, least: float = 0.0, most: float = math.inf) -> float:
     """`given` as a finite float from `least` to `most`."""
-    array = floats(name, given)
-    if array.ndim or not (np.isfinite(array) and least <= array <= most):
-        limits = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-        raise ValueError(f"{name} must be a finite number, {limits}, not {given!r}")
-    return float(array)
+    check_number(name, given, at_least=least, at_most=most)
+    return float(given)
 
 
 def rounding(array: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 """Centres and widths of a bounded set {y: normals·y <= offsets}, with unit rows normals[m, k]."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -78,7 +80,7 @@ def _maximise(aim: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> tuple[n
     used = np.full(len(rows), len(rows) <= 5 * LP_ROWS)
     used[rows.argmax(axis=0)] = used[rows.argmin(axis=0)] = True
     used[np.argsort(offsets - rows @ aim, kind="stable")[:LP_ROWS]] = True
-    options = {"primal_feasibility_tolerance": LP_TOLERANCE, "dual_feasibility_tolerance": LP_TOLERANCE}
+    options: Any = {"primal_feasibility_tolerance": LP_TOLERANCE, "dual_feasibility_tolerance": LP_TOLERANCE}
     for attempt in range(LP_ROUNDS):
         result = linprog(-aim, rows[used], offsets[used], bounds=(None, None), options=options)
         if not result.success:

@@ -1,5 +1,8 @@
 """Problems from a full table of features, and from mixtures of base kernels."""
 
+import functools
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -33,8 +36,7 @@ def from_features(
         goal: a state, several states, or a mask [S]. Negative numbers count from the end.
         available: [S, A] bool. The features of other actions are ignored.
     """
-    if isinstance(phi, np.ndarray):
-        require_memory(FEATURE_BYTES * phi.size, f"A problem with dense features of shape {phi.shape}")
+    _require_room("features", phi, FEATURE_BYTES)
     phi = checks.finite("phi", phi, state=None, action=None, next_state=None, feature=None)
     states, actions, _, d = phi.shape
     checks.shaped("phi", phi, state=states, action=actions, next_state=states, feature=d)
@@ -115,11 +117,18 @@ def from_kernels(
     return assemble(frame, truth, product, Simplices.product(width, count), columns.ravel())
 
 
+def _require_room(name: str, table: Any, bytes_each: int) -> None:
+    """Refuse a dense array that is too large to copy, or has too many numbers that are not zero."""
+    if hasattr(table, "shape") and not sp.issparse(table):
+        what = f"A problem with dense {name} of shape {table.shape}"
+        require_memory(10 * math.prod(table.shape), what)
+        require_memory(bytes_each * int(np.count_nonzero(table)), what)
+
+
 def _kernel_entries(kernels: Any) -> tuple[int, int, Entries]:
     """S, A, and every transition that some kernel allows, with a fresh array of weights [E, m]."""
     if not (isinstance(kernels, list | tuple) and any(sp.issparse(kernel) for kernel in kernels)):
-        if isinstance(kernels, np.ndarray):
-            require_memory(KERNEL_BYTES * kernels.size, f"A mixture of dense kernels {kernels.shape}")
+        _require_room("kernels", kernels, KERNEL_BYTES)
         table = checks.finite("kernels", kernels, kernel=None, state=None, action=None, next_state=None)
         count, states, actions, _ = table.shape
         checks.shaped("kernels", table, kernel=count, state=states, action=actions, next_state=states)
@@ -130,7 +139,7 @@ def _kernel_entries(kernels: Any) -> tuple[int, int, Entries]:
         raise ValueError(f"sparse kernels must share one shape [S·A, S], not {shapes}")
     states, actions = shapes[0][1], shapes[0][0] // shapes[0][1]
     matrices = [sp.csr_array(kernel) for kernel in kernels]
-    union = sp.csr_array(sum(matrix != 0 for matrix in matrices))
+    union = sp.csr_array(functools.reduce(operator.add, (matrix != 0 for matrix in matrices)))
     require_memory(
         KERNEL_BYTES * union.nnz * len(matrices),
         f"A mixture of {len(matrices)} kernels over {union.nnz:,} transitions",
