@@ -5,6 +5,8 @@ from typing import Any, Self, dataclass_transform
 
 import jax
 
+_STATIC = (str, "str", bool, "bool")
+
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
     """Mark a field as part of the compiled program. Its value must be hashable."""
@@ -13,14 +15,15 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
 class Frozen:
-    """Subclasses are frozen dataclasses and pytrees. Fields are traced unless marked `static()`.
+    """Subclasses are frozen dataclasses and pytrees.
 
+    Fields are traced, except those declared as `str` or `bool`, or marked `static()`.
     JAX rebuilds instances without calling `__init__`, so `__post_init__` sees only what callers pass.
     """
 
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
-        fixed = [field.name for field in fields if field.metadata.get("static")]
+        fixed = [field.name for field in fields if field.metadata.get("static") or field.type in _STATIC]
         traced = [field.name for field in fields if field.name not in fixed]
 
         def flatten(self: Frozen) -> tuple[list[Any], tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, Data, real
+from levis_jax.arrays import Array, Data, real, take
 from levis_jax.frozen import Frozen
 from levis_jax.problems.features import Features, Tabular
 from levis_jax.problems.valid import Polytope, Simplices
@@ -35,6 +35,13 @@ class Model(Frozen):
     @property
     def tabular(self) -> bool:
         return isinstance(self.features, Tabular)
+
+    def spread(self, rows: Array) -> Array:
+        """From rows[n, ...] over the live states to [S, ...], with zeros at the goals."""
+        place = (
+            jnp.zeros(self.states, jnp.int32).at[self.live].set(jnp.arange(len(self.live), dtype=jnp.int32))
+        )
+        return jnp.where(jnp.reshape(self.goal, (-1,) + (1,) * (rows.ndim - 1)), 0, take(rows, place))
 
     def phi(self, value: Array) -> Array:
         """φ_V as [d, A, n] over the live states. For tabular features this is large: d = S²A."""

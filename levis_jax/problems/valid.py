@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from levis_jax.arrays import Array, Data, real
+from levis_jax.arrays import Array, Data, matmul, real, total
 from levis_jax.frozen import Frozen, static
 
 
@@ -27,6 +27,10 @@ class Polytope(Frozen):
 
     def polytope(self) -> "Polytope":
         return self
+
+    def tangent(self, vectors: Array) -> Array:
+        """The part of vectors[d, J] that lies along the free directions."""
+        return matmul(self.basis, matmul(self.basis.T, vectors))
 
 
 class Simplices(Frozen):
@@ -54,6 +58,12 @@ class Simplices(Frozen):
         """The centroid, as [blocks, size]."""
         pinned = jax.nn.one_hot(self.vertex, self.size, dtype=float)
         return jnp.where(self.vertex[:, None] < 0, 1 / self.size, pinned)
+
+    def tangent(self, vectors: Array) -> Array:
+        """The part of vectors[d, J] that lies along the free directions."""
+        blocks = vectors.reshape(self.blocks, self.size, -1)
+        blocks = blocks - total(blocks, axis=1)[:, None] / self.size
+        return jnp.where(self.vertex[:, None, None] < 0, blocks, 0).reshape(vectors.shape)
 
     def polytope(self) -> Polytope:
         """The same set as inequalities, one for each coordinate of a free block."""

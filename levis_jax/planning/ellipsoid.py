@@ -1,0 +1,88 @@
+"""Confidence sets."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from levis_jax.arrays import Array, Data, einsum, real, total
+from levis_jax.checks import is_traced
+from levis_jax.frozen import Frozen
+
+
+class Ellipsoid(Frozen):
+    """The θ with (θ - center)ᵀ·precision·(θ - center) <= radius².
+
+    `precision` is [d, d], or [blocks, k, k] when it is block-diagonal. The blocks share one radius.
+    Extra leading axes on all three arguments make a batch to `vmap` over.
+    """
+
+    center: Data  # [d]
+    factor: Data  # [d, d] or [blocks, k, k], with precision = factor·factorᵀ
+    radius: Data  # []
+
+    def __init__(self, center: Any, precision: Any, radius: Any) -> None:
+        center, precision, radius = _checked(center, precision, radius, "precision")
+        if isinstance(precision, np.ndarray):
+            skew = np.abs(precision - precision.mT).max(initial=0)
+            if skew > 1e-5 * np.abs(precision).max(initial=0):
+                raise ValueError(
+                    "precision is not symmetric. Pass a Cholesky factor to Ellipsoid.from_factor instead."
+                )
+            try:
+                factor: Data = np.linalg.cholesky((precision + precision.mT) / 2)
+            except np.linalg.LinAlgError:
+                raise ValueError("precision is not positive definite.") from None
+        else:
+            factor = jnp.linalg.cholesky(precision)
+        self.__dict__.update(center=center, factor=factor, radius=radius)
+
+    @classmethod
+    def from_factor(cls, center: Any, factor: Any, radius: Any) -> Self:
+        """From the lower Cholesky factor of the precision, which keeps twice the digits."""
+        self = object.__new__(cls)
+        center, factor, radius = _checked(center, factor, radius, "factor")
+        self.__dict__.update(center=center, factor=factor, radius=radius)
+        return self
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with another `center`, `factor` or `radius`."""
+        return self.from_factor(**(self.__dict__ | changes))
+
+    @property
+    def precision(self) -> Array:
+        return einsum("...ik,...jk->...ij", real(self.factor), real(self.factor))
+
+    def distance(self, theta: Array) -> Array:
+        """‖θ - center‖ in the precision's norm, for θ[d]."""
+        offset = (real(theta) - self.center).reshape(self.factor.shape[:-1])
+        return jnp.sqrt(jnp.sum(total(self.factor * offset[..., None], axis=-2) ** 2))
+
+
+def _checked(center: Any, matrix: Any, radius: Any, name: str) -> tuple[Data, Data, Data]:
+    """The three as float arrays. Values are checked where they are known, and shapes always."""
+
+    def floats(label: str, x: Any) -> Data:
+        if is_traced(x):
+            return real(x)
+        x = np.asarray(x, np.float64)
+        if label == "radius" and not np.all(x >= 0):
+            raise ValueError(f"radius must be at least 0, and is {x}.")
+        if label != "radius" and not np.isfinite(x).all():
+            raise ValueError(f"{label} holds NaN or infinity at {np.argwhere(~np.isfinite(x))[0].tolist()}.")
+        return x
+
+    center, matrix, radius = floats("center", center), floats(name, matrix), floats("radius", radius)
+    batch, own = matrix.shape[: center.ndim - 1], matrix.shape[center.ndim - 1 :]
+    if (
+        center.ndim == 0
+        or len(own) not in (2, 3)
+        or own[-1] != own[-2]
+        or center.shape != (*batch, np.prod(own[:-1]))
+        or radius.shape != batch
+    ):
+        raise ValueError(
+            f"Expected the shapes center[d], {name}[d, d] or [blocks, k, k] with blocks·k = d, and one "
+            f"radius. Got {center.shape}, {matrix.shape} and {radius.shape}."
+        )
+    return center, matrix, radius

@@ -1,0 +1,179 @@
+"""From a model and a confidence set to the inner minima of (4.1), for all live states and actions."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax.arrays import Array, epsilon, least, matmul, norm, take, total
+from levis_jax.frozen import Frozen
+from levis_jax.limits import require_memory
+from levis_jax.planning.arc import ArcSolver
+from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.planning.factor import triangularize
+from levis_jax.planning.lanes import branch, select, varying_like
+from levis_jax.planning.projected_gradient import GradientSolver
+from levis_jax.planning.solver import Bounds, Solver
+from levis_jax.problems.model import Model
+from levis_jax.problems.valid import Simplices
+
+T = TypeVar("T")
+SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": GradientSolver}
+
+
+class Oracle(Frozen):
+    """Minimises over region ∩ valid set. Where that is empty, it uses the valid θ nearest to the centre.
+
+    This base class serves when the region rules out no kernel: each pair then moves to the best state.
+    """
+
+    model: Model
+    empty: Array  # []
+    converged: Array  # []
+
+    def cold(self) -> Any:
+        """A first cache."""
+        return None
+
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+        """Bounds[A, n] on the minima for value[S], tight where wanted[A, n]."""
+        best = jnp.full(wanted.shape, jnp.min(value))
+        return Bounds(best, best), cache
+
+
+class _Block(Frozen):
+    """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
+
+    solver: Solver | None  # None when the valid set is one point
+    spare: Array  # []
+    vertices: Array | None  # [d] bool, those that lie in the region
+
+    def cold(self, count: int) -> Any:
+        return self.solver and varying_like(self, self.solver.cold(count, self.spare))
+
+    def minimise(self, cache: Any, objectives: Array, wanted: Array, scale: Array) -> tuple[Bounds, Any]:
+        solver = self.solver
+        assert solver is not None
+        if self.vertices is None:
+            return solver.minimise(cache, objectives, wanted, self.spare, scale)
+        corner = Bounds(least(objectives), least(jnp.where(self.vertices[:, None], objectives, jnp.inf)))
+        needed = wanted & (corner.upper - corner.lower > 4 * epsilon() * scale)
+
+        def solve() -> tuple[Bounds, Any]:
+            found, new = solver.minimise(cache, objectives, needed, self.spare, scale)
+            return select(needed, Bounds(jnp.maximum(found.lower, corner.lower), found.upper), corner), new
+
+        return branch(needed, solve, lambda: (corner, cache))
+
+
+class _Joint(Oracle):
+    """A dense precision: one geometry, which all states and actions share."""
+
+    block: _Block
+
+    def cold(self) -> Any:
+        return self.block.cold(self.model.actions * len(self.model.live))
+
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+        objectives = self.model.phi(value).reshape(self.model.dimension, -1)
+        if self.block.solver is None:
+            level = total(self.model.valid.polytope().origin[:, None] * objectives)
+            bounds = Bounds(level, level)
+        else:
+            bounds, cache = self.block.minimise(cache, objectives, wanted.ravel(), jnp.max(jnp.abs(value)))
+        return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
+
+
+class _Separate(Oracle):
+    """Tabular features and a block-diagonal precision: each pair has its own simplex and geometry."""
+
+    blocks: _Block  # stacked as [A·n]
+
+    def cold(self) -> Any:
+        return jax.vmap(lambda block: block.cold(1))(self.blocks)
+
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+        bounds, cache = jax.vmap(_Block.minimise, (0, 0, None, 0, None))(
+            self.blocks, cache, value[:, None], wanted.reshape(-1, 1), jnp.max(jnp.abs(value))
+        )
+        return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
+
+
+def with_oracle(model: Model, region: Ellipsoid, solver: str, run: Callable[[Oracle], T]) -> T:
+    """`run` on the cheapest oracle that is exact for this model and region."""
+    if solver not in SOLVERS:
+        raise ValueError(f"solver must be one of {list(SOLVERS)}, and is {solver!r}.")
+    if model.tabular and region.factor.shape[:-1] == (model.states * model.actions, model.states):
+        return _with_separate(model, region, SOLVERS[solver], run)
+    pairs, size = model.actions * len(model.live), model.valid.dimension
+    numbers = 4 * model.dimension**2 + pairs * (2 * size**2 * (solver == "arc") + 8 * model.dimension)
+    require_memory(
+        numbers * region.factor.dtype.itemsize,
+        f'Planning {pairs:,} state-action pairs in d = {model.dimension:,} with solver="{solver}"',
+    )
+    return run(_joint(model, region, SOLVERS[solver]))
+
+
+def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
+    center, factor, radius = region.center, region.factor, region.radius
+    if factor.ndim == 3:
+        factor = (jnp.eye(len(factor))[:, None, :, None] * factor[:, :, None]).reshape(len(center), -1)
+    valid, shape = model.valid, model.valid.polytope()
+    middle = Ellipsoid.from_factor(center, factor, radius).distance(shape.origin)
+    # A region that holds the whole valid set is swapped for a round one, which is well conditioned.
+    reach = middle + norm(total(jnp.abs(matmul(factor.T, shape.basis)) * shape.extent, axis=1))
+    round_ = (shape.origin, jnp.eye(len(center)), 1 + 2 * norm(shape.extent))
+    center, factor, radius = select(reach <= radius, round_, (center, factor, radius))
+
+    solver = kind.prepare(valid, center, factor) if valid.dimension else None
+    distance = solver.distance if solver else _point_distance(model, center, factor)
+    converged = solver.converged if solver else jnp.bool(True)
+    empty, spare = _spare(distance, radius, center, factor, shape.slack)
+    vertices = None
+    if isinstance(valid, Simplices) and valid.blocks == 1:
+        vertices = _vertex_squares(center, factor) <= radius**2
+    return _Joint(model, empty & converged, converged, _Block(solver, spare, vertices))
+
+
+def _point_distance(model: Model, center: Array, factor: Array) -> Array:
+    shape = model.valid.polytope()
+    columns = matmul(factor.T, jnp.column_stack([shape.null, center - shape.origin]))
+    return triangularize(columns)[-1, -1]
+
+
+def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Callable[[Oracle], T]) -> T:
+    valid, factor = model.valid, region.factor
+    assert isinstance(valid, Simplices)
+    center, free = region.center.reshape(valid.blocks, valid.size), valid.vertex < 0
+    to_vertex = jax.vmap(_vertex_squares)(center, factor)
+    to_middle = total(total(factor * (valid.middle() - center)[..., None], axis=1) ** 2, axis=1)
+    # The region binds unless each block can reach all its vertices while the others stay in the middle.
+    farthest = jnp.max(jnp.where(free, to_vertex.max(axis=1) - to_middle, 0))
+    binds = ~(jnp.sum(to_middle) + farthest <= region.radius**2)
+
+    def solve() -> T:
+        pairs = (model.live * model.actions + jnp.arange(model.actions)[:, None]).ravel()
+        simplex = jax.tree.map(jnp.asarray, Simplices.product(1, valid.size))
+        solvers = jax.vmap(kind.prepare, (None, 0, 0))(simplex, take(center, pairs), take(factor, pairs))
+        own = jnp.where(free[pairs], solvers.distance**2, 0)
+        distance = jnp.sqrt(jnp.sum(own) + jnp.sum(jnp.where(free, 0, to_middle)))
+        converged = ~binds | jnp.all(solvers.converged | ~free[pairs])
+        empty, spare = _spare(distance, region.radius, center, factor, jnp.zeros(()))
+        vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + spare**2)
+        blocks = _Block(solvers, jnp.full(len(pairs), spare), vertices)
+        return run(_Separate(model, binds & empty & converged, converged, blocks))
+
+    return branch(binds, solve, lambda: run(Oracle(model, binds, ~binds)))
+
+
+def _vertex_squares(center: Array, factor: Array) -> Array:
+    """The squared distance from the centre to each vertex of the simplex."""
+    return total((factor - total(factor * center[:, None])) ** 2, axis=1)
+
+
+def _spare(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> tuple[Array, Array]:
+    """Whether the region misses the valid set by more than rounding, and sqrt(radius² - distance²)."""
+    rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
+    spare = jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)
+    return distance > radius + rounding, spare

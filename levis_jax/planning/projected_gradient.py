@@ -1,0 +1,161 @@
+"""A first-order inner solver for simplices, which keeps O(d) numbers for each objective.
+
+For a weight τ, accelerated projected gradient minimises τ·g·θ + ½‖θ - center‖² over the simplices. A
+safeguarded secant search moves τ until that minimiser lies on the ellipsoid. Every iterate gives a lower
+and an upper bound, and the solve ends when they meet.
+"""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from levis_jax.arrays import Array, by_dtype, einsum, epsilon, least, norm, total
+from levis_jax.planning.lanes import repeat, select
+from levis_jax.planning.solver import Bounds, Solver
+from levis_jax.problems.valid import Polytope, Simplices
+
+MAX_ITERATIONS = 50_000
+
+
+class Iterate(NamedTuple):
+    point: Array  # [d, J]
+    ahead: Array  # [d, J], the extrapolated point at which the next gradient is taken
+    age: Array  # [J], iterations since the momentum was last restarted
+
+
+class Search(NamedTuple):
+    """The search for τ², in which the squared distance from the centre is piecewise linear."""
+
+    square: Array  # [J], τ²
+    last_square: Array  # [J]
+    last_excess: Array  # [J], the squared distance at `last_square`, less the anchor's
+    below: Array  # [J], a τ² whose minimiser is inside the ellipsoid
+    above: Array  # [J], and one whose minimiser is outside
+
+
+class GradientSolver(Solver):
+    valid: Simplices
+    root: Array  # [d, d], factorᵀ, acting on directions within the simplices only
+    step_size: Array  # []
+    anchor: Array  # [d, 1], the valid θ nearest to the centre
+    residual: Array  # [d, 1], factorᵀ·(anchor - center)
+
+    @classmethod
+    def prepare(cls, valid: Polytope | Simplices, center: Array, factor: Array) -> Self:
+        if not isinstance(valid, Simplices):
+            raise ValueError(
+                'solver="projected_gradient" needs a valid set that is a simplex or a product of simplices, '
+                'as from_kernels and tabular features give. This one is another polytope: use solver="arc".'
+            )
+        root = valid.tangent(factor).T
+        gram = einsum("ki,kj->ij", root, root)
+        trace = jnp.maximum(jnp.trace(gram), jnp.finfo(gram.dtype).tiny)
+        gram /= trace
+        for _ in range(3):
+            gram = einsum("ik,kj->ij", gram, gram)
+        curvature = trace * jnp.maximum(jnp.sum(gram**2) ** (1 / 16), 1 / len(gram))  # a Schatten norm
+        middle = valid.middle().reshape(-1, 1)
+        residual = einsum("ji,jk->ik", factor, middle - center[:, None])
+        rough = cls(norm(residual)[0], jnp.bool(False), valid, root, 1 / curvature, middle, residual)
+
+        def pending(iterate: Iterate) -> Array:
+            slope = rough._slope(iterate.point)[1]
+            rounding = 8 * epsilon() * (curvature + jnp.max(jnp.abs(slope), axis=0))
+            return rough._linear_gap(iterate.point, slope) > rounding
+
+        end = repeat(
+            pending,
+            lambda iterate: select(pending(iterate), rough._descend(iterate, jnp.zeros(())), iterate),
+            Iterate(middle, middle, jnp.zeros_like(residual[0])),
+            MAX_ITERATIONS,
+        )
+        residual = einsum("ji,jk->ik", factor, end.point - center[:, None])
+        return rough.replace(
+            distance=norm(residual)[0], converged=~pending(end)[0], anchor=end.point, residual=residual
+        )
+
+    def cold(self, count: int, spare: Array) -> tuple[Array, Array]:
+        """The last minimisers [d, J], and the last τ·‖g‖ [J]."""
+        guess = self._capped(spare) * jax.lax.rsqrt(self.step_size)
+        return jnp.tile(self.anchor, (1, count)), jnp.full(count, guess)
+
+    def minimise(
+        self, cache: tuple[Array, Array], objectives: Array, wanted: Array, spare: Array, scale: Array
+    ) -> tuple[Bounds, tuple[Array, Array]]:
+        spare = self._capped(spare)
+        radius = jnp.hypot(self.distance, spare)
+        gradient = self.valid.tangent(objectives)
+        length = norm(gradient)
+        gradient = gradient / jnp.where(length > 0, length, 1)
+        level = total(objectives * self.anchor)
+
+        def pending(state: tuple[Iterate, Search, Bounds]) -> Array:
+            return wanted & (length * (state[2].upper - state[2].lower) > by_dtype(1e-8, 1e-4) * scale)
+
+        def step(state: tuple[Iterate, Search, Bounds]) -> tuple[Iterate, Search, Bounds]:
+            iterate, search, bounds = state
+            weight = jnp.sqrt(search.square)
+            iterate = self._descend(iterate, weight * gradient)
+            moved, slope = self._slope(iterate.point)
+            outward, square = total(moved * self.residual), total(moved * moved)
+            excess = square + 2 * outward
+            miss, distance = spare**2 - excess, norm(moved + self.residual)
+            value = total(gradient * (iterate.point - self.anchor))
+            gap = self._linear_gap(iterate.point, weight * gradient + slope)
+            # The ellipsoid lies in the half-space that touches it in the direction of `slope`.
+            lower = value - (gap + distance * miss / (radius + distance)) / weight
+            # Walking back to the anchor reaches the ellipsoid.
+            share = jnp.minimum(spare**2 / (outward + jnp.sqrt(outward**2 + square * spare**2)), 1)
+            bounds = Bounds(jnp.fmax(bounds.lower, lower), jnp.fmin(bounds.upper, share * value))
+            search = select(gap <= 0.1 * jnp.abs(miss), _next_weight(search, excess, miss), search)
+            return select(pending(state), (iterate, search, bounds), state)
+
+        point, weight = cache
+        zero = jnp.zeros_like(length)
+        floor = jnp.where(self.converged & (spare == 0), 0, -self._linear_gap(self.anchor, gradient))
+        start = Iterate(point, point, zero), Search(weight**2, zero, zero, zero, zero + jnp.inf)
+        iterate, search, bounds = repeat(pending, step, (*start, Bounds(floor, zero)), MAX_ITERATIONS)
+        cache = select(wanted, (iterate.point, jnp.sqrt(search.square)), cache)
+        return Bounds(level + length * bounds.lower, level + length * bounds.upper), cache
+
+    def _capped(self, spare: Array) -> Array:
+        """No valid θ is farther from the centre than this allows."""
+        return jnp.minimum(spare, self.distance + jnp.sqrt(2 * self.valid.blocks / self.step_size))
+
+    def _slope(self, point: Array) -> tuple[Array, Array]:
+        """factorᵀ·(point - anchor), and the gradient of ½‖point - center‖² within the simplices."""
+        moved = einsum("ik,kj->ij", self.root, point - self.anchor)
+        return moved, einsum("ki,kj->ij", self.root, moved + self.residual)
+
+    def _linear_gap(self, point: Array, slope: Array) -> Array:
+        """How far slope·θ can fall below slope·point over the simplices."""
+        blocks = slope.reshape(self.valid.blocks, self.valid.size, -1)
+        return total(point * (blocks - least(blocks, axis=1)[:, None]).reshape(slope.shape))
+
+    def _descend(self, iterate: Iterate, pull: Array) -> Iterate:
+        """One step on pull·θ + ½‖θ - center‖², with momentum that restarts when it points uphill."""
+        optimiser = optax.sgd(self.step_size)
+        updates, _ = optimiser.update(pull + self._slope(iterate.ahead)[1], optimiser.init(iterate.ahead))
+        blocks = jnp.reshape(iterate.ahead + updates, (self.valid.blocks, self.valid.size, -1))
+        blocks = blocks - blocks.max(axis=1, keepdims=True)  # keeps the digits of the entries that survive
+        blocks = jax.vmap(jax.vmap(optax.projections.projection_simplex, 1, 1))(blocks)
+        pinned = self.valid.vertex[:, None, None] >= 0
+        point = jnp.where(pinned, self.valid.middle()[..., None], blocks).reshape(iterate.point.shape)
+        move = point - iterate.point
+        age = jnp.where(total((iterate.ahead - point) * move) > 0, 0, iterate.age + 1)
+        return Iterate(point, point + age / (age + 3) * move, age)
+
+
+def _next_weight(search: Search, excess: Array, miss: Array) -> Search:
+    """A secant step in τ², or a bisection where that step leaves the bracket."""
+    square = search.square
+    below, above = jnp.where(miss > 0, square, search.below), jnp.where(miss > 0, search.above, square)
+    # An inexact solve can put an end of the bracket on the wrong side, so a closed bracket opens again.
+    closed = above <= below * (1 + 16 * epsilon())
+    below, above = jnp.where(closed, below / 2, below), jnp.where(closed, above * 2, above)
+    secant = square + miss * (square - search.last_square) / (excess - search.last_excess)
+    fallback = jnp.where(above == jnp.inf, jnp.inf, jnp.sqrt(below) * jnp.sqrt(above))
+    guess = jnp.where((secant > below) & (secant < above), secant, fallback)
+    return Search(jnp.clip(guess, square / 100, square * 100), square, excess, below, above)
