@@ -84,7 +84,7 @@ def base_models(
 
 
 def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0) -> SSP:
-    """Example A.3 with d = rank², and costs spread evenly over [0.5, 1] in each state.
+    """Example A.3 with d = rank². In each state one action costs 1, and the others from 0.5 to 0.55.
 
     ψ₂ holds `rank` distributions, each over its own share of the states, whose chances of the goal run
     from 0.05 to 0.25. ψ₁(s, a) and the rows of the unknown matrix are distributions over them.
@@ -102,7 +102,7 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
     psi1 = rng.dirichlet(np.full(rank, 0.5), (states, actions))
     psi1[-1] = 0.0
     matrix = 0.6 * np.eye(rank) + 0.4 * rng.dirichlet(np.full(rank, 4.0), rank)
-    cost = rng.permuted(np.tile(np.linspace(0.5, 1.0, actions), (states, 1)), axis=1)
+    cost = rng.permuted(np.tile(np.append(np.linspace(0.5, 0.55, actions - 1), 1.0), (states, 1)), axis=1)
     return from_factors(psi1, matrix, psi2, cost)
 
 

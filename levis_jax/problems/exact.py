@@ -12,6 +12,7 @@ from levis_jax.problems.model import Model
 from levis_jax.problems.ssp import SSP
 
 TIE = 2e-15  # an action replaces another when it gains more than this share of the value
+SETTLED = 1e-10  # the share of the value that near-ties may still hold
 LOOKAHEAD_SWEEPS = 20
 LOOKAHEAD_TIE = 1e-9  # wider, because rounding builds up over the sweeps
 LEAK = 1e-6
@@ -124,6 +125,16 @@ def _repaired(kernel: sp.csr_array, goal: np.ndarray, policy: np.ndarray, proper
     return np.where(graph.reaches(_chain(kernel, policy), goal), policy, proper)
 
 
+def _settled(previous: np.ndarray, value: np.ndarray, time: np.ndarray) -> bool:
+    """Whether a round that took previous[S] to value[S] left only near-ties to resolve.
+
+    No action gains more in one step than the round did, so that gain times the steps to the goal is all
+    that is left. In exact arithmetic no value rises, so a rise on balance is rounding.
+    """
+    gain = (previous - value) / (previous + value + np.finfo(float).tiny)
+    return bool(gain.sum() <= 0 or gain.max() * max(time.max(), 100.0) <= SETTLED)
+
+
 def _policy_iteration(
     kernel: sp.csr_array, cost: np.ndarray, goal: np.ndarray, policy: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -145,9 +156,7 @@ def _policy_iteration(
         paying = graph.reaches(chain, paid > 0)
         value, time = cost_and_time(chain, paid, paying)
         better, estimate = improved(policy, value, TIE)
-        # In exact arithmetic every round lowers the value. Once rounding outweighs that, only ties are left.
-        stalled = previous is not None and np.sum((previous - value) / (previous + value + 1e-300)) <= 0
-        if stalled or np.array_equal(better, policy):
+        if np.array_equal(better, policy) or (previous is not None and _settled(previous, value, time)):
             return policy, value, time if paying[~goal].all() else cost_and_time(chain, paid, ~goal)[1]
         # Sweeps of value iteration cost far less than a solve, and carry each gain further.
         for _ in range(LOOKAHEAD_SWEEPS):

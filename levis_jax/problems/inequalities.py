@@ -58,17 +58,16 @@ def analytic_centre(normals: np.ndarray, offsets: np.ndarray, inside: np.ndarray
 def reach(normals: np.ndarray, margins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """[J], the largest |direction·y| for directions[J, k], with y measured from the analytic centre.
 
-    Past a budget of work it is an upper bound instead, from an ellipsoid around the set.
+    Past a budget of work it is an upper bound instead, which is exact for a simplex.
     """
     count, dimension = normals.shape
     # In these coordinates the set holds the unit ball and lies in the ball of radius m.
     rows, triangle = np.linalg.qr(normals / margins[:, None])
     aims = np.linalg.solve(triangle.T, directions.T).T
-    if count == dimension + 1:  # a simplex, whose vertices are -m times its rows
-        return count * np.abs(aims @ rows.T).max(axis=1)
+    if count == dimension + 1 or len(aims) * dimension**2 * min(count, 5 * LP_ROWS) > LP_WORK:
+        # The m margins sum to m. If that is all that binds them, one takes it all at each vertex.
+        return count * np.abs(rows @ aims.T).max(axis=0)
     length = np.linalg.norm(aims, axis=1)
-    if len(aims) * dimension**2 * min(count, 5 * LP_ROWS) > LP_WORK:
-        return count * length
     ones = np.ones(count)
     return length * [
         max(aim @ _maximise(aim, rows, ones)[0] for aim in (unit, -unit)) for unit in aims / length[:, None]
@@ -93,7 +92,7 @@ def _maximise(aim: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> tuple[n
         if excess.max() <= LP_TOLERANCE:
             multipliers = np.zeros(len(rows))
             multipliers[used] = -result.ineqlin.marginals
-            return result.x, multipliers
+            return np.asarray(result.x), multipliers
         used[np.argsort(-excess, kind="stable")[:LP_ROWS]] = True
     raise ValueError(
         "the valid set could not be derived, because the features are too close to linearly dependent. "

@@ -138,7 +138,7 @@ def _kernel_entries(kernels: Any) -> tuple[int, int, Entries]:
     if len(set(shapes)) > 1 or len(shapes[0]) != 2 or 0 in shapes[0] or shapes[0][0] % shapes[0][1]:
         raise ValueError(f"sparse kernels must share one shape [S·A, S], not {shapes}")
     states, actions = shapes[0][1], shapes[0][0] // shapes[0][1]
-    matrices = [sp.csr_array(kernel) for kernel in kernels]
+    matrices: list[Any] = [sp.csr_array(kernel) for kernel in kernels]
     union = sp.csr_array(functools.reduce(operator.add, (matrix != 0 for matrix in matrices)))
     require_memory(
         KERNEL_BYTES * union.nnz * len(matrices),
