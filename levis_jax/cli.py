@@ -111,6 +111,11 @@ def run(
     study.configure(cpu_devices=devices)
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
     sizes |= {"dtype": dtype, "devices": devices, "chunk_size": chunk_size}
+    if spec is None:
+        typer.echo(
+            "A reconstruction of the paper's Figure 1, whose d, B*, Δ and K the paper does not give.",
+            err=True,
+        )
     if dry_run:
         typer.echo(study.prepare(spec, **sizes))
         return

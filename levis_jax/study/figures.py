@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from levis_jax.study import plots
 from levis_jax.study.comparisons import by_problem
 from levis_jax.study.errors import StudyError
@@ -14,6 +16,8 @@ from levis_jax.study.store import CURVES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_EARLY = 1e-3  # bands before this share of the episodes may leave the frame of the second panel
 
 
 def save_figure(figure: "Figure", stem: PathLike) -> list[Path]:
@@ -57,8 +61,12 @@ def _figure(cells: list[Cell], requested: int, metric: str, band: str, *, log: b
 
     figure = Figure(layout="constrained")
     panels = figure.subplots(1, 2)
+    framed = [np.zeros(1)]
     for cell in cells:
         estimate = plots.regret_estimate(cell, metric, band)
+        late = cell.checkpoints >= cell.episodes * _EARLY
+        framed.append(estimate.value / cell.checkpoints)
+        framed += [(edge / cell.checkpoints)[late] for edge in (estimate.low, estimate.high)]
         label = plots.caption(cell, None) if cell.count else f"{cell.label}: no seeds yet"
         for ax, average in zip(panels, (False, True), strict=True):
             plots.draw_regret(ax, cell.checkpoints, estimate, label, metric, average=average)
@@ -70,6 +78,10 @@ def _figure(cells: list[Cell], requested: int, metric: str, band: str, *, log: b
             plots.use_log_axes(ax)
     if not log:
         panels[0].locator_params(axis="x", nbins=5)
+        # The band of an average over the first few episodes is so wide that it would flatten every curve.
+        low, high = np.nanquantile(np.concatenate(framed), [0, 1])
+        if high > low:
+            panels[1].set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
     handles = plots.legend_handles(panels[0])
     figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize="small")
     partial = " (partial study)" * any(cell.count < requested for cell in cells)

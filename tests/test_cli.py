@@ -1,0 +1,103 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas
+import pytest
+from typer.testing import CliRunner
+
+import levis_jax as lj
+from levis_jax import study
+from levis_jax.cli import app
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run the command in this process, whose JAX is set up already."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(study, "configure", lambda **_: None)
+
+    def invoke(line, code=0):
+        result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return " ".join(result.output.split())
+
+    return invoke
+
+
+def test_figure_1_with_no_spec_and_no_folder(cli):
+    output = cli("run --episodes 1e2 --seeds 4")
+    folder = Path("results/figure1-100-episodes")
+    for text in ("float64", "100.0%", "LEVIS 4", "Uniform random 4", "Optimal policy 4", "10–90% of seeds"):
+        assert text in output
+    assert sorted(path.name for path in folder.glob("figures/*")) == ["regret.pdf", "regret.png"]
+    assert not lj.load(folder).cell(learner="Optimal policy").runs.gap_regret.any()
+
+
+def test_a_dry_run_of_the_example_writes_nothing(cli):
+    cli("init")
+    output = cli("run study.toml --dry-run --seeds 1_000_000")
+    for text in (
+        "Cell 4: Optimal policy",
+        "value_bound = 3 from the true B*",
+        "seeds 0:1000000",
+        "Memory: about",
+    ):
+        assert text in output
+    assert [path.name for path in Path().iterdir()] == ["study.toml"]
+
+
+def test_from_a_job_array_to_a_table(cli):
+    Path("a.toml").write_text(
+        "episodes = 60\nseeds = 6\nproblem = { name = 'hard', d = 3 }\nlearner = { name = 'uniform_random' }"
+    )
+    for seeds in ("0:3", "3:6"):
+        cli(f"run a.toml --seed-range {seeds} --no-figures")
+    Path("a.toml").unlink()
+    assert "seeds 0:6" in cli("merge results/a-seeds-0-3 results/a-seeds-3-6 --out all")
+    assert "Mean gap_regret" in cli("report all --metric gap_regret --window 10:60")
+    assert "regret-mean-band-log.pdf" in cli("plot all --band mean --log")
+    cli("export all")
+    final = pandas.read_csv("all/curves.csv").query("episode == 60")
+    assert final["regret"].tolist() == pytest.approx(lj.load("all").cells[0].runs.regret[:, -1])
+    assert "must end in .csv" in cli("export all --out all/manifest.json", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("run --seeds 1e12", 1, "above the limit of 4,294,967,296"),
+        ("run --episodes 1e12", 1, "above the limit of 1,000,000,000"),
+        ("run --seed-range 0:1e12", 1, "stop <= 4,294,967,296"),
+        ("run --seed-range 5:5", 1, "start < stop"),
+        ("run --seed-range 5", 2, "START:STOP"),
+        ("run --seeds 1.5", 2, "not a whole number"),
+        ("run --chunk-size 0", 1, "at least 1"),
+        ("run --dtype float16", 1, "float32, float64"),
+        ("run --processes 2", 1, "need --distributed"),
+        ("run absent.toml", 1, "Cannot read the spec absent.toml"),
+        ("report absent", 1, "no manifest.json"),
+    ],
+)
+def test_bad_input_gets_a_message_and_writes_nothing(cli, line, code, message):
+    assert message in cli(line, code)
+    assert not list(Path().iterdir())
+
+
+def test_importing_is_light_and_configure_sets_jax_up():
+    script = """
+import os, sys, jax
+before = dict(jax.config.values)
+import levis_jax.study
+assert not {"matplotlib", "pandas", "xarray", "typer"} & set(sys.modules)
+assert before.items() <= jax.config.values.items()
+os.sched_getaffinity = lambda _: {0, 1, 2}
+levis_jax.study.configure()
+assert len(jax.devices("cpu")) == 3
+assert "levis-jax" in jax.config.jax_compilation_cache_dir
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env={"JAX_PLATFORMS": "cpu"}, check=True, timeout=600
+    )
