@@ -4,12 +4,11 @@ Axes: S states (goals included), n live states (those that are not goals), A act
 one state and action, d features, k free dimensions of the valid set, m inequalities, J objectives,
 N recorded episodes.
 
-Hot arrays keep their long axis last and reduce over short leading axes. Short reductions are written
-out as sums, which XLA fuses and vectorises along the long axis; its own reductions do neither on CPU.
+Hot arrays keep their long axis last and reduce over short leading axes. On CPU, XLA hands `jnp.sum` and
+`jnp.min` to a library that is several times slower on such axes, and that blocks fusion. `total` and
+`least` spell their operators in a way that it does not recognise, so they stay in the fused loop.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
@@ -42,32 +41,38 @@ def einsum(subscripts: str, *operands: Array) -> Array:
     return jnp.einsum(subscripts, *operands, precision=jax.lax.Precision.HIGHEST)
 
 
-def _fold(pair: Callable[..., Array], whole: Callable[..., Array], x: Array, axis: int) -> Array:
-    if not 0 < x.shape[axis] <= SHORT:
-        return whole(x, axis=axis)
-    return functools.reduce(pair, jnp.unstack(x, axis=axis))
-
-
 def total(x: Array, axis: int = 0) -> Array:
     """The sum over one axis."""
-    return _fold(jax.lax.add, functools.partial(jnp.sum, dtype=x.dtype), x, axis)
+    x = jnp.asarray(x)
+    if x.shape[axis] > 2 * SHORT:
+        return jnp.sum(x, axis=axis, dtype=x.dtype)
+    return jax.lax.reduce(x, x.dtype.type(0), lambda a, b: jax.lax.sub(a, jax.lax.neg(b)), (axis % x.ndim,))
 
 
 def least(x: Array, axis: int = 0) -> Array:
-    """The minimum over one axis."""
-    return _fold(jax.lax.min, jnp.min, x, axis)
+    """The minimum over one axis of floats. NaN may be passed over."""
+    if x.shape[axis] > 2 * SHORT:
+        return jnp.min(x, axis=axis)
+    return jax.lax.reduce(
+        x, x.dtype.type(jnp.inf), lambda a, b: jax.lax.select(b < a, b, a), (axis % x.ndim,)
+    )
+
+
+def dot(a: Array, b: Array, axis: int = 0) -> Array:
+    """The sum of a·b over one axis."""
+    return total(a * b, axis)
 
 
 def norm(x: Array, axis: int = 0) -> Array:
     """The Euclidean norm over one axis."""
-    return jnp.sqrt(total(x * x, axis))
+    return jnp.sqrt(dot(x, x, axis))
 
 
 def matmul(matrix: Array, columns: Array) -> Array:
     """matrix[p, q] times columns[q, J]."""
     if matrix.shape[1] > SHORT // 2:
         return einsum("pq,qj->pj", matrix, columns)
-    return total(matrix[:, :, None] * columns, axis=1)
+    return dot(matrix[:, :, None], columns[None], axis=1)
 
 
 def take(table: Array, index: Array) -> Array:

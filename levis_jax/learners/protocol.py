@@ -49,7 +49,7 @@ class Trigger(Frozen):
 
 
 class Epoch(Frozen):
-    """A learner's decision. `policy`, `trigger` and `memory` keep their shapes and types all through a run."""
+    """A learner's decision. `policy`, `trigger` and `memory` must keep their shapes and types."""
 
     policy: Array  # [S] actions, or [S, A] probabilities
     trigger: Trigger | None = None  # None follows the policy for ever

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, by_dtype, epsilon, least, matmul, norm, real, take, total
+from levis_jax.arrays import Array, by_dtype, dot, epsilon, least, matmul, norm, real, take, total
 from levis_jax.planning.face import Arc, Face, combine, follow, rates
 from levis_jax.planning.factor import solve_upper, triangularize
 from levis_jax.planning.lanes import repeat, select, varying_like
@@ -65,7 +65,7 @@ class ArcSolver(Solver):
         return cls(
             distance=jnp.hypot(off_plane, jnp.where(converged, norm(anchor.foot)[0], 0)),
             converged=converged,
-            base=shape.origin + total(lift * shift),
+            base=shape.origin + dot(lift, shift),
             lift=lift,
             normals=normals,
             offsets=offsets,
@@ -100,7 +100,7 @@ class ArcSolver(Solver):
             return known, stale.at[picks].set(False, mode="drop")
 
         (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
-        level = total(self.base[:, None] * objectives)
+        level = dot(self.base[:, None], objectives)
         return Bounds(level + bounds.lower, level + bounds.upper), cache
 
     def _radius(self, spare: Array) -> Array:
@@ -120,22 +120,22 @@ class ArcSolver(Solver):
         rate = rates(support.frame, gradient)
         along = jnp.where(support.free, rate, 0)
         speed = norm(along)
-        room = jnp.sqrt(jnp.maximum(radius**2 - total(support.foot**2), 0))
+        room = jnp.sqrt(jnp.maximum(radius**2 - dot(support.foot, support.foot), 0))
 
         # Weak duality: any multipliers >= 0 give a lower bound. These solve the face's KKT conditions.
         pull = jnp.where(room > 0, speed / room, 0)
         multiplier = jnp.where(support.free, 0, jnp.maximum(-rate - pull * support.lean, 0))
         dual = -radius * norm(gradient + combine(support.normal, multiplier))
-        dual -= total(multiplier * (support.offset + 2 * epsilon() * radius))
+        dual -= dot(multiplier, support.offset + 2 * epsilon() * radius)
         # Every feasible point is within `spare` of the anchor. This bound serves where that is tiny.
-        sliver = total(gradient * self.anchor.point) - spare * norm(gradient)
+        sliver = dot(gradient, self.anchor.point) - spare * norm(gradient)
         lower = jnp.fmax(dual, jnp.where(self.converged, sliver, -jnp.inf))
 
         best = support.foot - combine(support.frame, along) * jnp.where(speed > 0, room / speed, 0)
         slack = least(self.offsets[:, None] - matmul(self.normals, best))
         feasible = slack >= -by_dtype(1e-13, 1e-6) * radius
-        upper = jnp.where(feasible, total(gradient * best), jnp.inf)
-        return Bounds(lower, jnp.minimum(upper, total(gradient * support.point)))
+        upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
+        return Bounds(lower, jnp.minimum(upper, dot(gradient, support.point)))
 
 
 def _support(normals: Array, offsets: Array, arc: Arc) -> Support:

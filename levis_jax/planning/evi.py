@@ -81,7 +81,7 @@ def evi(
 class _Sweep(NamedTuple):
     q: Array  # [A, n]
     value: Array  # [S]
-    count: Array  # []
+    sweeps: Array  # []
     settled: Array  # [], whether the last change was under the tolerance
     exact: Array  # [], whether every inner minimum so far was
     cache: Any
@@ -105,7 +105,7 @@ def _evi(
 
     def iterate(oracle: Oracle) -> Plan:
         def running(last: _Sweep) -> Array:  # line 5
-            return ~last.settled & (last.count < max_sweeps)
+            return ~last.settled & (last.sweeps < max_sweeps)
 
         def sweep(last: _Sweep) -> _Sweep:
             go = running(last)
@@ -117,7 +117,7 @@ def _evi(
             change = jnp.max(value - last.value)
             settled = last.settled | (go & ((change < threshold) | (change == 0)))
             exact = last.exact & _tight(inner, last.value, go & available)
-            return _Sweep(q, value, last.count + go, settled, exact, cache)
+            return _Sweep(q, value, last.sweeps + go, settled, exact, cache)
 
         skip = ~sound | (oracle.empty & (on_empty == "zero"))  # line 4
         zero = jnp.where(available, real(0), jnp.inf)
@@ -127,7 +127,7 @@ def _evi(
         return Plan(
             jnp.where(sound, model.spread(end.q.T), jnp.nan),
             jnp.where(sound, end.value, jnp.nan),
-            end.count,
+            end.sweeps,
             status,
         )
 

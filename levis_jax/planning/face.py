@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from levis_jax.arrays import SHORT, Array, by_dtype, least, matmul, norm, take, total
+from levis_jax.arrays import SHORT, Array, by_dtype, dot, least, matmul, norm, take, total
 from levis_jax.planning.lanes import repeat
 
 
@@ -34,12 +34,12 @@ class Arc(NamedTuple):
 
 def rates(frame: Array, vector: Array) -> Array:
     """frame·vector, for each objective."""
-    return total(frame * vector, axis=1)
+    return dot(frame, vector[None], axis=1)
 
 
 def combine(frame: Array, weights: Array) -> Array:
     """frameᵀ·weights, for each objective."""
-    return total(frame * weights[:, None])
+    return dot(frame, weights[:, None])
 
 
 def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Array | None) -> Arc:
@@ -65,7 +65,7 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
 
         blocker = _first_least(meeting(offsets[:, None] - matmul(normals, point), matmul(normals, direction)))
         normal = take(normals, blocker).T
-        to_block = meeting(take(offsets, blocker) - total(normal * point), total(normal * direction))
+        to_block = meeting(take(offsets, blocker) - dot(normal, point), dot(normal, direction))
         to_zero = jnp.where(active & (rate > tiny), multiplier / rate, jnp.inf)
         to_drop = least(to_zero)
         to_end = 1 - time if radius is None else jnp.where(still, jnp.inf, _to_ball(point, direction, radius))
@@ -101,8 +101,8 @@ def _first_least(x: Array) -> Array:
 
 def _to_ball(point: Array, direction: Array, radius: Array) -> Array:
     """The t >= 0 at which ‖point + t·direction‖ = radius."""
-    outward, square = total(point * direction), total(direction * direction)
-    room = jnp.maximum(radius**2 - total(point * point), 0)
+    outward, square = dot(point, direction), dot(direction, direction)
+    room = jnp.maximum(radius**2 - dot(point, point), 0)
     root = jnp.sqrt(outward**2 + square * room)
     return jnp.where(outward > 0, room / (outward + root), (root - outward) / square)
 
@@ -114,7 +114,7 @@ def _pivot(face: Face, chosen: Array, adds: Array, normal: Array) -> Array:
     overlap = rates(frame, jnp.where(adds, normal, own))
     inside = jnp.where(free, overlap, 0)
     axis = jnp.where(adds, combine(frame, inside), own)  # the direction that the face loses or gains
-    square = total(axis * axis)
+    square = dot(axis, axis)
     length = jnp.sqrt(square)
     # On adding, a Householder reflection turns the other free rows away from the new normal.
     lead = total(jnp.where(chosen, inside, 0))

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import SHORT, Array, take, total
+from levis_jax.arrays import SHORT, Array, dot, take, total
 
 
 def triangularize(matrix: Array) -> Array:
@@ -18,7 +18,7 @@ def triangularize(matrix: Array) -> Array:
 
     def eliminate(rest: Array, i: Array) -> tuple[Array, Array]:  # modified Gram-Schmidt
         column = take(rest.T, i)[:, None]
-        dots = total(column * rest)
+        dots = dot(column, rest)
         square = take(dots, i)
         square = jnp.where(square == 0, 1, square)
         return rest - column * (dots / square), dots * jax.lax.rsqrt(square)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, epsilon, least, matmul, norm, take, total
+from levis_jax.arrays import Array, dot, epsilon, least, matmul, norm, take, total
 from levis_jax.frozen import Frozen
 from levis_jax.limits import require_memory
 from levis_jax.planning.arc import ArcSolver
@@ -169,7 +169,7 @@ def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Cal
 
 def _vertex_squares(center: Array, factor: Array) -> Array:
     """The squared distance from the centre to each vertex of the simplex."""
-    return total((factor - total(factor * center[:, None])) ** 2, axis=1)
+    return total((factor - dot(factor, center[:, None])) ** 2, axis=1)
 
 
 def _spare(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> tuple[Array, Array]:

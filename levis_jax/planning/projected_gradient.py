@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from levis_jax.arrays import Array, by_dtype, einsum, epsilon, least, norm, total
+from levis_jax.arrays import Array, by_dtype, dot, einsum, epsilon, least, norm, total
 from levis_jax.planning.lanes import repeat, select
 from levis_jax.planning.solver import Bounds, Solver
 from levis_jax.problems.valid import Polytope, Simplices
@@ -89,7 +89,7 @@ class GradientSolver(Solver):
         gradient = self.valid.tangent(objectives)
         length = norm(gradient)
         gradient = gradient / jnp.where(length > 0, length, 1)
-        level = total(objectives * self.anchor)
+        level = dot(objectives, self.anchor)
 
         def pending(state: tuple[Iterate, Search, Bounds]) -> Array:
             return wanted & (length * (state[2].upper - state[2].lower) > by_dtype(1e-8, 1e-4) * scale)
@@ -99,7 +99,7 @@ class GradientSolver(Solver):
             weight = jnp.sqrt(search.square)
             iterate = self._descend(iterate, weight * gradient)
             moved, slope = self._slope(iterate.point)
-            outward, square = total(moved * self.residual), total(moved * moved)
+            outward, square = dot(moved, self.residual), dot(moved, moved)
             excess = square + 2 * outward
             miss, distance = spare**2 - excess, norm(moved + self.residual)
             value = total(gradient * (iterate.point - self.anchor))

@@ -6,7 +6,7 @@ actions are zero. State and action axes come last (see `levis_jax.arrays`).
 
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, Data, einsum, matmul, take, total
+from levis_jax.arrays import Array, Data, dot, einsum, matmul, take
 from levis_jax.frozen import Frozen, static
 
 
@@ -48,7 +48,7 @@ class Sparse(Features):
         return self.weight.shape[1]
 
     def apply(self, value: Array) -> Array:
-        return total(self.weight * take(value, self.successor)[:, None])
+        return dot(self.weight, take(value, self.successor)[:, None])
 
 
 class Shared(Features):

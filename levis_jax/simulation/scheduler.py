@@ -98,4 +98,4 @@ def _laggards(pool: Pool, eligible: Array, count: int) -> tuple[Array, Array]:
     Lanes then advance evenly, so that those in a tile need similar work, and they all finish together.
     """
     rank, lanes = jax.lax.top_k(jnp.where(eligible, -pool.walk.steps.astype(jnp.float32), -jnp.inf), count)
-    return lanes, rank > -jnp.inf
+    return jax.lax.optimization_barrier(lanes), rank > -jnp.inf
