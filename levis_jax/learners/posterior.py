@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from levis_jax.arrays import Array, by_dtype, einsum, real
 from levis_jax.checks import check_number
+from levis_jax.learners.dirichlet import dirichlet
 from levis_jax.learners.policies import greedy_policy
 from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits
 from levis_jax.planning.lanes import repeat
@@ -57,7 +58,7 @@ class PosteriorSampling(Learner):
 
     def _epoch(self, model: Model, posterior: Posterior, last_episodes: Array, key: Array) -> Epoch:
         sample_key, tie_key = jax.random.split(key)
-        kernel = jax.random.dirichlet(sample_key, self.prior + real(posterior.counts))
+        kernel = dirichlet(sample_key, self.prior + real(posterior.counts))
         cost = jnp.where(model.available, jnp.maximum(model.cost, self.cost_floor), jnp.inf)[model.live]
         q, settled = _policy_iteration(kernel[..., model.live], cost)
         policy = greedy_policy(model.spread(q), tie_key)
