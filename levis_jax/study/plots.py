@@ -210,7 +210,7 @@ def use_log_axes(ax: "Axes") -> None:
         else:
             largest = np.abs(values).max(initial=0) or 1
             smallest = np.abs(values[values != 0]).min(initial=largest)
-            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, largest * 1e-5))))
+            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, largest * 1e-4))))
     ax.autoscale_view()
 
 

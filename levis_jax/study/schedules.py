@@ -1,5 +1,6 @@
 """Turning a spec into simulations that are ready to run. Nothing here writes a file."""
 
+import collections
 import dataclasses
 import json
 import warnings
@@ -48,7 +49,7 @@ class Schedule:
 
     @property
     def memory_bytes(self) -> int:
-        """The simulator's arrays at their peak, on all devices of this process together."""
+        """The state of the largest chunk, on all devices of this process together."""
         return max(job.memory_bytes for job in self.jobs)
 
     @property
@@ -64,10 +65,12 @@ class Schedule:
                 f"    chunks of {job.chunk_size:,} seeds, {megabytes(job.memory_bytes)}"
                 + (f", value_bound = {bound:g} from the true B*" if bound else "")
             )
-        lines.append(
-            f"Cells: {len(self.jobs):,}, each with seeds {ranges.describe([self.seeds])}. Memory: about "
-            f"{megabytes(self.memory_bytes)} beyond JAX's own. Disk: about {megabytes(self.disk_bytes)}."
-        )
+        lines += [
+            f"Cells: {len(self.jobs):,}, each with seeds {ranges.describe([self.seeds])}.",
+            f"Memory: about {megabytes(self.memory_bytes)} for the seeds that run at once, on top of JAX, "
+            "the problem and the planner's workspace.",
+            f"Disk: about {megabytes(self.disk_bytes)}.",
+        ]
         return "\n".join(lines)
 
 
@@ -109,7 +112,7 @@ def prepare(
             largest = chunk_size or simulation.chunk_size(budget)
             jobs.append(Job(record, simulation, _even_size(max(len(own), 1), largest)))
     records = [job.record for job in jobs]
-    _require_distinct(records, expanded)
+    _require_distinct(records)
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
         warnings.warn(text, LevisWarning, stacklevel=2)
     manifest = Manifest(
@@ -167,12 +170,10 @@ def _even_size(seeds: int, largest: int) -> int:
     return -(-seeds // chunks)
 
 
-def _require_distinct(records: list[CellRecord], expanded: list[Point]) -> None:
-    seen = set()
-    for record, point in zip(records, expanded, strict=True):
-        if (key := (record.title, point.max_steps)) in seen:
-            raise StudyError(
-                f"Two cells would both be shown as: {record.title}. "
-                "Give each problem and learner its own label, and each grid distinct values."
-            )
-        seen.add(key)
+def _require_distinct(records: list[CellRecord]) -> None:
+    ((title, count),) = collections.Counter(record.title for record in records).most_common(1)
+    if count > 1:
+        raise StudyError(
+            f"Two cells would both be shown as: {title}. Give each problem and learner its own label, "
+            "each grid distinct values, and a grid of max_steps a link."
+        )

@@ -163,6 +163,17 @@ def test_files_and_modules_are_found_beside_the_spec(tmp_path):
         cells_of(tmp_path, text + "[[learner]]\nname = 'random:broken'")
 
 
+def test_a_radius_can_be_the_users_own(tmp_path):
+    (tmp_path / "radii.py").write_text("def Wide(evidence):\n    return 100.0\n")
+    learner = cells_of(tmp_path, CLEAN.replace("determinant", "radii:Wide"))[1].learner
+    assert (learner.parameters["radius"], list(learner.hashes)) == (
+        "radii:Wide",
+        ["source code of the radius"],
+    )
+    with pytest.raises(StudyError, match="Did you mean 'Wide'"):
+        cells_of(tmp_path, CLEAN.replace("determinant", "radii:Wid"))
+
+
 def test_the_packaged_specs_are_valid(tmp_path):
     assert len(prepare(write_example(tmp_path / "study.toml")).jobs) == 5
     with pytest.raises(StudyError, match="exists already"):
