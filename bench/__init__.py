@@ -1,0 +1,1 @@
+"""The benchmark suite. Run it from the checkout with `python -m bench`."""
