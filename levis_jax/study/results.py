@@ -92,14 +92,16 @@ class Cell:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed."""
         field = match(field, (*CURVES, *COUNTS, *OPTIONAL), "field")
         chosen = None if seeds is None else np.unique(seeds)
-        if chosen is not None and not np.isin(chosen, self.seeds).all():
-            raise StudyError(f"{self!r} has only the seeds {ranges.describe(self._parts)}.")
+        if chosen is not None:
+            ends = np.searchsorted(chosen, [(part.start, part.stop) for part in self._parts] or [(0, 0)])
+            if np.diff(ends).sum() < len(chosen):
+                raise StudyError(f"{self!r} has only the seeds {ranges.describe(self._parts)}.")
 
         def blocks() -> Iterator[np.ndarray]:
-            for part in self._parts:
+            for index, part in enumerate(self._parts):
                 rows: Any = slice(None)
                 if chosen is not None:
-                    rows = chosen[slice(*np.searchsorted(chosen, [part.start, part.stop]))] - part.start
+                    rows = chosen[slice(*ends[index])] - part.start
                     if not rows.size:
                         continue
                 arrays = self._store.read(self.index, part, [field])

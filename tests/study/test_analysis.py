@@ -51,6 +51,8 @@ def test_cells_are_found_by_label_and_parameter(results):
     assert results.cells[0]["value_bound"] == pytest.approx(3)
     np.testing.assert_array_equal(results.cells[1].runs.regret, SECOND[:7])
     np.testing.assert_array_equal(results.cells[1].values(seeds=[1, 6]), SECOND[[1, 6]])
+    with pytest.raises(study.StudyError, match="only the seeds 0:7"):
+        results.cells[1].values(seeds=[1, 7])
     for where, message in (
         ({"d": 4}, "values are: 3"),
         ({"ridg": 1}, "Did you mean 'ridge'"),
