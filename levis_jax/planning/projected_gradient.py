@@ -62,8 +62,7 @@ class GradientSolver(Solver):
 
         def pending(iterate: Iterate) -> Array:
             slope = rough._slope(iterate.point)[1]
-            rounding = 8 * epsilon() * (curvature + jnp.max(jnp.abs(slope), axis=0))
-            return rough._linear_gap(iterate.point, slope) > rounding
+            return rough._linear_gap(iterate.point, slope) > rough._rounding(slope)
 
         end = repeat(
             pending,
@@ -109,7 +108,9 @@ class GradientSolver(Solver):
             # Walking back to the anchor reaches the ellipsoid.
             share = jnp.minimum(spare**2 / (outward + jnp.sqrt(outward**2 + square * spare**2)), 1)
             bounds = Bounds(jnp.fmax(bounds.lower, lower), jnp.fmin(bounds.upper, share * value))
-            search = select(gap <= 0.1 * jnp.abs(miss), _next_weight(search, excess, miss), search)
+            # The minimiser for this τ is within sqrt(2·gap), so this proves which side of the boundary it is.
+            decided = gap <= jnp.maximum((radius - distance) ** 2 / 2, self._rounding(slope))
+            search = select(decided, _next_weight(search, excess, miss), search)
             return select(pending(state), (iterate, search, bounds), state)
 
         point, weight = cache
@@ -133,6 +134,10 @@ class GradientSolver(Solver):
         """How far slope·θ can fall below slope·point over the simplices."""
         blocks = slope.reshape(self.valid.blocks, self.valid.size, -1)
         return total(point * (blocks - least(blocks, axis=1)[:, None]).reshape(slope.shape))
+
+    def _rounding(self, slope: Array) -> Array:
+        """The linear gap that rounding alone can leave."""
+        return 4 * epsilon() * self.valid.blocks * (1 / self.step_size + jnp.max(jnp.abs(slope), axis=0))
 
     def _descend(self, iterate: Iterate, pull: Array) -> Iterate:
         """One step on pull·θ + ½‖θ - center‖², with momentum that restarts when it points uphill."""
