@@ -5,6 +5,7 @@ the last known inverse bounds its growth. The counts enter Σ only when that bou
 """
 
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -67,7 +68,8 @@ def simulate(
     return CompiledRuns(marks, sums[..., 0] - marks * best.start_value, sums[..., 1], *counts.T)
 
 
-@numba.njit(parallel=True)
+# Numba's cache misses edits to the other files, so it is used only where a folder is named for it.
+@numba.njit(parallel=True, cache="NUMBA_CACHE_DIR" in os.environ)
 def _run_all(
     features, moves, cost, state, start_threshold, start_place, work, faces, rows,
     settings, seeds, marks, sums, counts,

@@ -115,7 +115,7 @@ def _prepare(w, anchor, radius):
 
 @inlined
 def _region(w, radius):
-    """Set w.center and w.factor, and return the radius. A set that holds every valid θ becomes a round one."""
+    """Set w.center and w.factor, and return the radius. One that holds every valid θ becomes round."""
     d, size = w.basis.shape
     for i in range(d - 1, -1, -1):
         rest = w.triangle[i, d]

@@ -1,0 +1,131 @@
+"""From rows to verdicts: what failed, how each curve grows, and where the targets stand."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.cases import CASES
+from bench.runner import Row
+
+Results = dict[str, list[Row]]
+
+# For each curve: what its size counts, and the expected exponent of each series, by its first word.
+CURVES = {
+    "hard_d": ("actions, 2^(d - 1)", {"run": 2}),  # each action meets as many constraints
+    "mixture_d": ("d", {"arc": 3, "projected_gradient": 2}),  # up to d steps of d², against steps of d²
+    "sparse_states": ("states", {"sweep": 1}),
+    "dense_states": ("states", {"sweep": 2}),
+    "seeds": ("seeds", {"run": 1}),
+    "episodes": ("episodes", {"run": 1}),
+    "devices": ("devices", {"run": -1}),
+}
+
+
+class Curve(NamedTuple):
+    case: str
+    series: str
+    size: np.ndarray  # [points], ascending
+    seconds: np.ndarray  # [points]: of a whole run, or else of one solve or sweep
+    peak_bytes: np.ndarray  # [points]
+    unit: str
+
+    @property
+    def expected(self) -> int:
+        return CURVES[self.case][1][self.series.split(",")[0]]
+
+    @property
+    def exponent(self) -> float:
+        return np.polyfit(np.log(self.size), np.log(self.seconds), 1)[0]
+
+
+class Target(NamedTuple):
+    name: str
+    measured: float
+    bound: str  # "at least" or "at most"
+    limit: float
+    verdict: str
+
+
+def load(folder: Path) -> Results:
+    paths = {case: folder / f"{case}.json" for case in CASES}
+    return {case: json.loads(path.read_text())["rows"] for case, path in paths.items() if path.exists()}
+
+
+def fault(row: Row) -> str | None:
+    """Why the row fails, if it does."""
+    if "crash" in row:
+        return row["crash"]
+    if "error" in row and not row["error"] <= row["tolerance"]:
+        return f"the error against {row['oracle']} is {row['error']:.3g}, over {row['tolerance']:.3g}"
+    return f"{row['failures']} failed or disagreed" if row["failures"] else None
+
+
+def each(row: Row) -> float:
+    """Seconds for one seed, solve or sweep."""
+    return row["seconds"] / max(row["units"], 1)
+
+
+def curves(results: Results) -> Iterator[Curve]:
+    """Those with at least two sizes."""
+    for case in CURVES:
+        rows = sorted(
+            (row for row in results.get(case, []) if "crash" not in row), key=lambda row: row["size"]
+        )
+        for series in sorted({row["series"] for row in rows}):
+            own = [row for row in rows if row["series"] == series]
+            unit = "run" if own[0]["unit"] == "seed" else own[0]["unit"]
+            points = [(r["size"], r["seconds"] if unit == "run" else each(r), r["peak_bytes"]) for r in own]
+            if own[0]["size"] < own[-1]["size"]:
+                yield Curve(case, series, *np.transpose(points), unit)
+
+
+def worst_tenfold(size: np.ndarray, cost: np.ndarray) -> float:
+    """The largest cost(10·x) / cost(x), with the curve straight between points on log axes, or else NaN."""
+    x, y = np.log10(size), np.log10(cost)
+    starts = np.union1d(x, x - 1)
+    starts = starts[(starts >= x[0] - 1e-9) & (starts + 1 <= x[-1] + 1e-9)]
+    return 10 ** np.max(np.interp(starts + 1, x, y) - np.interp(starts, x, y)) if len(starts) else math.nan
+
+
+def targets(results: Results) -> Iterator[Target]:
+    """Those that the results speak to. Each ratio is within one case, and so from one run."""
+    rows = {(case, row["series"]): row for case in results for row in results[case] if "crash" not in row}
+
+    def judge(name: str, case: str, measured: float, bound: str, limit: float) -> Target:
+        met = measured >= limit if bound == "at least" else measured <= limit
+        verdict = "case failed" if any(map(fault, results[case])) else "met" if met else "missed"
+        return Target(name, measured, bound, limit, verdict)
+
+    for (case, series), row in rows.items():
+        ours = rows.get((case, "levis_jax"))
+        if ours and series == "literal":
+            yield judge(f"{case}: times faster than literal", case, each(row) / each(ours), "at least", 1000)
+        if ours and series == "numba":
+            yield judge(f"{case}: time over Numba's", case, each(ours) / each(row), "at most", 2)
+        if case == "inner" and series.endswith(", levis_jax"):
+            problem = series.split(",")[0]
+            peers = [r for (c, s), r in rows.items() if c == case and s.startswith(problem) and r is not row]
+            if best := min(peers, key=each, default=None):
+                name = f"inner: times faster than {best['series']}"
+                yield judge(name, case, each(best) / each(row), "at least", 200)
+        if case == "compile":
+            limit = 10 if series == "cold" else 2
+            yield judge(f"compile, {series}: seconds", case, row["compile_seconds"], "at most", limit)
+        if case == "command":
+            yield judge(f"command, {series}: seconds", case, row["seconds"], "at most", 30)
+        if case in ("command", "tabular", "cliff", "problem"):
+            limit = 1 if case in ("tabular", "cliff") else 2
+            yield judge(f"{case}, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", limit)
+        if case == "throughput" and series == "float64" and row["machine"]["platform"] == "gpu":
+            name = f"{row['units']:,} seeds of {row['episodes']:,} episodes: seconds"
+            yield judge(name, case, row["seconds"], "at most", 10)
+    for case, _, size, seconds, peak, _ in curves(results):
+        if case in ("seeds", "episodes", "sparse_states") and size[-1] >= 10 * size[0]:
+            yield judge(f"{case}: worst tenfold time", case, worst_tenfold(size, seconds), "at most", 12)
+            if case == "sparse_states":
+                yield judge(f"{case}: worst tenfold memory", case, worst_tenfold(size, peak), "at most", 15)
+                yield judge(f"{case}: peak GB", case, peak.max() / 1e9, "at most", 4)

@@ -1,0 +1,73 @@
+"""The cases, each as the child processes that measure it."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bench.sizes import Sizes
+
+
+class Job(NamedTuple):
+    function: str  # "module.name" under bench.measure: a generator of rows, given the sizes and `arguments`
+    arguments: dict[str, Any]
+    dtype: str = "float64"
+    devices: int | None = None  # CPU devices; by default one for each core
+    one_core: bool = False
+    cache: str | None = None  # jobs that name the same cache share compiled programs; others start cold
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _hard(series: str, size: int | None, seeds: int, episodes: int, **process: Any) -> Job:
+    return Job("runs.hard", {"series": series, "points": [(size, seeds, episodes)]}, **process)
+
+
+def _dtypes(seeds: int, episodes: int) -> list[Job]:
+    return [_hard(dtype, None, seeds, episodes, dtype=dtype) for dtype in ("float64", "float32")]
+
+
+def _devices(sizes: Sizes) -> list[Job]:
+    counts = sizes.device_counts or sorted({cores(), *(2**i for i in range(cores().bit_length()))})
+    return [
+        Job(
+            "runs.hard",
+            {"series": "run", "points": [(n, sizes.seeds, sizes.episodes)], "devices": n},
+            devices=n,
+        )
+        for n in counts
+    ]
+
+
+CASES: dict[str, Callable[[Sizes], list[Job]]] = {
+    "inner": lambda s: [
+        Job("kernels.inner", {"problem": name}, devices=1, one_core=True) for name in s.inner_problems
+    ],
+    "headline": lambda s: [Job("runs.headline", {})],
+    "gridworld": lambda s: [Job("runs.gridworld", {})],
+    "compile": lambda s: [
+        _hard(name, None, s.seeds, s.episodes, cache="compile") for name in ("cold", "warm")
+    ],
+    "command": lambda s: [Job("command.run", {})],
+    "breakdown": lambda s: [Job("breakdown.split", {"problem": name}) for name in ("hard", "gridworld")],
+    "hard_d": lambda s: [Job("runs.hard_dimension", {"d": d}) for d in s.hard_d],
+    "mixture_d": lambda s: [
+        Job("kernels.mixture_dimension", {"d": d, "solver": solver})
+        for solver in ("arc", "projected_gradient")
+        for d in s.mixture_d
+    ],
+    "sparse_states": lambda s: [Job("kernels.states", {"count": n, "sparse": True}) for n in s.sparse_states],
+    "dense_states": lambda s: [Job("kernels.states", {"count": n, "sparse": False}) for n in s.dense_states],
+    "seeds": lambda s: [_hard("run", n, n, s.curve_episodes) for n in s.seed_counts],
+    "episodes": lambda s: [
+        Job("runs.hard", {"series": "run", "points": [(n, s.curve_seeds, n) for n in s.episode_counts]})
+    ],
+    "devices": _devices,
+    "dtype": lambda s: _dtypes(s.seeds, s.episodes),
+    "tabular": lambda s: [Job("runs.tabular", {})],
+    "cliff": lambda s: [Job("runs.cliff", {})],
+    "problem": lambda s: [Job("runs.from_file", {"path": os.path.abspath(path)}) for path in s.problem],
+    "throughput": lambda s: _dtypes(s.throughput_seeds, s.episodes),
+}
+DEFAULT_CASES = tuple(name for name in CASES if name != "throughput")

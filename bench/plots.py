@@ -1,0 +1,72 @@
+"""The results as figures."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bench import analysis
+
+COMPARISONS = ("inner", "headline", "gridworld", "dtype", "throughput")
+
+
+def draw(results: analysis.Results, folder: Path) -> None:
+    """Writes scaling.png, peers.png and breakdown.png, where the results have something for them."""
+    results = {case: [row for row in rows if "crash" not in row] for case, rows in results.items()}
+    for name, plot in (("scaling", _scaling), ("peers", _peers), ("breakdown", _breakdown)):
+        if figure := plot(results):
+            figure.savefig(folder / f"{name}.png", dpi=130)
+
+
+def _panels(titles: list[str], height: float) -> tuple[Figure, dict]:
+    columns = min(len(titles), 3)
+    rows = -(-len(titles) // columns)
+    figure = Figure((4.8 * columns, height * rows), layout="constrained")
+    return figure, {t: figure.add_subplot(rows, columns, i + 1, title=t) for i, t in enumerate(titles)}
+
+
+def _scaling(results: analysis.Results) -> Figure | None:
+    curves = list(analysis.curves(results))
+    if not curves:
+        return None
+    figure, panels = _panels(list(dict.fromkeys(curve.case for curve in curves)), 3.6)
+    for curve in curves:
+        axes = panels[curve.case]
+        label = f"{curve.series}: slope {curve.exponent:.2f}, expected {curve.expected}"
+        (line,) = axes.loglog(curve.size, curve.seconds, "o-", label=label)
+        guide = curve.seconds[-1] * (curve.size / curve.size[-1]) ** curve.expected
+        axes.plot(curve.size, guide, ":", color=line.get_color(), scaley=False)
+        axes.set(xlabel=analysis.CURVES[curve.case][0], ylabel=f"seconds for one {curve.unit}")
+        axes.legend(fontsize="small")
+    for case, axes in panels.items():
+        seconds = np.concatenate([curve.seconds for curve in curves if curve.case == case])
+        axes.set_ylim(seconds.min() / 2, seconds.max() * 3)
+    figure.suptitle("Dotted lines have the expected slope")
+    return figure
+
+
+def _peers(results: analysis.Results) -> Figure | None:
+    cases = [case for case in COMPARISONS if results.get(case)]
+    if not cases:
+        return None
+    figure, panels = _panels(cases, 3.0)
+    for case, axes in panels.items():
+        rows = results[case][::-1]
+        seconds, names = [analysis.each(row) for row in rows], [row["series"] for row in rows]
+        colors = ["C0" if "levis_jax" in name or "float" in name else "C7" for name in names]
+        axes.bar_label(axes.barh(names, seconds, color=colors, log=True), fmt="{:.3g}", padding=3)
+        axes.set(xlabel=f"seconds for one {rows[0]['unit']}", xlim=(min(seconds) / 5, max(seconds) * 20))
+    return figure
+
+
+def _breakdown(results: analysis.Results) -> Figure | None:
+    rows = results.get("breakdown")
+    if not rows:
+        return None
+    figure, panels = _panels([row["series"] for row in rows], 2.6)
+    for row in rows:
+        axes, parts = panels[row["series"]], dict(reversed(row["parts"].items()))
+        shares = 100 * np.array(list(parts.values())) / row["seconds"]
+        axes.bar_label(axes.barh(list(parts), shares), fmt="{:.0f}%", padding=3)
+        axes.set(xlabel="% of the time", xlim=(0, 110))
+    return figure

@@ -1,0 +1,77 @@
+"""Every size in the suite. Each field is a flag, and a preset is a choice of cases and defaults."""
+
+import dataclasses
+from typing import Any
+
+
+def _flag(default: Any, text: str) -> Any:
+    return dataclasses.field(default=default, metadata={"help": text})
+
+
+def _decades(first: int, last: int) -> tuple[int, ...]:
+    return tuple(10**power for power in range(first, last + 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    repeats: int = _flag(5, "the most timed runs behind a median")
+    patience: int = _flag(4, "seconds after which no further timed run begins")
+    job_limit: int = _flag(900, "seconds after which one child process is stopped")
+    total_limit: int = _flag(86_400, "seconds after which the remaining jobs are reported as not run")
+    checked_seeds: int = _flag(64, "seeds of a curve's point that are checked against Numba")
+
+    seeds: int = _flag(1024, "of headline, compile, devices, dtype and breakdown")
+    episodes: int = _flag(10_000, "of the same cases, and of throughput")
+    literal_seeds: int = _flag(2, "of the literal version in headline")
+    grid_side: int = _flag(10, "rows and columns of gridworld")
+    grid_seeds: int = _flag(128, "of gridworld")
+    grid_episodes: int = _flag(1000, "of gridworld, tabular and problem")
+    grid_literal_seeds: int = _flag(0, "of the literal version in gridworld, where one takes minutes")
+    throughput_seeds: int = _flag(100_000, "of throughput")
+    command_seeds: int = _flag(0, "of command; 0 keeps the command's own")
+    command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
+
+    inner_problems: tuple[str, ...] = _flag(("hard", "mixture"), "of inner")
+    regions: int = _flag(1024, "confidence sets in inner's batch")
+    peer_regions: int = _flag(16, "how many of them the peers and the oracle solve")
+
+    hard_d: tuple[int, ...] = _flag(tuple(range(2, 11)), "the curve hard_d")
+    hard_d_seeds: int = _flag(16, "of hard_d")
+    mixture_d: tuple[int, ...] = _flag((2, 4, 8, 16, 32, 64, 128), "the curve mixture_d")
+    mixture_regions: int = _flag(4, "confidence sets in mixture_d's batch")
+    sparse_states: tuple[int, ...] = _flag(_decades(1, 5), "the curve sparse_states")
+    dense_states: tuple[int, ...] = _flag((20, 60, 200), "the curve dense_states")
+    seed_counts: tuple[int, ...] = _flag(_decades(0, 5), "the curve seeds")
+    curve_episodes: int = _flag(300, "of seeds and hard_d")
+    episode_counts: tuple[int, ...] = _flag(_decades(3, 7), "the curve episodes")
+    curve_seeds: int = _flag(8, "of episodes and problem")
+    device_counts: tuple[int, ...] = _flag((), "the curve devices; by default powers of two, and all cores")
+
+    tabular_seeds: int = _flag(256, "of tabular")
+    cliff_seeds: int = _flag(16, "of cliff")
+    cliff_steps: int = _flag(100_000, "max_steps of cliff")
+    problem: tuple[str, ...] = _flag((), "NPZ files from lj.save_problem, or of from_transitions arguments")
+
+
+QUICK_CASES = ("inner", "headline", "gridworld", "mixture_d", "sparse_states")
+QUICK = {
+    "repeats": 1, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
+    "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
+    "command_seeds": 4, "command_episodes": 100,
+    "inner_problems": ("hard",), "regions": 4, "peer_regions": 4,
+    "hard_d": (3,), "hard_d_seeds": 4, "mixture_d": (4,), "mixture_regions": 2,
+    "sparse_states": (10,), "dense_states": (10,), "seed_counts": (1, 10), "curve_episodes": 100,
+    "episode_counts": (100, 1000), "curve_seeds": 4, "tabular_seeds": 2, "cliff_seeds": 2, "cliff_steps": 50,
+}  # fmt: skip
+
+# Compilation is most of a run on an accelerator, so the preset has few shapes, and the main ones first.
+GPU_CASES = (
+    "throughput", "headline", "gridworld", "inner", "breakdown", "seeds", "episodes", "sparse_states",
+    "mixture_d",
+)  # fmt: skip
+GPU = {
+    "repeats": 3, "patience": 2, "job_limit": 120, "total_limit": 470, "literal_seeds": 1,
+    "grid_seeds": 4096, "inner_problems": ("hard",), "regions": 16_384, "mixture_d": (8, 64),
+    "mixture_regions": 64, "sparse_states": (10_000, 100_000), "seed_counts": (1000, 10_000),
+    "episode_counts": _decades(3, 5), "curve_seeds": 1024,
+}  # fmt: skip
