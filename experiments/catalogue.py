@@ -1,0 +1,32 @@
+"""Finding an experiment by name, and running it."""
+
+import importlib
+from pathlib import Path
+
+from experiments.findings import Findings
+from levis_jax import study
+
+NAMES = (
+    "figure1",
+    "scaling",
+    "guarantees",
+    "zero_costs",
+    "lower_bound",
+    "triggers",
+    "radius_scale",
+    "learners",
+    "tabular",
+    "posterior",
+)
+FOLDER = Path(__file__).parent
+CHUNK = 250  # studies of 250, 1,000 and 2,000 seeds then share compiled programs
+
+
+def specs(name: str) -> list[Path]:
+    return [FOLDER / f"{stem}.toml" for stem in importlib.import_module(f"experiments.{name}").SPECS]
+
+
+def run(name: str, out: Path) -> Findings:
+    """Run the seeds that `out` does not have yet, and analyse all of them."""
+    studies = [study.run(spec, out=out / spec.stem, chunk_size=CHUNK, progress=True) for spec in specs(name)]
+    return importlib.import_module(f"experiments.{name}").analyse(*studies)

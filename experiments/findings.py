@@ -1,0 +1,53 @@
+"""What an analysis returns, and how its numbers are written in Markdown tables."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from experiments.measures import share_interval, standard_error
+from levis_jax import study
+
+
+class Findings(NamedTuple):
+    tables: list[str]
+    figure: Figure | None = None
+
+
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """The keys of the first row are the headings."""
+    headings = list(rows[0])
+    lines = [headings, ["---"] * len(headings), *([row[key] for key in headings] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def mean_text(values: ArrayLike) -> str:
+    """Mean ± standard error of values[seeds], down to the error's second digit or to whole numbers."""
+    values = np.asarray(values, float)
+    if missing := np.isnan(values).sum():
+        return f"undefined: {missing:,} of {len(values):,} seeds did not get here"
+    error = float(standard_error(values))
+    digits = max(0, 1 - math.floor(math.log10(error))) if error > 1e-9 else 0
+    return f"{values.mean():,.{digits}f} ± {error:,.{digits}f}".replace("-", "−")
+
+
+def slope_text(slope: study.Slope) -> str:
+    return slope.note or f"{slope.value:.3f} [{slope.low:.3f}, {slope.high:.3f}]".replace("-", "−")
+
+
+def share_text(count: int | None, seeds: int) -> str:
+    if count is None:
+        return "n/a"
+    low, high = share_interval(count, seeds)
+    return f"{count:,} of {seeds:,} [{math.floor(1000 * low) / 10:g}%, {math.ceil(1000 * high) / 10:g}%]"
+
+
+def trouble_text(cells: Iterable[study.Cell]) -> str:
+    """The truncated, invalid, unconverged and empty-set runs of these cells."""
+    found = [study.counts(cell).trouble for cell in cells]
+    kinds = dict.fromkeys(kind for each in found for kind in each)
+    totals = [f"{sum(each.get(kind, 0) for each in found):,} {kind.name.lower()}" for kind in kinds]
+    return ", ".join(totals) or "none"
