@@ -7,14 +7,12 @@ if a case of this run crashed, was over its tolerance or disagreed with a peer, 
 import argparse
 import dataclasses
 import sys
-import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench import analysis
 from bench.cases import CASES, DEFAULT_CASES
-from bench.runner import run_job, save_case
+from bench.runner import run_cases
 from bench.sizes import GPU, GPU_CASES, QUICK, QUICK_CASES, Sizes
 
 
@@ -56,19 +54,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, Sequence
 def main(arguments: Sequence[str] | None = None) -> int:
     options, cases, sizes = parse(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
-    deadline, sound = time.monotonic() + sizes.total_limit, True
-    with tempfile.TemporaryDirectory() as scratch:
-        for case in cases:
-            rows = []
-            for job in CASES[case](sizes):
-                began = time.monotonic()
-                found = run_job(job, sizes, Path(scratch), deadline)
-                rows += found
-                save_case(options.out, case, sizes, rows)
-                passed = not any(map(analysis.fault, found))
-                sound &= passed
-                outcome = f"{'ok' if passed else 'FAILED'} in {time.monotonic() - began:.0f} s"
-                print(f"{case} {job.arguments or ''}: {outcome}", file=sys.stderr)
+    sound = run_cases(cases, sizes, options.out)
 
     # Imported last: on Linux, a child's peak memory is at least that of its parent.
     from bench.plots import draw

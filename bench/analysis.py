@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench.cases import CASES
-from bench.runner import Row
 
+Row = dict[str, Any]  # `bench.measure` lists the keys
 Results = dict[str, list[Row]]
 
 # For each curve: what its size counts, and the expected exponent of each series, by its first word.

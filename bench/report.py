@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from bench import analysis
-from bench.runner import Row
+from bench.analysis import Row
 
 
 def report(results: analysis.Results, *, verdicts: bool) -> str:
@@ -18,7 +18,7 @@ def report(results: analysis.Results, *, verdicts: bool) -> str:
             "case": case,
             "size": _text(row.get("size")),
             "build": row["build_seconds"],
-            "solve": row.get("solve_seconds"),
+            "solve": row.get("solve_seconds", float("nan")),
         }
         for case, row in measured
         if "build_seconds" in row

@@ -1,19 +1,47 @@
-"""Running a case's jobs, one child process at a time, and keeping whatever they measured."""
+"""Running each case's jobs, one child process at a time, and keeping whatever they measured."""
 
 import dataclasses
 import json
 import os
 import subprocess
 import sys
+import tempfile
+import threading
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-from bench.cases import Job
+from bench.analysis import Row, fault
+from bench.cases import CASES, Job
 from bench.sizes import Sizes
 
-Row = dict[str, Any]
 ROOT = Path(__file__).parent.parent
+
+
+def run_cases(cases: Sequence[str], sizes: Sizes, folder: Path) -> bool:
+    """Whether every row of every case is sound."""
+    deadline = time.monotonic() + sizes.total_limit
+
+    def run_case(case: str) -> bool:
+        scratch, rows = Path(temporary, str(threading.get_ident())), []  # two workers share no cache
+        scratch.mkdir(exist_ok=True)
+        for job in CASES[case](sizes):
+            began = time.monotonic()
+            found = run_job(job, sizes, scratch, deadline)
+            rows += found
+            save_case(folder, case, sizes, rows)
+            outcome = f"{'FAILED' if any(map(fault, found)) else 'ok'} in {time.monotonic() - began:.0f} s"
+            print(f"{case} {job.arguments or ''}: {outcome}", file=sys.stderr)
+        return not any(map(fault, rows))
+
+    with tempfile.TemporaryDirectory() as temporary:
+        if sizes.workers <= 1:  # in this thread, where Ctrl-C stops it
+            outcomes = list(map(run_case, dict.fromkeys(cases)))
+        else:
+            with ThreadPoolExecutor(sizes.workers) as pool:
+                outcomes = list(pool.map(run_case, dict.fromkeys(cases)))
+    return all(outcomes)
 
 
 def run_job(job: Job, sizes: Sizes, scratch: Path, deadline: float) -> list[Row]:
@@ -29,7 +57,7 @@ def run_job(job: Job, sizes: Sizes, scratch: Path, deadline: float) -> list[Row]
                 [sys.executable, "-m", "bench.child", json.dumps(request)],
                 cwd=ROOT, env=environment, timeout=limit, capture_output=True, text=True, check=False,
             )  # fmt: skip
-            crash = f"exit status {child.returncode}: {child.stderr[-2000:]}" if child.returncode else ""
+            crash = f"exit status {child.returncode}: {_ends(child.stderr)}" if child.returncode else ""
         except subprocess.TimeoutExpired:
             crash = f"stopped after {limit:.0f} s"
     rows = [json.loads(line) for line in output.read_text().split("\n")[:-1]]
@@ -40,3 +68,8 @@ def save_case(folder: Path, case: str, sizes: Sizes, rows: list[Row]) -> None:
     """One file for each case, so that separate runs into one folder add up."""
     content = {"case": case, "sizes": dataclasses.asdict(sizes), "rows": rows}
     (folder / f"{case}.json").write_text(json.dumps(content, indent=1))
+
+
+def _ends(text: str) -> str:
+    """A native crash names its cause first, and a Python traceback last."""
+    return text if len(text) <= 2000 else f"{text[:1000]}\n...\n{text[-1000:]}"

@@ -18,6 +18,7 @@ class Sizes:
     patience: int = _flag(4, "seconds after which no further timed run begins")
     job_limit: int = _flag(900, "seconds after which one child process is stopped")
     total_limit: int = _flag(86_400, "seconds after which the remaining jobs are reported as not run")
+    workers: int = _flag(1, "cases that run at once; more than one spoils the timings")
     checked_seeds: int = _flag(64, "seeds of a curve's point that are checked against Numba")
 
     seeds: int = _flag(1024, "of headline, compile, devices, dtype and breakdown")
@@ -53,9 +54,9 @@ class Sizes:
     problem: tuple[str, ...] = _flag((), "NPZ files from lj.save_problem, or of from_transitions arguments")
 
 
-QUICK_CASES = ("inner", "headline", "gridworld", "mixture_d", "sparse_states")
+QUICK_CASES = ("headline", "gridworld", "mixture_d", "inner", "sparse_states")
 QUICK = {
-    "repeats": 1, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
+    "repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
     "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
     "command_seeds": 4, "command_episodes": 100,
     "inner_problems": ("hard",), "regions": 4, "peer_regions": 4,

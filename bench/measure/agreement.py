@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.runner import Row
+from bench.analysis import Row
 
 REGRET_TOLERANCE = 1e-9  # a share of the regret, which allows for another order of summation
 STANDARD_ERRORS = 4.0

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.optimize
 
 import levis_jax as lj
+from bench.analysis import Row
 from bench.measure.agreement import with_failures
 from bench.measure.clock import memory, once
 from bench.measure.runs import checked, failed, learner_for
-from bench.runner import Row
 from bench.sizes import Sizes
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.scheduler import advance_pool

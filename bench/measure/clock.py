@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from bench.runner import Row
+from bench.analysis import Row
 from bench.sizes import Sizes
 
 T = TypeVar("T")

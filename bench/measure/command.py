@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import levis_jax as lj
+from bench.analysis import Row
 from bench.measure.agreement import with_failures
 from bench.measure.clock import peak_bytes
 from bench.measure.runs import checked, failed
-from bench.runner import Row
 from bench.sizes import Sizes
 
 

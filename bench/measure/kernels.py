@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 import levis_jax as lj
+from bench.analysis import Row
 from bench.measure.clock import once, timed, timed_kernel
 from bench.peers.literal import dense_features, valid_set
-from bench.runner import Row
 from bench.sizes import Sizes
 from tests.reference import problems
 from tests.reference.inner import Inner, simplices

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 import levis_jax as lj
+from bench.analysis import Row
 from bench.measure import kernels
 from bench.measure.agreement import same_mean, same_runs, with_failures
 from bench.measure.clock import once, timed
-from bench.runner import Row
 from bench.sizes import Sizes
 
 
