@@ -9,7 +9,7 @@ Hot arrays keep their long axis last and reduce over short leading axes. On CPU,
 `least` spell their operators in a way that it does not recognise, so they stay in the fused loop.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,24 @@ Array: TypeAlias = jax.Array
 # A field of a problem: NumPy on the host (floats in float64), and a JAX array under a transformation.
 Data: TypeAlias = Any
 
+T = TypeVar("T")
+
 SHORT = 16
 
 
 def real(x: Any) -> Array:
     """`x` in the caller's float type: float64 if JAX has it enabled, and float32 otherwise."""
     return jnp.asarray(x, dtype=float)
+
+
+def in_float_type(tree: T) -> T:
+    """`tree` with its float leaves in the caller's float type.
+
+    JAX remembers how it converted a NumPy array, even across a change of the x64 setting, so a problem
+    that is used in both types must be cast before JAX sees it.
+    """
+    dtype = jnp.result_type(float)
+    return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" and x.dtype != dtype else x, tree)
 
 
 def by_dtype(float64: float, float32: float) -> float:
@@ -73,6 +85,15 @@ def matmul(matrix: Array, columns: Array) -> Array:
     if matrix.shape[1] > SHORT // 2:
         return einsum("pq,qj->pj", matrix, columns)
     return dot(matrix[:, :, None], columns[None], axis=1)
+
+
+def gram(columns: Array, weights: Array) -> Array:
+    """columns·diag(weights)·columnsᵀ, for columns[k, J]."""
+    if len(columns) > SHORT // 2:
+        return einsum("ir,jr->ij", columns * weights, columns)
+    terms = (columns * weights)[:, None] * columns
+    terms = jnp.pad(terms, ((0, 0), (0, 0), (0, -len(weights) % SHORT)))
+    return total(total(terms.reshape(*terms.shape[:2], -1, SHORT), axis=2), axis=2)
 
 
 def take(table: Array, index: Array) -> Array:

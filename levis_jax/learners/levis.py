@@ -41,6 +41,8 @@ class Levis(ConfidentLearner):
         super().__post_init__()
         check_number("value_bound", self.value_bound, at_least=1)
         check_number("ridge", self.ridge, above=0)
+        if self.time_trigger not in (True, False):
+            raise ValueError(f"time_trigger must be True or False, and is {self.time_trigger!r}.")
         if not callable(self.radius):
             check_choice("radius", self.radius, RADII)
 

@@ -11,6 +11,7 @@ from levis_jax.checks import check_number
 from levis_jax.learners.dirichlet import dirichlet
 from levis_jax.learners.policies import greedy_policy
 from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits
+from levis_jax.planning.factor import eliminate, solve_upper
 from levis_jax.planning.lanes import repeat
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
@@ -76,7 +77,8 @@ def _policy_iteration(kernel: Array, cost: Array) -> tuple[Array, Array]:
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         policy = state[0]
-        value = jnp.linalg.solve(jnp.eye(len(cost)) - kernel[rows, policy], cost[rows, policy])
+        upper = eliminate(jnp.column_stack([jnp.eye(len(cost)) - kernel[rows, policy], cost[rows, policy]]))
+        value = solve_upper(upper[:, :-1], upper[:, -1:])[:, 0]
         q = cost + einsum("sat,t->sa", kernel, value)
         better = q.min(axis=1) < q[rows, policy] * (1 - by_dtype(1e-13, 1e-6)) - by_dtype(1e-13, 1e-6)
         return jnp.where(better, q.argmin(axis=1), policy), q, jnp.any(better)

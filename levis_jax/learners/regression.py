@@ -11,8 +11,8 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, by_dtype, einsum, matmul, norm, real, take, total
-from levis_jax.frozen import Frozen, static
+from levis_jax.arrays import Array, by_dtype, gram, matmul, norm, real, take, total
+from levis_jax.frozen import Frozen
 from levis_jax.learners.protocol import Trigger, Visits, policy_rows
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.factor import add_row, log_det, solve_upper, triangularize
@@ -54,17 +54,17 @@ class Doubling(Trigger):
     # With W = the epoch's features whitened by Σ, det Σ grows by det(I + W·diag(count)·Wᵀ).
     whitened: Array  # W as [k, R]; WᵀW as [R, R] if that is smaller; or its diagonal [R], if it is diagonal
     deadline: Array  # [] int32
-    gram: bool = static(default=False)
+    squared: bool = False
 
     def growth(self, count: Array) -> Array:
         """The rise in log det Σ that count[R] visits bring."""
         count = real(count)
         if self.whitened.ndim == 1:
             return total(jnp.log1p(count * self.whitened))
-        if self.gram:
+        if self.squared:
             added = self.whitened * jnp.sqrt(count * count[:, None])
         else:
-            added = einsum("ir,jr->ij", self.whitened * count, self.whitened)
+            added = gram(self.whitened, count)
         return log_det(jnp.eye(len(added)) + added)
 
     def due(self, visits: Visits) -> Array:
@@ -124,14 +124,14 @@ class Regression(Frozen):
         if design.block is not None or rows == 1:
             return Doubling(total(whitened**2), deadline)
         if rows < size:
-            return Doubling(matmul(whitened.T, whitened), deadline, gram=True)
+            return Doubling(matmul(whitened.T, whitened), deadline, squared=True)
         return Doubling(whitened, deadline)
 
     def _whiten(self, design: Design) -> Array:
         """R⁻ᵀ·features, as [k, R]."""
 
-        def solve(triangle: Array, right: Array) -> Array:  # reversed, a lower triangle is an upper one
-            return solve_upper(triangle[:, :-1].T[::-1, ::-1], right[::-1])[::-1]
+        def solve(triangle: Array, right: Array) -> Array:
+            return solve_upper(triangle[:, :-1], right, transposed=True)
 
         if design.block is None:
             return solve(self.triangle[0], design.features)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from levis_jax.arrays import Array, by_dtype, dot, epsilon, least, matmul, norm, real, take, total
 from levis_jax.planning.face import Arc, Face, combine, follow, rates
 from levis_jax.planning.factor import solve_upper, triangularize
-from levis_jax.planning.lanes import repeat, select, varying_like
+from levis_jax.planning.lanes import pick, repeat, select, varying_like
 from levis_jax.planning.solver import Bounds, Solver
 from levis_jax.problems.valid import Polytope, Simplices
 
@@ -93,9 +93,9 @@ class ArcSolver(Solver):
             known, stale = state
             if tile == count:
                 return select(stale, self._solve(gradient, stale, spare), known), jnp.zeros_like(stale)
-            flags, picks = jax.lax.top_k(stale.astype(jnp.float32), tile)
-            found = self._solve(take(gradient.T, picks).T, flags > 0, spare)
-            picks = jnp.where(flags > 0, picks, count)
+            picks, used = pick(jnp.where(stale, 0, -jnp.inf), tile)
+            found = self._solve(take(gradient.T, picks).T, used, spare)
+            picks = jnp.where(used, picks, count)
             known = jax.tree.map(lambda old, new: old.at[..., picks].set(new, mode="drop"), known, found)
             return known, stale.at[picks].set(False, mode="drop")
 

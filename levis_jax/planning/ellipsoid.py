@@ -8,6 +8,7 @@ import numpy as np
 from levis_jax.arrays import Array, Data, einsum, real, total
 from levis_jax.checks import is_traced
 from levis_jax.frozen import Frozen
+from levis_jax.planning.factor import cholesky
 
 
 class Ellipsoid(Frozen):
@@ -34,7 +35,7 @@ class Ellipsoid(Frozen):
             except np.linalg.LinAlgError:
                 raise ValueError("precision is not positive definite.") from None
         else:
-            factor = jnp.linalg.cholesky(precision)
+            factor = jnp.vectorize(cholesky, signature="(k,k)->(k,k)")((precision + precision.mT) / 2)
         self.__dict__.update(center=center, factor=factor, radius=radius)
 
     @classmethod

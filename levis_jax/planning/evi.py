@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax.arrays import Array, by_dtype, epsilon, least, real
+from levis_jax.arrays import Array, by_dtype, epsilon, in_float_type, least, real
 from levis_jax.checks import check_choice, check_count, check_number, is_traced
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.lanes import repeat, varying_like
@@ -48,7 +48,7 @@ def optimistic_expectation(
         raise ValueError(f"value must have the shape ({model.states},), and has {np.shape(value)}.")
     if not is_traced(value) and not np.isfinite(value).all():
         raise ValueError(f"value is NaN or infinite at state {np.argmin(np.isfinite(value))}.")
-    return _expectation(model, region, real(value), solver)
+    return _expectation(*in_float_type((model, region)), real(value), solver)
 
 
 def evi(
@@ -75,7 +75,7 @@ def evi(
     check_count("max_sweeps", max_sweeps, at_least=0)
     check_choice("on_empty", on_empty, ON_EMPTY)
     numbers = real(tolerance), real(shrink), real(cost_floor), jnp.asarray(max_sweeps).astype(jnp.int32)
-    return _evi(model, region, *numbers, solver, on_empty)
+    return _evi(*in_float_type((model, region)), *numbers, solver, on_empty)
 
 
 class _Sweep(NamedTuple):
@@ -166,8 +166,8 @@ def _status(sound: Array, converged: Array, empty: Array) -> Array:
 
 
 def _sanitised(region: Ellipsoid, others: Any) -> tuple[Ellipsoid, Array]:
-    """The region in the caller's float type, and whether its numbers make sense."""
-    region = varying_like((region, others), jax.tree.map(real, region))
+    """The region, typed like all the other inputs under `shard_map`, and whether its numbers make sense."""
+    region = varying_like((region, others), region)
     sound = jnp.all(jnp.isfinite(region.center)) & jnp.all(jnp.isfinite(region.factor)) & (region.radius >= 0)
     return region, sound & jnp.all(jnp.diagonal(region.factor, axis1=-2, axis2=-1) != 0)
 

@@ -1,9 +1,14 @@
-"""Triangular factors. Small ones are plain loops, since a LAPACK call for each lane costs more."""
+"""Triangular factors, as plain loops.
+
+LAPACK is avoided on purpose. One call for each lane costs more than these loops on small matrices, and
+jaxlib's batched calls on larger ones can deadlock its thread pool when there is a CPU device on every core.
+"""
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import SHORT, Array, dot, take, total
+from levis_jax.arrays import Array, dot, take, total
+from levis_jax.planning.lanes import varying_like
 
 
 def triangularize(matrix: Array) -> Array:
@@ -11,19 +16,15 @@ def triangularize(matrix: Array) -> Array:
 
     Only the last column may depend on the others.
     """
-    rows, columns = matrix.shape
-    if columns > SHORT:
-        upper = jnp.linalg.qr(jnp.pad(matrix, ((0, max(columns - rows, 0)), (0, 0))), mode="r")
-        return jnp.where(jnp.diagonal(upper)[:, None] < 0, -upper, upper)
 
-    def eliminate(rest: Array, i: Array) -> tuple[Array, Array]:  # modified Gram-Schmidt
-        column = take(rest.T, i)[:, None]
+    def step(rest: Array, i: Array) -> tuple[Array, Array]:  # modified Gram-Schmidt
+        column = jax.lax.dynamic_index_in_dim(rest, i, axis=1)
         dots = dot(column, rest)
         square = take(dots, i)
         square = jnp.where(square == 0, 1, square)
         return rest - column * (dots / square), dots * jax.lax.rsqrt(square)
 
-    return jnp.triu(jax.lax.scan(eliminate, matrix, jnp.arange(columns))[1])
+    return jnp.triu(jax.lax.scan(step, matrix, jnp.arange(matrix.shape[1]))[1])
 
 
 def add_row(upper: Array, row: Array) -> Array:
@@ -38,31 +39,36 @@ def add_row(upper: Array, row: Array) -> Array:
     return jnp.triu(jax.lax.scan(rotate, row, (jnp.arange(len(upper)), upper))[1])
 
 
-def solve_upper(upper: Array, right: Array) -> Array:
-    """upper⁻¹·right, for upper[k, k] and right[k, q]."""
-    size = len(upper)
-    if size == 0:
+def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Array:
+    """upper⁻¹·right, or upper⁻ᵀ·right, for upper[k, k] and right[k, q]."""
+    if len(upper) == 0:
         return right
-    if size > SHORT:
-        return jax.scipy.linalg.solve_triangular(upper, right)
 
     def substitute(rest: Array, i: Array) -> tuple[Array, Array]:
-        column = take(upper.T, i)
-        row = take(rest, i) / take(column, i)
-        return rest - column[:, None] * row, row
+        line = jax.lax.dynamic_index_in_dim(upper, i, axis=0 if transposed else 1, keepdims=False)
+        row = take(rest, i) / take(line, i)
+        return rest - line[:, None] * row, row
 
-    return jax.lax.scan(substitute, right, jnp.arange(size), reverse=True)[1]
+    steps = jnp.arange(len(upper))
+    return jax.lax.scan(substitute, varying_like(upper, right), steps, reverse=not transposed)[1]
+
+
+def eliminate(matrix: Array) -> Array:
+    """The U of an LU factorisation of matrix[k, q >= k], which must need no pivoting."""
+
+    def step(rest: Array, i: Array) -> tuple[Array, Array]:
+        row = take(rest, i)
+        return rest - jax.lax.dynamic_index_in_dim(rest, i, axis=1) * (row / take(row, i)), row
+
+    return jnp.triu(jax.lax.scan(step, matrix, jnp.arange(len(matrix)))[1])
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a symmetric matrix[k, k]. It holds NaN unless the matrix is positive definite."""
+    upper = eliminate(matrix)
+    return upper.T * jax.lax.rsqrt(jnp.diagonal(upper))
 
 
 def log_det(matrix: Array) -> Array:
     """The log-determinant of a positive definite matrix[k, k]."""
-    size = len(matrix)
-    if size > SHORT:
-        return 2 * jnp.sum(jnp.log(jnp.diagonal(jnp.linalg.cholesky(matrix))))
-
-    def eliminate(rest: Array, i: Array) -> tuple[Array, Array]:
-        row = take(rest, i)
-        return rest - row[:, None] * (row / take(row, i)), take(row, i)
-
-    pivots = matrix[0] if size == 1 else jax.lax.scan(eliminate, matrix, jnp.arange(size))[1]
-    return total(jnp.log(pivots))
+    return total(jnp.log(jnp.diagonal(eliminate(matrix))))

@@ -6,14 +6,12 @@ that a lane did not ask for must leave that lane's results unchanged.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array
-
-T = TypeVar("T")
+from levis_jax.arrays import Array, T
 
 
 @jax.custom_batching.custom_vmap
@@ -53,6 +51,13 @@ def branch(needed: Array, work: Callable[[], T], otherwise: Callable[[], T]) -> 
     return jax.lax.cond(
         any_lane(needed), lambda: varying_like(needed, work()), lambda: varying_like(needed, otherwise())
     )
+
+
+def pick(rank: Array, count: int) -> tuple[Array, Array]:
+    """The indices of the `count` highest ranks, and which of those are above -inf."""
+    # Without the barrier, XLA can merge a later slice into this and sort the whole array instead.
+    best, indices = jax.lax.top_k(rank.astype(jnp.float32), count)
+    return jax.lax.optimization_barrier(indices), best > -jnp.inf
 
 
 def select(flags: Array, new: T, old: T) -> T:

@@ -1,12 +1,12 @@
 """From a model and a confidence set to the inner minima of (4.1), for all live states and actions."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, dot, epsilon, least, matmul, norm, take, total
+from levis_jax.arrays import Array, T, dot, epsilon, least, matmul, norm, take, total
 from levis_jax.frozen import Frozen
 from levis_jax.limits import require_memory
 from levis_jax.planning.arc import ArcSolver
@@ -18,7 +18,6 @@ from levis_jax.planning.solver import Bounds, Solver
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Simplices
 
-T = TypeVar("T")
 SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": GradientSolver}
 
 

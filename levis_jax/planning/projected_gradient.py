@@ -137,7 +137,8 @@ class GradientSolver(Solver):
 
     def _rounding(self, slope: Array) -> Array:
         """The linear gap that rounding alone can leave."""
-        return 4 * epsilon() * self.valid.blocks * (1 / self.step_size + jnp.max(jnp.abs(slope), axis=0))
+        size = 1 / self.step_size + jnp.max(jnp.abs(slope), axis=0)
+        return 8 * epsilon() * self.valid.blocks * self.valid.size**0.5 * size
 
     def _descend(self, iterate: Iterate, pull: Array) -> Iterate:
         """One step on pull·θ + ½‖θ - center‖², with momentum that restarts when it points uphill."""

@@ -7,7 +7,7 @@ from levis_jax.arrays import Array, by_dtype, epsilon, real, take
 from levis_jax.learners.protocol import Epoch, Learner
 from levis_jax.problems.model import Model
 from levis_jax.simulation.draws import learner_key
-from levis_jax.simulation.pool import Mind, Pool, Walk, visits_of
+from levis_jax.simulation.pool import Mind, Pool, Walk, put, visits_of
 from levis_jax.simulation.stepping import start_place
 from levis_jax.simulation.world import World, power_of_two
 from levis_jax.status import Status
@@ -55,15 +55,9 @@ def plan_tile(model: Model, world: World, learner: Learner, pool: Pool, lanes: A
     sources = jnp.where(wanted, lanes, lanes[0])  # an idle slot repeats a real lane, so it adds no iterations
     minds = jax.vmap(replan)(*jax.tree.map(lambda x: take(x, sources), (pool.seed, pool.walk, pool.mind)))
     _require_same_layout(learner, pool.mind, minds)
-    targets = jnp.where(wanted, lanes, len(pool.seed))
-    assert pool.walk.arrivals is not None
-    return pool.replace(
-        mind=jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), pool.mind, minds),
-        walk=pool.walk.replace(
-            arrivals=pool.walk.arrivals.at[targets].set(0, mode="drop"),
-            waiting=pool.walk.waiting.at[targets].set(False, mode="drop"),
-        ),
-    )
+    arrivals, waiting = put((pool.walk.arrivals, pool.walk.waiting), lanes, wanted, (0, False))
+    walk = pool.walk.replace(arrivals=arrivals, waiting=waiting)
+    return pool.replace(mind=put(pool.mind, lanes, wanted, minds), walk=walk)
 
 
 def _accepted(model: Model, epoch: Epoch) -> tuple[Array, Array]:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, take
+from levis_jax.arrays import Array, T, take
 from levis_jax.frozen import Frozen
 from levis_jax.learners.protocol import Trigger, Visits, policy_rows
 from levis_jax.problems.model import Model
@@ -49,6 +50,12 @@ class Pool(Frozen):
         """[lanes] bool: those with steps left to take, and a policy to take them with."""
         unfinished = (self.walk.recorded < len(world.checkpoints)) & (self.walk.steps < world.max_steps)
         return self.used & unfinished & ~self.walk.waiting & (self.mind.status != Status.INVALID)
+
+
+def put(tree: T, lanes: Array, wanted: Array, new: Any) -> T:
+    """`tree` with new[W] written to its lanes[W] where wanted[W]."""
+    targets = jnp.where(wanted, lanes, jnp.iinfo(jnp.int32).max)
+    return jax.tree.map(lambda old, x: old.at[targets].set(x, mode="drop"), tree, new)
 
 
 def visits_of(

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from levis_jax.arrays import Array
 from levis_jax.learners.protocol import Learner
+from levis_jax.planning.lanes import pick
 from levis_jax.problems.model import Model
 from levis_jax.simulation.epochs import first_lane, plan_tile
 from levis_jax.simulation.pool import Pool
@@ -39,7 +40,12 @@ def start_pool(model: Model, world: World, learner: Learner, seeds: Array, used:
     )(model, world, learner, seeds, used)
 
 
-@functools.partial(jax.jit, static_argnames=("tiling", "mesh"), donate_argnames="pool")
+@functools.partial(
+    jax.jit,
+    static_argnames=("tiling", "mesh"),
+    donate_argnames="pool",
+    compiler_options={"xla_cpu_prefer_vector_width": 512},
+)
 def advance_pool(
     model: Model, world: World, learner: Learner, pool: Pool, rounds: Array, tiling: Tiling, mesh: Mesh
 ) -> tuple[Pool, Array]:
@@ -97,5 +103,4 @@ def _laggards(pool: Pool, eligible: Array, count: int) -> tuple[Array, Array]:
 
     Lanes then advance evenly, so that those in a tile need similar work, and they all finish together.
     """
-    rank, lanes = jax.lax.top_k(jnp.where(eligible, -pool.walk.steps.astype(jnp.float32), -jnp.inf), count)
-    return jax.lax.optimization_barrier(lanes), rank > -jnp.inf
+    return pick(jnp.where(eligible, -pool.walk.steps.astype(jnp.float32), -jnp.inf), count)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
+from levis_jax.arrays import in_float_type
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import memory_limit, require_memory
 from levis_jax.problems import SSP, LevisWarning, solve
@@ -60,14 +61,12 @@ class Simulation:
             )
         self.episodes = checkpoints_of(episodes, checkpoints)
         learner.check(ssp.model)
-        traced = _with_arrays(learner)
+        model, traced = in_float_type((ssp.model, _with_arrays(learner)))
         first = jax.eval_shape(
-            lambda *args: _kept(type(learner).start(*args)), traced, ssp.model, jax.random.key(0)
+            lambda *args: _kept(type(learner).start(*args)), traced, model, jax.random.key(0)
         )
-        self._workspace = sizing.plan_bytes(ssp.model, sizing.tree_bytes(first[0]), first[1] is not None)
-        require_memory(
-            self._workspace, f"One seed of {type(learner).__name__} in d = {ssp.model.dimension:,}"
-        )
+        self._workspace = sizing.plan_bytes(model, sizing.tree_bytes(first[0]), first[1] is not None)
+        require_memory(self._workspace, f"One seed of {type(learner).__name__} in d = {model.dimension:,}")
 
         best, floor = solve(ssp), float(getattr(learner, "cost_floor", 0))
         floored = solve(ssp, cost_floor=floor) if floor > 0 else best
@@ -76,11 +75,11 @@ class Simulation:
         self._start_value = best.start_value
 
         world = build_world(ssp, best, floored.value, self.episodes, self.max_steps)
-        self._lane = jax.eval_shape(first_lane, ssp.model, world, traced, np.uint32(0), True)
+        self._lane = jax.eval_shape(first_lane, model, world, traced, np.uint32(0), True)
         self._has_regions = self._has_values = False
         if self._lane.mind.trigger is not None:
             epoch = jax.eval_shape(
-                next_epoch, ssp.model, world, traced, np.uint32(0), self._lane.walk, self._lane.mind
+                next_epoch, model, world, traced, np.uint32(0), self._lane.walk, self._lane.mind
             )
             self._has_regions, self._has_values = epoch.region is not None, epoch.value is not None
         if self._has_regions:
@@ -88,7 +87,9 @@ class Simulation:
         self.bytes_per_seed = 2 * sizing.tree_bytes(self._lane)
 
         self._mesh = Mesh(np.array(jax.local_devices() if devices is None else devices), ("lanes",))
-        self._inputs = jax.device_put((ssp.model, world, traced), NamedSharding(self._mesh, SHARED))
+        self._inputs = jax.device_put(
+            (model, in_float_type(world), traced), NamedSharding(self._mesh, SHARED)
+        )
         arrivals = self._lane.walk.arrivals
         self._length = sizing.round_length(0 if arrivals is None else arrivals.size)
 

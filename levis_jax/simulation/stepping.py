@@ -5,13 +5,17 @@ to stop (the trigger, a checkpoint, `max_steps`) stays true once it is true, so 
 step, and the rest of the walk is thrown away.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import SHORT, Array, take
+from levis_jax.arrays import SHORT, Array, take, total
+from levis_jax.learners.protocol import Trigger
+from levis_jax.planning.lanes import pick, select
 from levis_jax.problems.model import Model
 from levis_jax.simulation import draws
-from levis_jax.simulation.pool import Pool, Walk, visits_of
+from levis_jax.simulation.pool import Pool, Walk, put, visits_of
 from levis_jax.simulation.world import World, invert
 
 
@@ -22,63 +26,88 @@ def start_place(world: World, seed: Array, step: Array) -> Array:
     return take(world.start_place, slot)
 
 
+class Ahead(NamedTuple):
+    """The lanes of a tile, and the transitions that lie ahead of them."""
+
+    walk: Walk
+    policy: Array
+    trigger: Trigger | None
+    checkpoint: Array  # [W], the next episode to record
+    taken: Array  # [L, W], indices pair·M + slot
+    ended: Array  # [L, W] bool, whether the transition ends an episode
+
+    def some(self, lanes: Array) -> "Ahead":
+        by_lane = jax.tree.map(lambda x: take(x, lanes), self[:4])
+        return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[4:]))
+
+
 def step_tile(model: Model, world: World, pool: Pool, lanes: Array, wanted: Array, length: int) -> Pool:
     """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
     walk, seed, policy, trigger = jax.tree.map(
         lambda x: take(x, lanes), (pool.walk, pool.seed, pool.mind.policy, pool.mind.trigger)
     )
-    width = world.threshold.shape[1]
-    taken = _walk_ahead(model, world, pool.mind.policy, lanes, seed, walk, length)  # [L, W]
-    pair = jax.lax.div(taken, jnp.int32(width))
-    ended = take(world.destination.ravel(), taken) < 0
-    row = pair if policy.ndim == 3 else jax.lax.div(pair, jnp.int32(model.actions))
-    order = jnp.arange(length, dtype=jnp.int32)[:, None]
-    goal = take(world.checkpoints, jnp.minimum(walk.recorded, len(world.checkpoints) - 1))
-
-    def after(count: Array) -> tuple[Walk, Array]:
-        """The counters after count[W] steps, and whether each lane has to stop by then."""
-        kept = order < count
-        new = walk.replace(
-            steps=walk.steps + count, episodes=walk.episodes + _sum((kept & ended).astype(jnp.int32))
-        )
-        if trigger is not None:
-            arrivals = _tally(walk.arrivals, taken & (width - 1), row, kept)
-            visits = jax.vmap(visits_of, (None, None, 0, 0, 0, 0))(
-                model, world, policy, arrivals, new.steps, new.episodes
-            )
-            new = new.replace(arrivals=arrivals, waiting=jax.vmap(lambda t, v: t.due(v))(trigger, visits))
-        return new, new.waiting | (new.episodes >= goal)
-
-    def bisect(bracket: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        low, high, probe = (
-            bracket  # no stop after `low` steps; a stop after `high`, or it is the most allowed
-        )
-        stops = after(probe)[1]
-        low, high = jnp.where(stops, low, probe), jnp.where(stops, probe, high)
-        return low, high, (low + high + 1) >> 1
-
-    most = jnp.where(wanted, jnp.minimum(length, world.max_steps - walk.steps), 0)
-    count = jax.lax.while_loop(lambda b: jnp.any(b[1] - b[0] > 1), bisect, (0 * most, most, most))[1]
-    new = after(count)[0]
-
-    last = take(
-        world.destination.ravel(), jnp.take_along_axis(taken, jnp.maximum(count - 1, 0)[None], axis=0)[0]
+    taken = _walk_ahead(model, world, pool.mind.policy, lanes, seed, walk, length)
+    checkpoint = take(world.checkpoints, jnp.minimum(walk.recorded, len(world.checkpoints) - 1))
+    ahead = Ahead(walk, policy, trigger, checkpoint, taken, take(world.destination.ravel(), taken) < 0)
+    new = _until_stop(
+        model, world, ahead, jnp.where(wanted, jnp.minimum(length, world.max_steps - walk.steps), 0)
     )
+
+    count, pair = new.steps - walk.steps, jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
+    kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
     paid = jnp.stack(
-        [_sum(jnp.where(order < count, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
+        [_sum(jnp.where(kept, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
     )
-    reached = wanted & (new.episodes >= goal)
+    last = take(world.destination.ravel(), taken[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
+    reached = wanted & (new.episodes >= checkpoint)
     new = new.replace(
         place=jnp.where(last < 0, start_place(world, seed, new.steps), last),
         recorded=walk.recorded + reached,
         sums=_accumulate(walk.sums, paid),
     )
-    nowhere = len(pool.seed)
-    targets = jnp.where(wanted, lanes, nowhere)
+    recording = jnp.where(reached, lanes, len(pool.seed))
     return pool.replace(
-        walk=jax.tree.map(lambda old, x: old.at[targets].set(x, mode="drop"), pool.walk, new),
-        records=pool.records.at[jnp.where(reached, lanes, nowhere), walk.recorded].set(new.sums, mode="drop"),
+        walk=put(pool.walk, lanes, wanted, new),
+        records=pool.records.at[recording, walk.recorded].set(new.sums, mode="drop"),
     )
+
+
+def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Walk:
+    """The counters after most[W] steps, or at the first stop before that."""
+    whole, stopped = _after(model, world, ahead, most)
+    few = -(-len(most) // 4)  # most lanes run their whole length, so those that stop are gathered
+
+    def locate(state: tuple[Walk, Array]) -> tuple[Walk, Array]:
+        walk, pending = state
+        lanes, wanted = pick(jnp.where(pending, 0, -jnp.inf), few)
+        part = ahead.some(lanes)
+
+        def halve(_: Array, bracket: tuple[Array, Walk]) -> tuple[Array, Walk]:
+            low, high = bracket  # no stop after `low` steps, and a stop at the counters `high`
+            middle = (low + high.steps - part.walk.steps + 1) >> 1
+            probe, stops = _after(model, world, part, middle)
+            return jnp.where(stops, low, middle), jax.vmap(select)(stops, probe, high)
+
+        first = jnp.zeros(few, jnp.int32), jax.tree.map(lambda x: take(x, lanes), walk)
+        found = jax.lax.fori_loop(0, len(ahead.taken).bit_length() - 1, halve, first)[1]
+        return put((walk, pending), lanes, wanted, (found, jnp.zeros(few, bool)))
+
+    return jax.lax.while_loop(lambda state: jnp.any(state[1]), locate, (whole, stopped & (most > 1)))[0]
+
+
+def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Walk, Array]:
+    """The counters after count[W] steps, and whether each lane has to stop by then."""
+    walk, width = ahead.walk, world.threshold.shape[1]
+    kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count
+    walk = walk.replace(steps=walk.steps + count, episodes=walk.episodes + _count(kept & ahead.ended))
+    if walk.arrivals is not None:
+        row = jax.lax.div(ahead.taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
+        arrivals = _tally(walk.arrivals, ahead.taken & (width - 1), row, kept)
+        visits = jax.vmap(visits_of, (None, None, 0, 0, 0, 0))(
+            model, world, ahead.policy, arrivals, walk.steps, walk.episodes
+        )
+        walk = walk.replace(arrivals=arrivals, waiting=jax.vmap(lambda t, v: t.due(v))(ahead.trigger, visits))
+    return walk, walk.waiting | (walk.episodes >= ahead.checkpoint)
 
 
 def _walk_ahead(
@@ -107,13 +136,12 @@ def _walk_ahead(
     return jax.lax.scan(step, walk.place, (for_move, for_action if random else None, restarts))[1]
 
 
-def _tally(arrivals: Array | None, slot: Array, row: Array, kept: Array) -> Array:
+def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:
     """arrivals[W, M, R] plus the kept[L, W] transitions."""
-    assert arrivals is not None
     lanes, width, rows = arrivals.shape
     cell = slot * rows + row
     if width * rows <= SHORT // 2:  # few enough for comparing with each to beat a scatter
-        counts = [_sum((kept & (cell == i)).astype(jnp.int32)) for i in range(width * rows)]
+        counts = [_count(kept & (cell == i)) for i in range(width * rows)]
         return arrivals + jnp.stack(counts, axis=1).reshape(arrivals.shape)
     cell += jnp.arange(lanes, dtype=jnp.int32) * (width * rows)
     return (
@@ -122,6 +150,14 @@ def _tally(arrivals: Array | None, slot: Array, row: Array, kept: Array) -> Arra
         .add(kept.astype(jnp.int32), mode="promise_in_bounds")
         .reshape(arrivals.shape)
     )
+
+
+def _count(flags: Array) -> Array:
+    """The number of flags[L, W] that are set in each lane."""
+    count = flags.astype(jnp.int32)
+    while count.ndim > 1:  # XLA fuses short reductions only
+        count = total(count.reshape(SHORT, -1, count.shape[1]) if len(count) > SHORT else count)
+    return count
 
 
 def _sum(x: Array) -> Array:
