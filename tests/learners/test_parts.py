@@ -1,0 +1,130 @@
+"""The regression, the tie rule, the sampler and TightLevis's confidence set, against plain NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.stats
+
+import levis_jax as lj
+from levis_jax.learners import Design, Regression, Visits, greedy_policy
+from levis_jax.learners.dirichlet import dirichlet
+from levis_jax.learners.protocol import policy_rows
+from tests.reference import problems
+
+
+def visits_under(ssp, policy, each, rng, steps=1):
+    place, action = map(np.asarray, policy_rows(ssp.model, policy))
+    state = ssp.model.live[place]
+    arrivals = rng.multinomial(rng.integers(0, each + 1, len(state)), ssp.probability[state, action])
+    return Visits(
+        state,
+        action,
+        ssp.successor[state, action].T,
+        arrivals.T.astype(np.int32),
+        jnp.int32(steps),
+        jnp.int32(0),
+    )
+
+
+def transitions(visits, phi, value):
+    """Features [T, d], targets [T] and counts [T]."""
+    features = np.einsum("rtd,t->rd", phi[visits.state, visits.action], value)
+    return (
+        np.tile(features, (len(visits.arrivals), 1)),
+        value[visits.next_state].ravel(),
+        visits.arrivals.ravel(),
+    )
+
+
+def dense(states, d):
+    phi, theta, cost = problems.mixture(states, 2, d, seed=0)
+    return lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost), phi
+
+
+def tabular():
+    return lj.instances.gridworld(rows=1, columns=3, features="tabular"), np.eye(36).reshape(3, 4, 3, 36)
+
+
+@pytest.mark.parametrize(
+    ("ssp", "phi"), [dense(6, 3), dense(3, 20), tabular()], ids=["tall", "wide", "tabular"]
+)
+@pytest.mark.parametrize("random", [False, True])
+def test_regression_and_its_trigger(ssp, phi, random):
+    rng, model = np.random.default_rng(0), ssp.model
+    regression, sigma, b = Regression.start(model, 2.0), 2 * np.eye(model.dimension), 0
+
+    @jax.jit
+    def add(regression, value, policy, visits):
+        design = Design.of(model, value, policy)
+        new = regression.add(design, visits)
+        return new, regression.doubling(design, 1).growth(visits.count), new.region(1.0), new.log_det_ratio
+
+    for _ in range(4):
+        value = np.append(rng.uniform(0, 3, model.states - 1), 0)
+        policy = np.full(model.cost.shape, 0.5) if random else rng.integers(model.actions, size=model.states)
+        visits = visits_under(ssp, policy, 50, rng)
+        regression, growth, region, log_det_ratio = add(regression, value, policy, visits)
+        x, y, count = transitions(visits, phi, value)
+        before, sigma, b = sigma, sigma + x.T * count @ x, b + x.T @ (count * y)
+        assert growth == pytest.approx(np.linalg.slogdet(sigma)[1] - np.linalg.slogdet(before)[1])
+        assert log_det_ratio == pytest.approx(np.linalg.slogdet(sigma / 2)[1])
+        np.testing.assert_allclose(region.center, np.linalg.solve(sigma, b), atol=1e-10)
+        offset = ssp.theta - region.center
+        assert region.distance(ssp.theta) == pytest.approx(np.sqrt(offset @ sigma @ offset))
+
+
+def test_the_deadline_saturates_instead_of_wrapping():
+    model = lj.instances.hard().model
+    design = Design.of(model, jnp.array([1.0, 0]), jnp.zeros(2, int))
+    deadlines = [
+        int(Regression.start(model, 1.0).doubling(design, t).deadline) for t in (0, 5, 2**30, 2**31 - 9)
+    ]
+    assert deadlines == [0, 10, 2**31 - 1, 2**31 - 1]
+
+
+def test_tight_region_is_the_documented_one():
+    phi, theta, cost = problems.hard()
+    ssp, learner, rng = (
+        lj.from_features(phi, theta, cost),
+        lj.TightLevis(failure_probability=0.05),
+        np.random.default_rng(0),
+    )
+    epoch, rows = learner.start(ssp.model, jax.random.key(0)), []
+    update = jax.jit(learner.update)
+    for i in range(8):
+        visits, value = visits_under(ssp, epoch.policy, 2000, rng, steps=100), np.asarray(epoch.value)
+        x, y, count = transitions(visits, phi, value)
+        rows.append(np.repeat(np.column_stack([x[:, :4], y - x[:, 4]]) / np.ptp(value), count, axis=0))
+        epoch = update(ssp.model, epoch.memory, visits, jax.random.key(i))
+    x, y = np.vstack(rows)[:, :4], np.vstack(rows)[:, 4]
+
+    def fit(ridge):
+        z = np.linalg.solve(x.T @ x + ridge * np.eye(4), x.T @ y)
+        return z, np.sum((y - x @ z) ** 2) + ridge * z @ z
+
+    mixing, ridge, reach = 16, 1, 0.5  # k/(4·(1/4)²), 1/(4·reach²), and the corner of the box
+    square = (np.linalg.slogdet(np.eye(4) + x.T @ x / mixing)[1] + 2 * np.log(20)) / 4
+    assert epoch.region.radius**2 == pytest.approx(square + fit(mixing)[1] - fit(ridge)[1] + ridge * reach**2)
+    np.testing.assert_allclose(epoch.region.center, np.append(fit(ridge)[0], 1), atol=1e-12)
+    np.testing.assert_allclose(epoch.region.precision[:4, :4], x.T @ x + ridge * np.eye(4), atol=1e-7)
+
+
+def test_ties_are_drawn_uniformly_and_only_among_ties():
+    q = np.tile([1 + 5e-8, np.inf, 1, 1 + 2e-7, 1], (30_000, 1))
+    counts = np.bincount(greedy_policy(q, jax.random.key(0)), minlength=5)
+    assert counts[1] == counts[3] == 0
+    assert scipy.stats.chisquare(counts[[0, 2, 4]]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("x64", [True, False])
+@pytest.mark.parametrize("concentration", [(0.1, 0.1, 0.1), (0.1, 5.1, 40.1), (1e6, 2e6, 0.5)])
+def test_dirichlet_marginals_are_beta(concentration, x64):
+    with jax.enable_x64(x64):
+        draws = np.asarray(
+            jax.jit(dirichlet)(jax.random.key(1), np.tile(concentration, (20_000, 1))), np.float64
+        )
+    for column, a in zip(draws.T, concentration, strict=True):
+        levels = np.linspace(0.05, 0.75, 15)
+        below = (column[:, None] <= scipy.stats.beta(a, sum(concentration) - a).ppf(levels)).mean(axis=0)
+        np.testing.assert_allclose(below, levels, atol=0.014)  # four standard errors

@@ -1,0 +1,101 @@
+"""Regret against independent figures: a sequential implementation, exact values, and a published curve."""
+
+import numpy as np
+import pytest
+
+import levis_jax as lj
+from tests.reference import problems
+
+HARD = lj.instances.hard()
+# From a compiled sequential LEVIS: its number of seeds, then the mean and the standard deviation of
+# gap regret at 10³, 10⁴ and 10⁵ episodes.
+SEQUENTIAL = {
+    "paper": (4000, [1010, 8713, 30860], [233, 1684, 2403]),
+    "determinant": (2000, [845, 2980, 6676], [156, 251, 591]),
+}
+
+
+def run(ssp, learner, episodes=10**5, seeds=256):
+    return lj.simulate(
+        ssp, learner, episodes=episodes, seeds=seeds, checkpoints=[episodes // 100, episodes // 10]
+    )
+
+
+def assert_matches_sequential(runs, radius):
+    count, mean, deviation = map(np.array, SEQUENTIAL[radius])
+    assert not runs.status.any() and runs.optimistic.all() and runs.covered.mean() >= 0.99
+    assert np.all(
+        np.abs(runs.gap_regret.mean(axis=0) - mean) < 4 * deviation * np.sqrt(1 / count + 1 / len(runs.seeds))
+    )
+    np.testing.assert_allclose(runs.gap_regret.std(axis=0), deviation, rtol=0.25)
+
+
+@pytest.mark.parametrize("variant", ["plain", "permuted", "flipped"])
+def test_papers_radius_whatever_the_order_of_actions_or_the_signs(variant):
+    phi, theta, cost = problems.hard()
+    if variant == "permuted":
+        phi = phi[:, np.random.default_rng(0).permutation(16)]
+    if variant == "flipped":
+        theta = theta * [-1, -1, 1, -1, 1]
+    assert_matches_sequential(run(lj.from_features(phi, theta, cost), lj.Levis(3)), "paper")
+
+
+def test_float32_agrees(float32):
+    assert_matches_sequential(run(HARD, lj.Levis(3)), "paper")
+
+
+def test_determinant_radius():
+    assert_matches_sequential(run(HARD, lj.Levis(3, radius="determinant")), "determinant")
+
+
+def test_tight_levis_has_a_tenth_of_the_papers_regret():
+    runs = run(HARD, lj.TightLevis())
+    assert runs.gap_regret[:, -1].mean() <= 3086
+    assert not runs.status.any() and runs.optimistic.mean() >= 0.99 and runs.covered.mean() >= 0.99
+    # With a larger δ the sets do miss θ*, so the audit can fail, but less often than δ allows.
+    assert 0.5 <= run(HARD, lj.TightLevis(failure_probability=0.5), 10**4).covered.mean() < 1
+
+
+def test_empty_sets_are_counted_and_reported():
+    with pytest.warns(lj.LevisWarning, match="seeds are EMPTY"):
+        runs = run(HARD, lj.Levis(3, radius_scale=0.03), 10**4)
+    empty = runs.status == lj.Status.EMPTY
+    assert empty.mean() > 0.9 and np.all(runs.empty_epochs[empty] > 0) and not runs.covered[empty].any()
+
+
+def test_unconverged_plans_are_counted_and_reported():
+    with pytest.warns(lj.LevisWarning, match="256 of 256 seeds are UNCONVERGED"):
+        runs = run(HARD, lj.Levis(3, max_sweeps=2), 1000)
+    assert np.all(runs.unconverged_epochs > 0) and runs.optimistic.all()
+
+
+@pytest.mark.parametrize("name", ["gridworld", "base_models", "factored"])
+def test_levis_beats_the_uniform_policy(name):
+    ssp = getattr(lj.instances, name)()
+    best = lj.solve(ssp)
+    runs = run(ssp, lj.Levis(best.b_star), 1000, seeds=32)
+    uniform = lj.evaluate(ssp, np.full(ssp.model.cost.shape, 1 / ssp.model.actions)).start_value
+    assert not runs.status.any() and runs.optimistic.all()
+    assert runs.gap_regret[:, -1].mean() < 0.5 * 1000 * (uniform - best.start_value)
+    assert name != "gridworld" or runs.gap_regret[:, -1].mean() == pytest.approx(7400, rel=0.15)
+
+
+def test_posterior_sampling_follows_the_published_curve():
+    # Jafarnia-Jahromi, Chen, Jain and Luo (UAI 2023), Figure 1: means of 10 runs.
+    runs = lj.simulate(
+        lj.instances.gridworld(), lj.PosteriorSampling(), episodes=2000, seeds=64, checkpoints=[100, 1000]
+    )
+    assert not runs.status.any() and runs.covered is None
+    error = runs.regret.std(axis=0, ddof=1) / np.sqrt(10)
+    assert np.all(np.abs(runs.regret.mean(axis=0) - [178, 345, 406]) < 3 * error)
+
+
+def test_cost_floor_escapes_a_free_cycle():
+    ssp = lj.instances.zero_cost_cycles()
+    bound = lj.solve(ssp, cost_floor=0.1).b_star + 1
+    with pytest.warns(lj.LevisWarning) as caught:
+        stuck = lj.simulate(ssp, lj.Levis(bound), episodes=1000, seeds=8, max_steps=10**5)
+    assert "cycle of zero cost" in str(caught[0].message) and np.all(stuck.status == lj.Status.TRUNCATED)
+    floored = lj.simulate(ssp, lj.Levis(bound, cost_floor=0.1), episodes=1000, seeds=8)
+    assert not floored.status.any() and floored.optimistic.all()
+    assert np.isfinite(floored.regret).all()

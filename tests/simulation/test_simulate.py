@@ -1,0 +1,191 @@
+"""Seeds, batches, limits and exact counts."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+
+import chex
+import jax
+import numpy as np
+import pytest
+from jax.extend.random import threefry_2x32
+
+import levis_jax as lj
+from levis_jax.learners import paper_radius
+from levis_jax.simulation import MAX_STEPS, Simulation, draws, scheduler
+from tests.reference import problems
+
+HARD = lj.instances.hard()
+
+
+def assert_same(part, whole, rows):
+    for field in dataclasses.fields(part)[1:]:
+        np.testing.assert_array_equal(getattr(part, field.name), getattr(whole, field.name)[rows], field.name)
+
+
+def test_draws_are_threefry():
+    steps = np.uint32([0, 1, 12345, 2**31 - 1])
+    expected = threefry_2x32(np.uint32([2**32 - 7, 2]), np.stack([steps, 0 * steps]))
+    np.testing.assert_array_equal(draws.words(jax.numpy.uint32(2**32 - 7), 2, steps), expected)
+
+
+def test_a_seed_runs_alone_as_in_a_batch_of_1024():
+    batch = lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=1024)
+    for seed in (0, 517, 1023):
+        assert_same(lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=[seed]), batch, [seed])
+    assert batch.episodes[0] == 1 and batch.episodes[-1] == 10**4 and {100, 1000} < set(batch.episodes)
+    assert len(np.unique(batch.gap_regret[:, -1])) > 900
+
+
+def test_chunks_and_devices_change_nothing(tmp_path):
+    script = (
+        "import jax, numpy, sys, levis_jax as lj; jax.config.update('jax_enable_x64', True);"
+        "lj.simulation.sizing.CPU_POOL = 2;"
+        "runs = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19);"
+        "assert jax.device_count() == 4; numpy.savez(sys.argv[1], **vars(runs))"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "runs.npz"],
+        check=True,
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"},
+    )
+    here = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19)
+    assert_same(lj.Runs(**np.load(tmp_path / "runs.npz")), here, slice(None))
+
+
+def test_truncated_seeds_are_marked_and_nan():
+    whole = lj.simulate(HARD, lj.UniformRandom(), episodes=100, seeds=64)
+    limit = np.sort(whole.steps)[32]  # one seed finishes on its very last step
+    with pytest.warns(lj.LevisWarning, match="seeds are TRUNCATED"):
+        cut = lj.simulate(HARD, lj.UniformRandom(), episodes=100, seeds=64, max_steps=limit)
+    short = whole.steps > limit
+    assert 0 < short.sum() < 63
+    np.testing.assert_array_equal(cut.status, np.where(short, lj.Status.TRUNCATED, lj.Status.OK))
+    np.testing.assert_array_equal(cut.steps, np.minimum(whole.steps, limit))
+    reached = whole.regret + 3 * whole.episodes <= limit + 1e-6  # each step costs 1
+    np.testing.assert_array_equal(cut.regret, np.where(reached, whole.regret, np.nan))
+    np.testing.assert_array_equal(np.isnan(cut.gap_regret), ~reached)
+
+
+@pytest.mark.parametrize("kind", ["uniform", "optimal", "mixed"])
+def test_baselines_cost_their_exact_values(kind):
+    phi, theta, cost = problems.mixture(7, 3, 2, seed=0)
+    available = np.ones((7, 3), bool)
+    available[0, 1] = available[2, 2] = False
+    phi[5] = np.eye(7)[5][:, None]
+    cost[5] = 0
+    start = np.array([0.2, 0.5, 0.3, 0, 0, 0, 0])
+    ssp = lj.from_features(phi, theta, 40 * cost, available=available, goal=[5, 6], start=start)
+    best, weights = lj.solve(ssp), available * ([1, 1, 1] if kind == "uniform" else [1, 0, 3])
+    policy = best.policy if kind == "optimal" else weights / weights.sum(axis=1, keepdims=True)
+    runs = lj.simulate(
+        ssp, lj.UniformRandom() if kind == "uniform" else lj.FixedPolicy(policy), episodes=2000, seeds=256
+    )
+    exact = 2000 * (lj.evaluate(ssp, policy).start_value - best.start_value)
+    for regret in (runs.regret[:, -1], runs.gap_regret[:, -1]):
+        assert abs(regret.mean() - exact) <= 4 * regret.std() / 16 + 1e-6
+    assert runs.covered is None and runs.optimistic is None and not runs.epochs.any()
+
+
+def test_float32_counts_exactly_past_2_to_the_24(float32):
+    runs = lj.simulate(HARD, lj.Levis(3), episodes=6 * 10**6, seeds=2)
+    assert not runs.status.any() and runs.covered.all() and runs.optimistic.all() and runs.steps.min() > 2**24
+    np.testing.assert_allclose(runs.regret[:, -1], runs.steps - 3 * 6 * 10**6, atol=1e-3, rtol=0)
+
+
+def test_the_step_counter_stops_at_its_limit():
+    simulation = Simulation(HARD, lj.UniformRandom(), episodes=10**9, checkpoints=1)
+    snapshot = simulation.snapshot(simulation.start(1))
+    snapshot["walk.steps"][:] = MAX_STEPS - 1000
+    runs = simulation.result(simulation.advance(simulation.restore(snapshot), seconds=600))
+    assert (runs.steps[0], runs.status[0]) == (MAX_STEPS, lj.Status.TRUNCATED)
+
+
+def test_a_sweep_over_numbers_compiles_once():
+    radius = chex.assert_max_traces(paper_radius, n=3)  # for the shapes, and for the program
+    results = [
+        lj.simulate(
+            lj.instances.hard(d=2, b_star=b),
+            lj.Levis(b, ridge=ridge, radius=radius),
+            episodes=k,
+            checkpoints=1,
+        )
+        for b, ridge, k in [(3, 1, 100), (3.5, 2.5, 200), (np.float32(4), 3, 300), (2, 1.0, 50), (3, 1, 100)]
+    ]
+    assert len({runs.steps[0] for runs in results}) == 4
+
+
+@pytest.mark.parametrize(
+    ("learner", "features"),
+    [(lj.Levis(99), "mixture"), (lj.TightLevis(), "tabular"), (lj.PosteriorSampling(), "mixture")],
+)
+def test_simulation_lowers_for_accelerators(learner, features, float32):
+    simulation = Simulation(
+        lj.instances.gridworld(rows=4, columns=5, features=features), learner, episodes=10
+    )
+    pool = jax.eval_shape(
+        lambda: scheduler.start_pool(
+            *simulation._inputs, np.zeros(8, np.uint32), np.ones(8, bool), simulation._mesh
+        )
+    )
+    tiling = lj.simulation.sizing.choose_tiling("gpu", 8, 128, 10**4)
+    advance = jax.jit(lambda *args: scheduler.advance_pool.__wrapped__(*args, tiling, simulation._mesh))
+    exported = jax.export.export(advance, platforms=["cuda", "tpu"])(*simulation._inputs, pool, np.int32(5))
+    assert exported.platforms == ("cuda", "tpu") and "stablehlo.while" in exported.mlir_module()
+    on_cpu = jax.export.export(advance, platforms=["cpu"])(*simulation._inputs, pool, np.int32(5))
+    assert "lapack" not in on_cpu.mlir_module()  # batched calls can deadlock
+
+
+def test_broken_assumptions_warn():
+    with pytest.warns(lj.LevisWarning, match=r"value_bound = 2 is under the true B\* = 3"):
+        Simulation(HARD, lj.Levis(2), episodes=1)
+    with pytest.warns(lj.LevisWarning, match=r"under the true B\* = 6"):
+        Simulation(HARD, lj.Levis(3, cost_floor=2), episodes=1)
+    phi, theta, cost = problems.hard()
+    with pytest.warns(lj.LevisWarning, match="√d"):
+        large = lj.from_features(phi / 10, theta * 10, cost)
+    with pytest.warns(lj.LevisWarning, match="√d"):
+        Simulation(large, lj.Levis(3), episodes=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"episodes": 0}, "episodes"),
+        ({"episodes": 2.5}, "episodes"),
+        ({"episodes": 10**12}, "1,000,000,000"),
+        ({"seeds": 10**12}, "4,294,967,296"),
+        ({"seeds": range(10**9)}, "limit"),
+        ({"seeds": []}, "seeds"),
+        ({"seeds": [1, -1]}, "one is -1"),
+        ({"seeds": [4, 4]}, "Seed 4 is listed twice"),
+        ({"checkpoints": [5, 11]}, "one is 11"),
+        ({"max_steps": 2**31}, "max_steps"),
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        lj.simulate(HARD, lj.Levis(3), **{"episodes": 10} | options)
+
+
+def test_unfit_learners_are_refused():
+    with pytest.raises(ValueError, match="instance of a Learner"):
+        lj.simulate(HARD, lj.UniformRandom, episodes=1)
+    with pytest.raises(ValueError, match="action 16 in state 0"):
+        lj.simulate(HARD, lj.FixedPolicy([16, 0]), episodes=1)
+    for learner in (lj.Levis(99), lj.TightLevis()):
+        with pytest.raises(ValueError, match=r"d = 25,000,000.*GiB.*limit"):
+            lj.simulate(lj.instances.gridworld(rows=50, columns=50, features="tabular"), learner, episodes=1)
+
+
+def test_import_changes_no_setting_and_loads_no_host_library():
+    script = (
+        "import sys, jax; before = dict(jax.config.values); import levis_jax;"
+        "assert dict(jax.config.values) == before;"
+        "assert not jax._src.xla_bridge.backends_are_initialized();"
+        "loaded = {'matplotlib', 'pandas', 'typer', 'pydantic', 'levis_jax.study'} & set(sys.modules);"
+        "assert not loaded, loaded"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
