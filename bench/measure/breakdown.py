@@ -22,8 +22,8 @@ MAX_CALLS = 10**7
 def split(sizes: Sizes, problem: str) -> Iterator[Row]:
     """One device's share of the headline or gridworld case, so that all the time is that device's.
 
-    A first pass runs a varying number of rounds in each call, and least squares gives the time of a step
-    round, a plan round and a call. A second runs one round in each call, to count the lanes that move.
+    A first pass runs one round in each call, to count the lanes that move. A second varies the rounds in
+    each call, and least squares gives the time of a step round, a plan round and a call.
     """
     if problem == "hard":
         ssp, seeds, episodes = lj.instances.hard(), sizes.seeds, sizes.episodes
@@ -47,16 +47,16 @@ def split(sizes: Sizes, problem: str) -> Iterator[Row]:
         raise RuntimeError(f"The run had not finished after {MAX_CALLS:,} calls.")
 
     compile_seconds = once(lambda: next(calls([0])))[1]
-    samples = np.array([(*done, 1, seconds) for _, done, seconds in calls([1, 3, 7, 15, 31, 63])])
-    each, residual = scipy.optimize.nnls(samples[:, :3], samples[:, 3])
-    step_rounds, plan_rounds = samples[:, :2].sum(axis=0)
-    stepping, planning = each[0] * step_rounds, each[1] * plan_rounds
-
     moved, before = 0, np.zeros(seeds, int)
     for batch, _, _ in calls([1]):
         steps = np.array(batch.pool.walk.steps)
         moved, before = moved + np.count_nonzero(steps != before), steps
     runs = simulation.result(batch)
+
+    samples = np.array([(*done, 1, seconds) for _, done, seconds in calls([1, 2, 3, 5, 8])])
+    each, residual = scipy.optimize.nnls(samples[:, :3], samples[:, 3])
+    step_rounds, plan_rounds = samples[:, :2].sum(axis=0)
+    stepping, planning = each[0] * step_rounds, each[1] * plan_rounds
     busy = moved / (step_rounds * tiling.step_lanes)
     kept = runs.steps.sum() / (moved * tiling.length)
     planned = runs.epochs.sum() / (plan_rounds * tiling.plan_lanes)
