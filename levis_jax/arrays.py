@@ -56,8 +56,6 @@ def einsum(subscripts: str, *operands: Array) -> Array:
 def total(x: Array, axis: int = 0) -> Array:
     """The sum over one axis."""
     x = jnp.asarray(x)
-    if x.shape[axis] > 2 * SHORT:
-        return jnp.sum(x, axis=axis, dtype=x.dtype)
     return jax.lax.reduce(x, x.dtype.type(0), lambda a, b: jax.lax.sub(a, jax.lax.neg(b)), (axis % x.ndim,))
 
 

@@ -55,6 +55,8 @@ def branch(needed: Array, work: Callable[[], T], otherwise: Callable[[], T]) -> 
 
 def pick(rank: Array, count: int) -> tuple[Array, Array]:
     """The indices of the `count` highest ranks, and which of those are above -inf."""
+    if count == len(rank):
+        return jnp.arange(count, dtype=jnp.int32), rank > -jnp.inf
     # Without the barrier, XLA can merge a later slice into this and sort the whole array instead.
     best, indices = jax.lax.top_k(rank.astype(jnp.float32), count)
     return jax.lax.optimization_barrier(indices), best > -jnp.inf

@@ -4,6 +4,7 @@ Only live states have rows, because the valid set fixes what follows a goal. The
 actions are zero. State and action axes come last (see `levis_jax.arrays`).
 """
 
+import jax
 import jax.numpy as jnp
 
 from levis_jax.arrays import Array, Data, dot, einsum, matmul, take
@@ -48,7 +49,25 @@ class Sparse(Features):
         return self.weight.shape[1]
 
     def apply(self, value: Array) -> Array:
-        return dot(self.weight, take(value, self.successor)[:, None])
+        return _sparse_product(self.successor, self.weight, value[:, None])[..., 0]
+
+
+def _product(successor: Array, weight: Array, values: Array) -> Array:
+    """φ_V as [d, A, n, lanes], for values[S, lanes]."""
+    return dot(weight[..., None], take(values, successor)[:, None])
+
+
+_sparse_product = jax.custom_batching.custom_vmap(_product)
+
+
+@_sparse_product.def_vmap
+def _sparse_product_batched(size: int, batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
+    """Keep the lanes last, so that one lookup of a successor fetches a contiguous row for all of them."""
+    if any(batched[:2]):
+        return jax.vmap(_product, [0 if flag else None for flag in batched])(*arguments), True
+    successor, weight, values = arguments
+    phi = _sparse_product(successor, weight, jnp.moveaxis(values, 0, 1).reshape(values.shape[1], -1))
+    return jnp.moveaxis(phi.reshape(*phi.shape[:3], size, -1), 3, 0), True
 
 
 class Shared(Features):

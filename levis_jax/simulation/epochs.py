@@ -52,7 +52,8 @@ def plan_tile(model: Model, world: World, learner: Learner, pool: Pool, lanes: A
             optimistic=mind.optimistic & _optimistic(world, epoch),
         )
 
-    sources = jnp.where(wanted, lanes, lanes[0])  # an idle slot repeats a real lane, so it adds no iterations
+    # An idle slot repeats a real lane, so it adds no iterations.
+    sources = jnp.where(wanted, lanes, lanes[jnp.argmax(wanted)])
     minds = jax.vmap(replan)(*jax.tree.map(lambda x: take(x, sources), (pool.seed, pool.walk, pool.mind)))
     _require_same_layout(learner, pool.mind, minds)
     arrivals, waiting = put((pool.walk.arrivals, pool.walk.waiting), lanes, wanted, (0, False))

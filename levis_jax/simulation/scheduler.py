@@ -5,7 +5,8 @@ each round gathers a tile of lanes that can step, or a tile that waits for a pla
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,23 +41,32 @@ def start_pool(model: Model, world: World, learner: Learner, seeds: Array, used:
     )(model, world, learner, seeds, used)
 
 
-@functools.partial(
-    jax.jit,
-    static_argnames=("tiling", "mesh"),
-    donate_argnames="pool",
-    compiler_options={"xla_cpu_prefer_vector_width": 512},
-)
 def advance_pool(
     model: Model, world: World, learner: Learner, pool: Pool, rounds: Array, tiling: Tiling, mesh: Mesh
 ) -> tuple[Pool, Array]:
     """Run at most `rounds` rounds on each device. Also returns [devices, 2]: the step and plan rounds run."""
+    return _compiled(tiling, mesh)(model, world, learner, pool, rounds)
+
+
+def advancer(tiling: Tiling, mesh: Mesh) -> Callable[..., tuple[Pool, Array]]:
+    """`advance_pool` as a function to transform or export."""
     return jax.shard_map(
         functools.partial(_advance, tiling=tiling),
         mesh=mesh,
         in_specs=(SHARED, SHARED, SHARED, BY_LANE, SHARED),
         out_specs=BY_LANE,
         check_vma=False,
-    )(model, world, learner, pool, rounds)
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(tiling: Tiling, mesh: Mesh) -> Callable[..., tuple[Pool, Array]]:
+    options: dict[str, Any] = {}
+    if mesh.devices[0].platform == "cpu":
+        options["xla_cpu_prefer_vector_width"] = 512
+        if mesh.size > 1:  # the devices already fill the cores
+            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    return jax.jit(advancer(tiling, mesh), donate_argnums=3, compiler_options=options)
 
 
 def _advance(

@@ -35,5 +35,6 @@ def choose_tiling(platform: str, lanes: int, length: int, workspace: int) -> Til
     """For a pool of `lanes` on one device. With tiles of half the pool, one of the two is always full."""
     half = -(-lanes // 2)
     if platform == "cpu":
-        return Tiling(length, min(lanes, CPU_TILE), min(half, CPU_TILE, max(CPU_WORKSPACE // workspace, 1)))
+        fitting = power_of_two(CPU_WORKSPACE // workspace + 1) // 2  # whole vector registers
+        return Tiling(length, min(half, CPU_TILE), min(half, CPU_TILE, max(fitting, 1)))
     return Tiling(length, min(lanes, 2**25 // length), min(half, max(ACCELERATOR_WORKSPACE // workspace, 1)))

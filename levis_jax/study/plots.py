@@ -161,7 +161,8 @@ def plot_sweep(
         for name in ("value", "low", "high", "missing")
     )
     fewest, most = min(cell.count for cell in cells), max(cell.count for cell in cells)
-    notes = [f"mean of {f'{fewest:,} to ' * (fewest < most)}{_seeds(most)}", *_trouble(cells)]
+    notes = [f"mean of {f'{fewest:,} to ' * (fewest < most)}{_seeds(most)}"]
+    notes += [f"{each} over all points" for each in _trouble(cells)]
     name = label or ", ".join(dict.fromkeys(cell.learner for cell in cells))
     text = f"{name if parameter.endswith('radius_scale') else _with_scale(name, cells)}: {', '.join(notes)}"
     estimate = Estimate(value, low, high, missing, fewest, means[0].band)

@@ -68,7 +68,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
             if math.isnan(band.low)
             else " to ".join(_number(float(end)) for end in (band.low, band.high)),
         )
-        exponent = _plus_minus(slope.value, slope.high - slope.value, digits=3)
+        noise = cell.count > 1 and math.isnan(slope.high)  # the mean cannot be told from 0
+        exponent = "-" if noise else _plus_minus(slope.value, slope.high - slope.value, digits=3)
         regret.append([cell.label, f"{cell.count:,}", _mean(mean_interval(final)), spread, exponent])
         if cell is not reference:
             difference = paired_difference(cell, reference, metric=metric)

@@ -109,11 +109,11 @@ def loglog_slope(
     if mean.seeds < 2:
         note = "one seed gives no interval"
     elif (mean.low <= 0).any():
-        note = "no interval: the mean is within its error of 0"
+        note = "the mean is within its error of 0"
     else:
         with np.errstate(invalid="ignore", divide="ignore"):
             half = float(_half_width(data, mean.value, slope, level))
-        note = "" if math.isfinite(half) else "no interval: the mean is positive through one seed alone"
+        note = "" if math.isfinite(half) else "the mean is positive through one seed alone"
     return Slope(value, value - half, value + half, ends, points, note)
 
 

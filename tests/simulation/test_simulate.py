@@ -130,7 +130,7 @@ def test_simulation_lowers_for_accelerators(learner, features, float32):
         )
     )
     tiling = lj.simulation.sizing.choose_tiling("gpu", 8, 128, 10**4)
-    advance = jax.jit(lambda *args: scheduler.advance_pool.__wrapped__(*args, tiling, simulation._mesh))
+    advance = jax.jit(scheduler.advancer(tiling, simulation._mesh))
     exported = jax.export.export(advance, platforms=["cuda", "tpu"])(*simulation._inputs, pool, np.int32(5))
     assert exported.platforms == ("cuda", "tpu") and "stablehlo.while" in exported.mlir_module()
     on_cpu = jax.export.export(advance, platforms=["cpu"])(*simulation._inputs, pool, np.int32(5))
