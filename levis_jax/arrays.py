@@ -9,6 +9,7 @@ Hot arrays keep their long axis last and reduce over short leading axes. On CPU,
 `least` spell their operators in a way that it does not recognise, so they stay in the fused loop.
 """
 
+import functools
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -53,6 +54,11 @@ def einsum(subscripts: str, *operands: Array) -> Array:
     return jnp.einsum(subscripts, *operands, precision=jax.lax.Precision.HIGHEST)
 
 
+def stored(tree: T) -> T:
+    """`tree`, computed once. XLA would otherwise fuse it into each larger array that uses it."""
+    return jax.lax.optimization_barrier(tree)
+
+
 def total(x: Array, axis: int = 0) -> Array:
     """The sum over one axis."""
     x = jnp.asarray(x)
@@ -63,6 +69,10 @@ def least(x: Array, axis: int = 0) -> Array:
     """The minimum over one axis of floats. NaN may be passed over."""
     if x.shape[axis] > 2 * SHORT:
         return jnp.min(x, axis=axis)
+    if 0 < x.shape[axis] <= SHORT // 2:
+        return stored(
+            functools.reduce(lambda a, b: jnp.where(b < a, b, a), jnp.unstack(x, axis=axis), jnp.inf)
+        )
     return jax.lax.reduce(
         x, x.dtype.type(jnp.inf), lambda a, b: jax.lax.select(b < a, b, a), (axis % x.ndim,)
     )

@@ -1,4 +1,4 @@
-"""The examples of each page run, in order. A block that begins with `# name.py` or `# name.toml` is a file."""
+"""Each page's examples run, in order. A block that begins with `# name.py` or `# name.toml` is a file."""
 
 import re
 import sys

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, by_dtype, dot, epsilon, least, matmul, norm, real, take, total
+from levis_jax.arrays import Array, by_dtype, dot, epsilon, least, matmul, norm, real, stored, take, total
 from levis_jax.planning.face import Arc, Face, combine, follow, rates
 from levis_jax.planning.factor import solve_upper, triangularize
 from levis_jax.planning.lanes import pick, repeat, select, varying_like
@@ -124,15 +124,15 @@ class ArcSolver(Solver):
 
         # Weak duality: any multipliers >= 0 give a lower bound. These solve the face's KKT conditions.
         pull = jnp.where(room > 0, speed / room, 0)
-        multiplier = jnp.where(support.free, 0, jnp.maximum(-rate - pull * support.lean, 0))
-        dual = -radius * norm(gradient + combine(support.normal, multiplier))
+        multiplier = stored(jnp.where(support.free, 0, jnp.maximum(-rate - pull * support.lean, 0)))
+        dual = -radius * norm(stored(gradient + combine(support.normal, multiplier)))
         dual -= dot(multiplier, support.offset + 2 * epsilon() * radius)
         # Every feasible point is within `spare` of the anchor. This bound serves where that is tiny.
         sliver = dot(gradient, self.anchor.point) - spare * norm(gradient)
         lower = jnp.fmax(dual, jnp.where(self.converged, sliver, -jnp.inf))
 
-        best = support.foot - combine(support.frame, along) * jnp.where(speed > 0, room / speed, 0)
-        slack = least(self.offsets[:, None] - matmul(self.normals, best))
+        best = stored(support.foot - combine(support.frame, along) * jnp.where(speed > 0, room / speed, 0))
+        slack = stored(least(stored(self.offsets[:, None] - matmul(self.normals, best))))
         feasible = slack >= -by_dtype(1e-13, 1e-6) * radius
         upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
         return Bounds(lower, jnp.minimum(upper, dot(gradient, support.point)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from levis_jax.arrays import SHORT, Array, by_dtype, dot, least, matmul, norm, take, total
+from levis_jax.arrays import SHORT, Array, by_dtype, dot, least, matmul, norm, stored, take, total
 from levis_jax.planning.lanes import repeat
 
 
@@ -58,7 +58,7 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
         along = jnp.where(active, 0, rate)
         speed = norm(along)
         still = speed <= tiny
-        direction = jnp.where(still, 0, -combine(face.frame, along))
+        direction = stored(jnp.where(still, 0, -combine(face.frame, along)))
 
         def meeting(slack: Array, approach: Array) -> Array:
             return jnp.where(approach > grazing * speed, jnp.maximum(slack, 0) / approach, jnp.inf)
@@ -73,10 +73,10 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
         to_event = jnp.minimum(to_block, to_drop)
         changes = moving & (to_event < to_end)
         length = jnp.minimum(to_event, to_end)
-        length = jnp.where(moving & (length < jnp.inf), length, 0)
+        length = stored(jnp.where(moving & (length < jnp.inf), length, 0))
         adds = to_block <= to_drop
         slot = jnp.where(adds, _first_least(active.astype(jnp.int32)), _first_least(to_zero))
-        chosen = changes & (jnp.arange(size)[:, None] == slot)
+        chosen = stored(changes & (jnp.arange(size)[:, None] == slot))
         frame = jnp.where(changes, _pivot(face, chosen, adds, normal), face.frame)
         return Arc(
             face=Face(frame, jnp.where(chosen, jnp.where(adds, blocker, -1), face.constraint)),
@@ -96,7 +96,7 @@ def _first_least(x: Array) -> Array:
     best, index = x[0], jnp.zeros(x.shape[1:], jnp.int32)
     for i in range(1, len(x)):
         best, index = jnp.minimum(best, x[i]), jnp.where(x[i] < best, i, index)
-    return index
+    return stored(index)
 
 
 def _to_ball(point: Array, direction: Array, radius: Array) -> Array:
@@ -119,5 +119,7 @@ def _pivot(face: Face, chosen: Array, adds: Array, normal: Array) -> Array:
     # On adding, a Householder reflection turns the other free rows away from the new normal.
     lead = total(jnp.where(chosen, inside, 0))
     mirror = (axis + jnp.where(lead < 0, -length, length) * own) / (square + jnp.abs(lead) * length)
-    others = frame - overlap[:, None] * jnp.where(free[:, None], jnp.where(adds, mirror, 0), axis / square)
-    return jnp.where(chosen[:, None], axis / jnp.where(adds, square, length), others)
+    turn, shift, row = stored(
+        (jnp.where(adds, mirror, 0), axis / square, axis / jnp.where(adds, square, length))
+    )
+    return jnp.where(chosen[:, None], row, frame - overlap[:, None] * jnp.where(free[:, None], turn, shift))

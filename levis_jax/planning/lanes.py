@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, T
+from levis_jax.arrays import Array, T, stored
 
 
 @jax.custom_batching.custom_vmap
@@ -59,7 +59,7 @@ def pick(rank: Array, count: int) -> tuple[Array, Array]:
         return jnp.arange(count, dtype=jnp.int32), rank > -jnp.inf
     # Without the barrier, XLA can merge a later slice into this and sort the whole array instead.
     best, indices = jax.lax.top_k(rank.astype(jnp.float32), count)
-    return jax.lax.optimization_barrier(indices), best > -jnp.inf
+    return stored(indices), best > -jnp.inf
 
 
 def select(flags: Array, new: T, old: T) -> T:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, T, dot, epsilon, least, matmul, norm, take, total
+from levis_jax.arrays import Array, T, dot, epsilon, least, matmul, norm, stored, take, total
 from levis_jax.frozen import Frozen
 from levis_jax.limits import require_memory
 from levis_jax.planning.arc import ArcSolver
@@ -75,7 +75,7 @@ class _Joint(Oracle):
         return self.block.cold(self.model.actions * len(self.model.live))
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        objectives = self.model.phi(value).reshape(self.model.dimension, -1)
+        objectives = stored(self.model.phi(value).reshape(self.model.dimension, -1))
         if self.block.solver is None:
             level = total(self.model.valid.polytope().origin[:, None] * objectives)
             bounds = Bounds(level, level)

@@ -63,9 +63,11 @@ def advancer(tiling: Tiling, mesh: Mesh) -> Callable[..., tuple[Pool, Array]]:
 def _compiled(tiling: Tiling, mesh: Mesh) -> Callable[..., tuple[Pool, Array]]:
     options: dict[str, Any] = {}
     if mesh.devices[0].platform == "cpu":
-        options["xla_cpu_prefer_vector_width"] = 512
+        # In JAX 0.10, the first removes the barriers of `stored` before fusion, and the second fails on them.
+        skipped = ["cse_barrier_expander", "small-while-loop-hoisting"]
         if mesh.size > 1:  # the devices already fill the cores
-            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+            skipped.append("cpu-parallel-task-assigner")
+        options = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(skipped)}
     return jax.jit(advancer(tiling, mesh), donate_argnums=3, compiler_options=options)
 
 
