@@ -1,6 +1,5 @@
 """Whole runs of LEVIS."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -65,7 +64,7 @@ def cliff(sizes: Sizes) -> Iterator[Row]:
 
 
 def from_file(sizes: Sizes, path: str) -> Iterator[Row]:
-    ssp, seconds = once(lambda: _load(path))
+    ssp, seconds = once(lambda: lj.load_problem(path))
     runs, row = _ours(sizes, ssp, sizes.curve_seeds, sizes.grid_episodes)
     yield with_failures(row, failed(runs)) | {"series": Path(path).stem, "build_seconds": seconds}
 
@@ -87,15 +86,6 @@ def checked(sizes: Sizes, ssp: lj.SSP, runs: lj.Runs) -> Row:
     seeds = runs.seeds[: sizes.checked_seeds]
     theirs = compiled.simulate(ssp, learner_for(ssp), episodes=int(runs.episodes[-1]), seeds=seeds)
     return (same_runs if jax.config.jax_enable_x64 else same_mean)(runs, theirs, "numba")
-
-
-def _load(path: str) -> lj.SSP:
-    """A file from `lj.save_problem`, or one that holds the arguments of `lj.from_transitions`."""
-    with np.load(path) as arrays:
-        if "next_state" not in arrays:
-            return lj.load_problem(path)
-        names = inspect.signature(lj.from_transitions).parameters
-        return lj.from_transitions(**{name: arrays[name] for name in names if name in arrays})
 
 
 def _timed_runs(

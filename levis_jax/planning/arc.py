@@ -62,8 +62,10 @@ class ArcSolver(Solver):
         anchor = _support(normals, offsets, end)
         converged = ~end.moving[0]
         anchor = anchor._replace(point=jnp.where(converged, anchor.foot, end.point))
+        distance = jnp.hypot(off_plane, jnp.where(converged, norm(anchor.foot)[0], 0))
         return cls(
-            distance=jnp.hypot(off_plane, jnp.where(converged, norm(anchor.foot)[0], 0)),
+            distance=distance,
+            clearance=distance,
             converged=converged,
             base=shape.origin + dot(lift, shift),
             lift=lift,

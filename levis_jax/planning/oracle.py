@@ -128,11 +128,11 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     solver = kind.prepare(valid, center, factor) if valid.dimension else None
     distance = solver.distance if solver else _point_distance(model, center, factor)
     converged = solver.converged if solver else jnp.bool(True)
-    empty, spare = _spare(distance, radius, center, factor, shape.slack)
+    empty = _misses(solver.clearance if solver else distance, radius, center, factor, shape.slack)
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
         vertices = _vertex_squares(center, factor) <= radius**2
-    return _Joint(model, empty & converged, converged, _Block(solver, spare, vertices))
+    return _Joint(model, empty & converged, converged, _Block(solver, _spare(distance, radius), vertices))
 
 
 def _point_distance(model: Model, center: Array, factor: Array) -> Array:
@@ -156,9 +156,11 @@ def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Cal
         simplex = jax.tree.map(jnp.asarray, Simplices.product(1, valid.size))
         solvers = jax.vmap(kind.prepare, (None, 0, 0))(simplex, take(center, pairs), take(factor, pairs))
         own = jnp.where(free[pairs], solvers.distance**2, 0)
-        distance = jnp.sqrt(jnp.sum(own) + jnp.sum(jnp.where(free, 0, to_middle)))
+        pinned = jnp.sum(jnp.where(free, 0, to_middle))
+        spare = _spare(jnp.sqrt(jnp.sum(own) + pinned), region.radius)
+        clearance = jnp.sqrt(jnp.sum(jnp.where(free[pairs], solvers.clearance**2, 0)) + pinned)
         converged = ~binds | jnp.all(solvers.converged | ~free[pairs])
-        empty, spare = _spare(distance, region.radius, center, factor, jnp.zeros(()))
+        empty = _misses(clearance, region.radius, center, factor, jnp.zeros(()))
         vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + spare**2)
         blocks = _Block(solvers, jnp.full(len(pairs), spare), vertices)
         return run(_Separate(model, binds & empty & converged, converged, blocks))
@@ -171,8 +173,12 @@ def _vertex_squares(center: Array, factor: Array) -> Array:
     return total((factor - dot(factor, center[:, None])) ** 2, axis=1)
 
 
-def _spare(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> tuple[Array, Array]:
-    """Whether the region misses the valid set by more than rounding, and sqrt(radius² - distance²)."""
+def _misses(clearance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> Array:
+    """Whether the region misses the valid set by more than rounding."""
     rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
-    spare = jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)
-    return distance > radius + rounding, spare
+    return clearance > radius + rounding
+
+
+def _spare(distance: Array, radius: Array) -> Array:
+    """sqrt(radius² - distance²), or 0."""
+    return jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)

@@ -17,6 +17,7 @@ from levis_jax.planning.solver import Bounds, Solver
 from levis_jax.problems.valid import Polytope, Simplices
 
 MAX_ITERATIONS = 50_000
+PATIENCE = 1000  # iterations at one τ, after which a gap within the worst case of rounding is accepted
 
 
 class Iterate(NamedTuple):
@@ -33,6 +34,7 @@ class Search(NamedTuple):
     last_excess: Array  # [J], the squared distance at `last_square`, less the anchor's
     below: Array  # [J], a τ² whose minimiser is inside the ellipsoid
     above: Array  # [J], and one whose minimiser is outside
+    waited: Array  # [J], iterations at this τ
 
 
 class GradientSolver(Solver):
@@ -58,7 +60,9 @@ class GradientSolver(Solver):
         curvature = trace * jnp.maximum(jnp.sum(gram**2) ** (1 / 16), 1 / len(gram))  # a Schatten norm
         middle = valid.middle().reshape(-1, 1)
         residual = einsum("ji,jk->ik", factor, middle - center[:, None])
-        rough = cls(norm(residual)[0], jnp.bool(False), valid, root, 1 / curvature, middle, residual)
+        rough = cls(
+            norm(residual)[0], jnp.zeros(()), jnp.bool(False), valid, root, 1 / curvature, middle, residual
+        )
 
         def pending(iterate: Iterate) -> Array:
             slope = rough._slope(iterate.point)[1]
@@ -71,9 +75,12 @@ class GradientSolver(Solver):
             MAX_ITERATIONS,
         )
         residual = einsum("ji,jk->ik", factor, end.point - center[:, None])
-        return rough.replace(
+        found = rough.replace(
             distance=norm(residual)[0], converged=~pending(end)[0], anchor=end.point, residual=residual
         )
+        # The half-space through the anchor, moved by the linear gap, separates the simplices from the centre.
+        gap = found._linear_gap(end.point, found._slope(end.point)[1])[0]
+        return found.replace(clearance=jnp.fmax(found.distance - gap / found.distance, 0))
 
     def cold(self, count: int, spare: Array) -> tuple[Array, Array]:
         """The last minimisers [d, J], and the last τ·‖g‖ [J]."""
@@ -109,14 +116,17 @@ class GradientSolver(Solver):
             share = jnp.minimum(spare**2 / (outward + jnp.sqrt(outward**2 + square * spare**2)), 1)
             bounds = Bounds(jnp.fmax(bounds.lower, lower), jnp.fmin(bounds.upper, share * value))
             # The minimiser for this τ is within sqrt(2·gap), so this proves which side of the boundary it is.
-            decided = gap <= jnp.maximum((radius - distance) ** 2 / 2, self._rounding(slope))
-            search = select(decided, _next_weight(search, excess, miss), search)
+            noise = self._rounding(slope) * jnp.minimum(search.waited / PATIENCE, 1) ** 2
+            decided = gap <= jnp.maximum((radius - distance) ** 2 / 2, noise)
+            search = select(
+                decided, _next_weight(search, excess, miss), search._replace(waited=search.waited + 1)
+            )
             return select(pending(state), (iterate, search, bounds), state)
 
         point, weight = cache
         zero = jnp.zeros_like(length)
         floor = jnp.where(self.converged & (spare == 0), 0, -self._linear_gap(self.anchor, gradient))
-        start = Iterate(point, point, zero), Search(weight**2, zero, zero, zero, zero + jnp.inf)
+        start = Iterate(point, point, zero), Search(weight**2, zero, zero, zero, zero + jnp.inf, zero)
         iterate, search, bounds = repeat(pending, step, (*start, Bounds(floor, zero)), MAX_ITERATIONS)
         cache = select(wanted, (iterate.point, jnp.sqrt(search.square)), cache)
         return Bounds(level + length * bounds.lower, level + length * bounds.upper), cache
@@ -164,4 +174,6 @@ def _next_weight(search: Search, excess: Array, miss: Array) -> Search:
     secant = square + miss * (square - search.last_square) / (excess - search.last_excess)
     fallback = jnp.where(above == jnp.inf, jnp.inf, jnp.sqrt(below) * jnp.sqrt(above))
     guess = jnp.where((secant > below) & (secant < above), secant, fallback)
-    return Search(jnp.clip(guess, square / 100, square * 100), square, excess, below, above)
+    return Search(
+        jnp.clip(guess, square / 100, square * 100), square, excess, below, above, jnp.zeros_like(miss)
+    )

@@ -22,6 +22,7 @@ class Solver(Frozen):
     """
 
     distance: Array  # [], from the centre to the valid set, in the precision's norm
+    clearance: Array  # [], a proven lower bound on `distance`, which decides whether the region is empty
     converged: Array  # [], whether `distance` can be trusted
 
     @classmethod

@@ -99,6 +99,12 @@ class Simulation:
         fastest = self._mesh.size * (sizing.CPU_POOL if on_cpu else sizing.ACCELERATOR_POOL)
         return int(max(1, min(fastest, memory_bytes // self.bytes_per_seed)))
 
+    def memory_bytes(self, seeds: int) -> int:
+        """An estimate for a batch of `seeds`: their state, and the planner's workspace on each device."""
+        lanes = self._layout(seeds, None)[1]
+        planning = self._mesh.size * self._tiling(lanes).plan_lanes
+        return lanes * self.bytes_per_seed + planning * self._workspace
+
     def start(self, seeds: Counts, capacity: int | None = None) -> Batch:
         """A batch before its first step. Batches of one `capacity` share one compiled program."""
         numbers = seed_numbers(seeds)

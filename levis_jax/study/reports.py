@@ -62,12 +62,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         values, found = cell.values(metric), counts(cell)
         final = _last(values)
         band, slope = quantile_band(final), loglog_slope(cell.checkpoints, values, window=window)
-        fitted, spread = (
-            slope.window,
-            "-"
-            if math.isnan(band.low)
-            else " to ".join(_number(float(end)) for end in (band.low, band.high)),
-        )
+        fitted, low, high = slope.window, float(band.low), float(band.high)
+        spread = "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}"
         noise = cell.count > 1 and math.isnan(slope.high)  # the mean cannot be told from 0
         exponent = "-" if noise else _plus_minus(slope.value, slope.high - slope.value, digits=3)
         regret.append([cell.label, f"{cell.count:,}", _mean(mean_interval(final)), spread, exponent])

@@ -30,7 +30,7 @@ class Job:
 
     @property
     def memory_bytes(self) -> int:
-        return self.chunk_size * self.simulation.bytes_per_seed
+        return self.simulation.memory_bytes(self.chunk_size)
 
     @property
     def disk_bytes_per_seed(self) -> int:
@@ -49,7 +49,7 @@ class Schedule:
 
     @property
     def memory_bytes(self) -> int:
-        """The state of the largest chunk, on all devices of this process together."""
+        """What the largest chunk needs, on all devices of this process together."""
         return max(job.memory_bytes for job in self.jobs)
 
     @property
@@ -67,8 +67,8 @@ class Schedule:
             )
         lines += [
             f"Cells: {len(self.jobs):,}, each with seeds {ranges.describe([self.seeds])}.",
-            f"Memory: about {megabytes(self.memory_bytes)} for the seeds that run at once, on top of JAX, "
-            "the problem and the planner's workspace.",
+            f"Memory: about {megabytes(self.memory_bytes)} for the seeds that run at once, on top of JAX "
+            "and the problem.",
             f"Disk: about {megabytes(self.disk_bytes)}.",
         ]
         return "\n".join(lines)

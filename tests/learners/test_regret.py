@@ -31,6 +31,7 @@ def assert_matches_sequential(runs, radius):
 
 
 @pytest.mark.parametrize("variant", ["plain", "permuted", "flipped"])
+@pytest.mark.optimised
 def test_papers_radius_whatever_the_order_of_actions_or_the_signs(variant):
     phi, theta, cost = problems.hard()
     if variant == "permuted":
@@ -40,14 +41,17 @@ def test_papers_radius_whatever_the_order_of_actions_or_the_signs(variant):
     assert_matches_sequential(run(lj.from_features(phi, theta, cost), lj.Levis(3)), "paper")
 
 
+@pytest.mark.optimised
 def test_float32_agrees(float32):
     assert_matches_sequential(run(HARD, lj.Levis(3)), "paper")
 
 
+@pytest.mark.optimised
 def test_determinant_radius():
     assert_matches_sequential(run(HARD, lj.Levis(3, radius="determinant")), "determinant")
 
 
+@pytest.mark.optimised
 def test_tight_levis_has_a_tenth_of_the_papers_regret():
     runs = run(HARD, lj.TightLevis())
     assert runs.gap_regret[:, -1].mean() <= 3086
@@ -80,6 +84,7 @@ def test_levis_beats_the_uniform_policy(name):
     assert name != "gridworld" or runs.gap_regret[:, -1].mean() == pytest.approx(7400, rel=0.15)
 
 
+@pytest.mark.optimised
 def test_posterior_sampling_follows_the_published_curve():
     # Jafarnia-Jahromi, Chen, Jain and Luo (UAI 2023), Figure 1: means of 10 runs.
     runs = lj.simulate(

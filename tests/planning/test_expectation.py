@@ -48,6 +48,7 @@ def test_hard_instance(d):
 @pytest.mark.parametrize(
     ("states", "actions", "d", "times"), [(6, 3, 4, TIMES), (20, 4, 8, [1, 10**4, 10**8])]
 )
+@pytest.mark.optimised
 def test_dense_mixture_on_the_papers_set(states, actions, d, times):
     phi, theta, cost = problems.mixture(states, actions, d, seed=d, concentration=2.0)
     model = lj.from_features(phi, theta, cost).model
@@ -58,6 +59,7 @@ def test_dense_mixture_on_the_papers_set(states, actions, d, times):
 
 @pytest.mark.parametrize("solver", ["arc", "projected_gradient"])
 @pytest.mark.parametrize("d", [2, 5, 24])
+@pytest.mark.optimised
 def test_simplex(solver, d):
     phi, theta, cost = problems.mixture(12, 4, d, seed=d)
     model = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost).model
@@ -105,6 +107,16 @@ def test_radius_zero_is_the_centre(ssp, valid, solver, x64):
         )
     assert (low.status, outside.status) == (lj.Status.OK, lj.Status.EMPTY)
     np.testing.assert_allclose(low.value, PHI @ THETA @ VALUE, atol=1e-11 if x64 else 1e-4)
+
+
+@pytest.mark.parametrize("solver", ["arc", "projected_gradient"])
+def test_a_valid_centre_is_never_empty(solver, float32):
+    rng = np.random.default_rng(0)
+    factors = np.tril(rng.normal(size=(200, 4, 4))) * 10 ** rng.uniform(-1, 2, (200, 1, 4))
+    regions = lj.Ellipsoid.from_factor(rng.dirichlet(np.ones(4), 200), factors, np.zeros(200))
+    model = lj.from_kernels(np.moveaxis(PHI, -1, 0), THETA, 1.0).model
+    low = jax.vmap(lambda region: lj.optimistic_expectation(model, region, VALUE, solver=solver))(regions)
+    assert not np.any(low.status == lj.Status.EMPTY)
 
 
 @every_solver

@@ -30,6 +30,7 @@ def test_draws_are_threefry():
     np.testing.assert_array_equal(draws.words(jax.numpy.uint32(2**32 - 7), 2, steps), expected)
 
 
+@pytest.mark.optimised
 def test_a_seed_runs_alone_as_in_a_batch_of_1024():
     batch = lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=1024)
     for seed in (0, 517, 1023):
@@ -88,6 +89,7 @@ def test_baselines_cost_their_exact_values(kind):
     assert runs.covered is None and runs.optimistic is None and not runs.epochs.any()
 
 
+@pytest.mark.optimised
 def test_float32_counts_exactly_past_2_to_the_24(float32):
     runs = lj.simulate(HARD, lj.Levis(3), episodes=6 * 10**6, seeds=2)
     assert not runs.status.any() and runs.covered.all() and runs.optimistic.all() and runs.steps.min() > 2**24
