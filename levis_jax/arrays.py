@@ -9,7 +9,6 @@ Hot arrays keep their long axis last and reduce over short leading axes. On CPU,
 `least` spell their operators in a way that it does not recognise, so they stay in the fused loop.
 """
 
-import functools
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -70,9 +69,10 @@ def least(x: Array, axis: int = 0) -> Array:
     if x.shape[axis] > 2 * SHORT:
         return jnp.min(x, axis=axis)
     if 0 < x.shape[axis] <= SHORT // 2:
-        return stored(
-            functools.reduce(lambda a, b: jnp.where(b < a, b, a), jnp.unstack(x, axis=axis), jnp.inf)
-        )
+        best: Data = jnp.inf
+        for row in jnp.unstack(x, axis=axis):
+            best = jnp.where(row < best, row, best)
+        return stored(best)
     return jax.lax.reduce(
         x, x.dtype.type(jnp.inf), lambda a, b: jax.lax.select(b < a, b, a), (axis % x.ndim,)
     )

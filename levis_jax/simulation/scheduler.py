@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
-from levis_jax.arrays import Array
+from levis_jax.arrays import Array, Data
 from levis_jax.learners.protocol import Learner
 from levis_jax.planning.lanes import pick
 from levis_jax.problems.model import Model
@@ -42,7 +42,7 @@ def start_pool(model: Model, world: World, learner: Learner, seeds: Array, used:
 
 
 def advance_pool(
-    model: Model, world: World, learner: Learner, pool: Pool, rounds: Array, tiling: Tiling, mesh: Mesh
+    model: Model, world: World, learner: Learner, pool: Pool, rounds: Data, tiling: Tiling, mesh: Mesh
 ) -> tuple[Pool, Array]:
     """Run at most `rounds` rounds on each device. Also returns [devices, 2]: the step and plan rounds run."""
     return _compiled(tiling, mesh)(model, world, learner, pool, rounds)

@@ -14,6 +14,7 @@ from levis_jax.arrays import in_float_type
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import memory_limit, require_memory
 from levis_jax.problems import SSP, LevisWarning, solve
+from levis_jax.problems.model import Model
 from levis_jax.simulation import sizing
 from levis_jax.simulation.arguments import (
     Counts,
@@ -26,7 +27,7 @@ from levis_jax.simulation.epochs import first_lane, next_epoch
 from levis_jax.simulation.pool import Pool
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.scheduler import BY_LANE, SHARED, advance_pool, start_pool
-from levis_jax.simulation.world import build_world, identified_theta
+from levis_jax.simulation.world import World, build_world, identified_theta
 from levis_jax.status import Status
 
 
@@ -87,7 +88,7 @@ class Simulation:
         self.bytes_per_seed = 2 * sizing.tree_bytes(self._lane)
 
         self._mesh = Mesh(np.array(jax.local_devices() if devices is None else devices), ("lanes",))
-        self._inputs = jax.device_put(
+        self._inputs: tuple[Model, World, Learner] = jax.device_put(
             (model, in_float_type(world), traced), NamedSharding(self._mesh, SHARED)
         )
         arrivals = self._lane.walk.arrivals
