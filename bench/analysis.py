@@ -106,11 +106,11 @@ def targets(results: Results) -> Iterator[Target]:
             yield judge(f"{case}: times faster than literal", case, each(row) / each(ours), "at least", 1000)
         if ours and series == "numba":
             yield judge(f"{case}: time over Numba's", case, each(ours) / each(row), "at most", 2)
-        if case == "inner" and series.endswith(", levis_jax"):
+        if case == "inner" and "levis_jax" in series:
             problem = series.split(",")[0]
-            peers = [r for (c, s), r in rows.items() if c == case and s.startswith(problem) and r is not row]
-            if best := min(peers, key=each, default=None):
-                name = f"inner: times faster than {best['series']}"
+            others = {s: r for (c, s), r in rows.items() if c == case and "levis_jax" not in s}
+            if best := min((r for s, r in others.items() if s.startswith(problem)), key=each, default=None):
+                name = f"inner, {series}: times faster than {best['series'].split(', ')[1]}"
                 yield judge(name, case, each(best) / each(row), "at least", 200)
         if case == "compile":
             limit = 10 if series == "cold" else 2

@@ -33,6 +33,7 @@ class Sizes:
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
 
     inner_problems: tuple[str, ...] = _flag(("hard", "mixture"), "of inner")
+    batchings: tuple[str, ...] = _flag(("map", "vmap"), "how inner batches its sets: lax.map, vmap or both")
     regions: int = _flag(1024, "confidence sets in inner's batch")
     peer_regions: int = _flag(16, "how many of them the peers and the oracle solve")
 
@@ -59,7 +60,7 @@ QUICK = {
     "repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
     "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
     "command_seeds": 4, "command_episodes": 100,
-    "inner_problems": ("hard",), "regions": 4, "peer_regions": 4,
+    "inner_problems": ("hard",), "batchings": ("map",), "regions": 4, "peer_regions": 4,
     "hard_d": (3,), "hard_d_seeds": 4, "mixture_d": (4,), "mixture_regions": 2,
     "sparse_states": (10,), "dense_states": (10,), "seed_counts": (1, 10), "curve_episodes": 100,
     "episode_counts": (100, 1000), "curve_seeds": 4, "tabular_seeds": 2, "cliff_seeds": 2, "cliff_steps": 50,
@@ -72,7 +73,7 @@ GPU_CASES = (
 )  # fmt: skip
 GPU = {
     "repeats": 3, "patience": 2, "job_limit": 120, "total_limit": 470, "literal_seeds": 1,
-    "grid_seeds": 4096, "inner_problems": ("hard",), "regions": 16_384, "mixture_d": (8, 64),
-    "mixture_regions": 64, "sparse_states": (10_000, 100_000), "seed_counts": (1000, 10_000),
-    "episode_counts": _decades(3, 5), "curve_seeds": 1024,
+    "grid_seeds": 4096, "inner_problems": ("hard",), "batchings": ("vmap",), "regions": 16_384,
+    "mixture_d": (8, 64), "mixture_regions": 64, "sparse_states": (10_000, 100_000),
+    "seed_counts": (1000, 10_000), "episode_counts": _decades(3, 5), "curve_seeds": 1024,
 }  # fmt: skip

@@ -1,8 +1,8 @@
 """The inner solve and `evi`, against Clarabel."""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -35,9 +35,10 @@ def inner(sizes: Sizes, problem: str) -> Iterator[Row]:
     phi, rng = dense_features(ssp), np.random.default_rng(0)
     batch = _batch(ssp, phi, 10 ** rng.uniform(1, 6, sizes.regions), 1.0)
     count = min(sizes.peer_regions, sizes.regions)
-    low, row = _expectations(sizes, ssp, batch, "arc")
     objectives, minima = _oracle(ssp, phi, batch, count, None)
-    yield row | _error(low, minima, batch) | {"series": f"{problem}, levis_jax"}
+    for batching in sizes.batchings:
+        low, row = _expectations(sizes, ssp, batch, "arc", batching)
+        yield row | _error(low, minima, batch) | {"series": f"{problem}, levis_jax {batching}"}
 
     from bench.peers.solvers import SOLVERS
 
@@ -106,13 +107,21 @@ def _batch(ssp: lj.SSP, phi: np.ndarray, steps: np.ndarray, radius_scale: float)
 
 
 @functools.cache
-def _batched(solver: str):
-    return jax.vmap(functools.partial(lj.optimistic_expectation, solver=solver), (None, 0, 0))
+def _batched(solver: str, batching: str) -> Callable[..., Any]:
+    """The kernel over a leading axis of sets and values: all at once, or one set after another."""
+    kernel = functools.partial(lj.optimistic_expectation, solver=solver)
+    return {
+        "vmap": jax.vmap(kernel, (None, 0, 0)),
+        "map": lambda model, *batch: jax.lax.map(lambda one: kernel(model, *one), batch),
+    }[batching]
 
 
-def _expectations(sizes: Sizes, ssp: lj.SSP, batch: Batch, solver: str) -> tuple[np.ndarray, Row]:
+def _expectations(
+    sizes: Sizes, ssp: lj.SSP, batch: Batch, solver: str, batching: str = "vmap"
+) -> tuple[np.ndarray, Row]:
     """The minima[R, n·A] of the live states, and their timings."""
-    low, row = timed_kernel(sizes, _batched(solver), ssp.model, lj.Ellipsoid(*batch[:3]), batch.value)
+    kernel = _batched(solver, batching)
+    low, row = timed_kernel(sizes, kernel, ssp.model, lj.Ellipsoid(*batch[:3]), batch.value)
     minima = np.asarray(low.value)[:, ssp.model.live].reshape(len(batch.value), -1)
     failures = np.count_nonzero(low.status)
     return minima, row | {"problem": repr(ssp), "units": minima.size, "unit": "solve", "failures": failures}
