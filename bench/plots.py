@@ -37,10 +37,16 @@ def _scaling(results: analysis.Results) -> Figure | None:
         guide = curve.seconds[-1] * (curve.size / curve.size[-1]) ** curve.expected
         axes.plot(curve.size, guide, ":", color=line.get_color(), scaley=False)
         axes.set(xlabel=analysis.CURVES[curve.case][0], ylabel=f"seconds for one {curve.unit}")
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="small", loc="upper left")
     for case, axes in panels.items():
         seconds = np.concatenate([curve.seconds for curve in curves if curve.case == case])
-        axes.set_ylim(seconds.min() / 2, seconds.max() * 3)
+        lines = sum(curve.case == case for curve in curves)
+        headroom = (seconds.max() / seconds.min()) ** (0.13 * lines)  # for the legend
+        axes.set_ylim(seconds.min() / 2, 2 * seconds.max() * headroom)
+        sizes = np.unique(np.concatenate([curve.size for curve in curves if curve.case == case]))
+        if sizes[-1] < 1000:
+            axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
+            axes.set_xticks([], minor=True)
     figure.suptitle("Dotted lines have the expected slope")
     return figure
 

@@ -16,6 +16,7 @@ from tests.reference.inner import Inner
 Valid = tuple[np.ndarray, np.ndarray, np.ndarray]
 Minimiser = Callable[[np.ndarray, np.ndarray, float, np.ndarray], np.ndarray]
 CLARABEL_TOLERANCE = 1e-8  # its default
+SLSQP_TOLERANCE = 1e-12  # at 1e-10, one short step can end a solve 2e-6 above the minimum
 
 
 def with_clarabel(valid: Valid) -> Minimiser:
@@ -77,7 +78,7 @@ def with_slsqp(valid: Valid) -> Minimiser:
         for j, slope in enumerate(objectives @ lift):
             found = scipy.optimize.minimize(
                 lambda u, g: (g @ u, g), np.zeros(len(center)), args=(slope,), jac=True, method="SLSQP",
-                constraints=constraints, options={"ftol": 1e-10, "maxiter": 500},
+                constraints=constraints, options={"ftol": SLSQP_TOLERANCE, "maxiter": 500},
             )  # fmt: skip
             # Status 8 is a line search with no descent left, which is also how it ends at the minimum.
             minima[j] += found.fun if found.status in (0, 8) else np.nan
