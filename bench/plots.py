@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bench import analysis
@@ -30,25 +31,28 @@ def _scaling(results: analysis.Results) -> Figure | None:
     if not curves:
         return None
     figure, panels = _panels(list(dict.fromkeys(curve.case for curve in curves)), 3.6)
+    for case, axes in panels.items():
+        _scaling_panel(axes, [curve for curve in curves if curve.case == case])
+    figure.suptitle("Dotted lines have the expected slope")
+    return figure
+
+
+def _scaling_panel(axes: Axes, curves: list[analysis.Curve]) -> None:
+    """The curves of one case."""
     for curve in curves:
-        axes = panels[curve.case]
         label = f"{curve.series}: slope {curve.exponent:.2f}, expected {curve.expected}"
         (line,) = axes.loglog(curve.size, curve.seconds, "o-", label=label)
         guide = curve.seconds[-1] * (curve.size / curve.size[-1]) ** curve.expected
         axes.plot(curve.size, guide, ":", color=line.get_color(), scaley=False)
-        axes.set(xlabel=analysis.CURVES[curve.case][0], ylabel=f"seconds for one {curve.unit}")
-        axes.legend(fontsize="small", loc="upper left")
-    for case, axes in panels.items():
-        seconds = np.concatenate([curve.seconds for curve in curves if curve.case == case])
-        lines = sum(curve.case == case for curve in curves)
-        headroom = (seconds.max() / seconds.min()) ** (0.13 * lines)  # for the legend
-        axes.set_ylim(seconds.min() / 2, 2 * seconds.max() * headroom)
-        sizes = np.unique(np.concatenate([curve.size for curve in curves if curve.case == case]))
-        if sizes[-1] < 1000:
-            axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
-            axes.set_xticks([], minor=True)
-    figure.suptitle("Dotted lines have the expected slope")
-    return figure
+    axes.set(xlabel=analysis.CURVES[curves[0].case][0], ylabel=f"seconds for one {curves[0].unit}")
+    axes.legend(fontsize="small", loc="upper left")
+    seconds = np.concatenate([curve.seconds for curve in curves])
+    headroom = (seconds.max() / seconds.min()) ** (0.13 * len(curves))  # for the legend
+    axes.set_ylim(seconds.min() / 2, 2 * seconds.max() * headroom)
+    sizes = np.unique(np.concatenate([curve.size for curve in curves]))
+    if sizes[-1] < 1000:
+        axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
+        axes.set_xticks([], minor=True)
 
 
 def _peers(results: analysis.Results) -> Figure | None:
