@@ -33,7 +33,7 @@ class Sizes:
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
 
     inner_problems: tuple[str, ...] = _flag(("hard", "mixture"), "of inner")
-    batchings: tuple[str, ...] = _flag(("map", "vmap"), "how inner batches its sets: lax.map, vmap or both")
+    batchings: tuple[str, ...] = _flag(("map", "vmap"), "of inner's sets: map (jax.lax.map), vmap")
     regions: int = _flag(1024, "confidence sets in inner's batch")
     peer_regions: int = _flag(16, "how many of them the peers and the oracle solve")
 
