@@ -103,7 +103,12 @@ def targets(results: Results) -> Iterator[Target]:
     for (case, series), row in rows.items():
         ours = rows.get((case, "levis_jax"))
         if ours and series == "literal":
-            yield judge(f"{case}: times faster than literal", case, each(row) / each(ours), "at least", 1000)
+            ratio = each(row) / (each(ours) * ours["machine"]["cores"])
+            yield judge(f"{case}: times faster than literal, per core", case, ratio, "at least", 1000)
+        if (case, series) == ("readme", "pasted") and (tuned := rows.get((case, "tuned"))):
+            yield judge("readme: time over the tuned call's", case, each(row) / each(tuned), "at most", 1.3)
+        if case == "workarounds" and series != "all" and (whole := rows.get((case, "all"))):
+            yield judge(f"{series}: time over that with it", case, each(row) / each(whole), "at least", 1.05)
         if ours and series == "numba":
             yield judge(f"{case}: time over Numba's", case, each(ours) / each(row), "at most", 2)
         if case == "inner" and "levis_jax" in series:

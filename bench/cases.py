@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from joblib import cpu_count as cores
+
 from bench.sizes import Sizes
 
 
@@ -11,13 +13,9 @@ class Job(NamedTuple):
     function: str  # "module.name" under bench.measure: a generator of rows, given the sizes and `arguments`
     arguments: dict[str, Any]
     dtype: str = "float64"
-    devices: int | None = None  # CPU devices; by default one for each core
+    devices: int | None = None  # CPU devices; by default JAX is left as a user finds it
     one_core: bool = False
     cache: str | None = None  # jobs that name the same cache share compiled programs; others start cold
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _hard(series: str, size: int | None, seeds: int, episodes: int, **process: Any) -> Job:
@@ -45,6 +43,8 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
         Job("kernels.inner", {"problem": name}, devices=1, one_core=True) for name in s.inner_problems
     ],
     "headline": lambda s: [Job("runs.headline", {})],
+    "readme": lambda s: [Job("runs.readme", {}), Job("runs.readme", {"tuned": True}, devices=cores())],
+    "workarounds": lambda s: [Job("runs.workarounds", {})],
     "gridworld": lambda s: [Job("runs.gridworld", {})],
     "compile": lambda s: [
         _hard(name, None, s.seeds, s.episodes, cache="compile") for name in ("cold", "warm")

@@ -30,7 +30,8 @@ def main(request: dict[str, Any]) -> None:
     import jax  # after the affinity is set, which its threads inherit
 
     jax.config.update("jax_enable_x64", job.dtype == "float64")
-    jax.config.update("jax_num_cpu_devices", job.devices or cores())
+    if job.devices:
+        jax.config.update("jax_num_cpu_devices", job.devices)
     jax.config.update("jax_compilation_cache_dir", job.cache and str(output.parent / job.cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)  # as `levis-jax` sets it
     warnings.filterwarnings("ignore", r"\d+ of \d+ seeds are")  # the rows count them

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from levis_jax.learners.radius import Evidence, paper_radius
+from levis_jax.learners.parts.radii import Evidence, paper_radius
 
 
 def regret_bound(

@@ -27,15 +27,12 @@ from levis_jax.problems import (
     from_transitions,
     solve,
 )
+from levis_jax.problems.files import load_problem, save_problem
 from levis_jax.simulation import Runs, simulate
 from levis_jax.status import Status
 
 if TYPE_CHECKING:
     from levis_jax.study import load
-    from levis_jax.study.problem_files import load_problem, save_problem
-
-# These touch files, and their libraries load only when they are first used.
-_LAZY = {"load": "study", "load_problem": "study.problem_files", "save_problem": "study.problem_files"}
 
 __all__ = [
     "SSP",
@@ -71,6 +68,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    """`load`, whose libraries are imported only when it is first used."""
+    if name != "load":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    return importlib.import_module(f"{__name__}.study").load

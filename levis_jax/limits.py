@@ -3,8 +3,10 @@
 import math
 import os
 
+from levis_jax._host.machine import total_memory
+
 VARIABLE = "LEVIS_JAX_MAX_GIB"
-DEFAULT_GIB = 4.0
+DEFAULT_GIB = 4
 GIB = 2**30
 
 
@@ -13,8 +15,10 @@ class TooLargeError(ValueError):
 
 
 def memory_limit() -> int:
-    """The limit in bytes: 4 GiB, unless the environment variable LEVIS_JAX_MAX_GIB sets another."""
-    text = os.environ.get(VARIABLE) or DEFAULT_GIB
+    """The limit in bytes: what LEVIS_JAX_MAX_GIB says, or else 4 GiB, or a container's smaller quota."""
+    text = os.environ.get(VARIABLE)
+    if not text:
+        return min(DEFAULT_GIB * GIB, total_memory())
     try:
         limit = float(text) * GIB
     except ValueError:

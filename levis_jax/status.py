@@ -21,12 +21,15 @@ class Status(IntEnum):
         return _MESSAGES[self]
 
 
+def explain(status: Status, on_empty: str | None) -> str:
+    """The status's message, for a learner with this rule for empty sets."""
+    stalls = ' With on_empty="zero" the learner then plans Q = 0 and learns nothing more; "nearest" goes on.'
+    return status.message + stalls * (status == Status.EMPTY and on_empty == "zero")
+
+
 _MESSAGES = {
     Status.OK: "Finished.",
-    Status.EMPTY: (
-        "A confidence set held no valid parameter. LEVIS then plans Q = 0 and learns nothing more. "
-        'Widen the radius, or pass on_empty="nearest".'
-    ),
+    Status.EMPTY: "A confidence set held no valid parameter, so it missed θ*. Widen the radius.",
     Status.UNCONVERGED: (
         "A plan stopped before its tolerance. Its values are still lower bounds. "
         "Raise max_sweeps, or use float64."
@@ -36,7 +39,8 @@ _MESSAGES = {
         "or set cost_floor if the problem has a cycle of zero cost."
     ),
     Status.INVALID: (
-        "An input held NaN, a precision was not positive definite, a number was out of range, "
-        "or a learner chose an unavailable action. The numbers of this lane are NaN."
+        "An input held NaN, a precision was not positive definite, a number was out of range, or a "
+        "learner's policy chose an unavailable action or had a row of probabilities that does not sum to 1. "
+        "The numbers of this lane are NaN."
     ),
 }

@@ -1,3 +1,10 @@
+"""Most of the suite's time is compilation, so a run compiles either every test quickly or every test fully.
+
+The setting is not in the key of JAX's caches, so it cannot change within a process.
+"""
+
+import os
+
 import jax
 import pytest
 
@@ -5,15 +12,25 @@ jax.config.update("jax_enable_x64", True)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--optimised", action="store_true", help="compile every test as users' programs are")
+    parser.addoption(
+        "--optimised", action="store_true", help="compile as users' programs are, and add the marked tests"
+    )
+
+
+def pytest_configure(config):
+    quick = not config.getoption("optimised")
+    jax.config.update("jax_disable_most_optimizations", quick)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(quick))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("optimised"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("optimised")])
+        items[:] = [item for item in items if not item.get_closest_marker("optimised")]
 
 
 @pytest.fixture(autouse=True)
-def surroundings(request, monkeypatch):
-    """Most of the suite's time is compilation, so only marked tests pay for LLVM's optimisations."""
-    quick = not (request.config.getoption("optimised") or request.node.get_closest_marker("optimised"))
-    jax.config.update("jax_disable_most_optimizations", quick)
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(int(quick)))
+def terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
 
 

@@ -86,18 +86,17 @@ def test_bad_input_gets_a_message_and_writes_nothing(cli, line, code, message):
     assert not list(Path().iterdir())
 
 
-def test_importing_is_light_and_configure_sets_jax_up():
+def test_importing_is_light_and_configure_sets_jax_up(tmp_path):
     script = """
-import os, sys, jax
+import sys, jax
 before = dict(jax.config.values)
 import levis_jax.study
 assert not {"matplotlib", "pandas", "xarray", "typer"} & set(sys.modules)
 assert before.items() <= jax.config.values.items()
-os.sched_getaffinity = lambda _: {0, 1, 2}
+levis_jax.study.running.devices.usable_cores = lambda: 3
 levis_jax.study.configure()
 assert len(jax.devices("cpu")) == 3
 assert "levis-jax" in jax.config.jax_compilation_cache_dir
 """
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT, env={"JAX_PLATFORMS": "cpu"}, check=True, timeout=600
-    )
+    environment = {"JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, check=True, timeout=600)

@@ -14,12 +14,26 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in text_of(p)], ids=lambda page: page.name)
+def blocks_of(page):
+    return re.findall(r"^```(python|toml)\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+
+
+def distinct_examples():
+    """Today's pages, and each released page whose examples are not the first ones of today's."""
+    today = {page.name: blocks_of(page) for page in PAGES}
+    yield from (pytest.param(page, id=page.name) for page in PAGES if today[page.name])
+    for page in sorted(ROOT.glob("tests/release/examples/*.md")):
+        if today.get(page.name, [])[: len(blocks_of(page))] != blocks_of(page):
+            yield pytest.param(page, id=f"released {page.name}")
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize("page", list(distinct_examples()))
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "example"}
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE):
+    for language, code in blocks_of(page):
         if name := re.match(r"# (\w+)\.(py|toml)\n", code):
             Path(f"{name[1]}.{name[2]}").write_text(code, encoding="utf-8")
             monkeypatch.delitem(sys.modules, name[1], raising=False)

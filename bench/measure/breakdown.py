@@ -1,5 +1,7 @@
-"""Where the time of a run goes. This file alone drives the simulator's internals."""
+"""Where the time of a run goes. This file alone drives an engine round by round."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -14,13 +16,13 @@ from bench.measure.clock import memory, once
 from bench.measure.runs import checked, failed, learner_for
 from bench.sizes import Sizes
 from levis_jax.simulation import Simulation
-from levis_jax.simulation.scheduler import advance_pool
+from levis_jax.simulation.workers import Workers
 
 MAX_CALLS = 10**7
 
 
 def split(sizes: Sizes, problem: str) -> Iterator[Row]:
-    """One device's share of the headline or gridworld case, so that all the time is that device's.
+    """One worker's share of the headline or gridworld case, so that all the time is that worker's.
 
     A first pass runs one round in each call, to count the lanes that move. A second varies the rounds in
     each call, and least squares gives the time of a step round, a plan round and a call.
@@ -30,26 +32,27 @@ def split(sizes: Sizes, problem: str) -> Iterator[Row]:
     else:
         ssp = lj.instances.gridworld(rows=sizes.grid_side, columns=sizes.grid_side)
         seeds, episodes = sizes.grid_seeds, sizes.grid_episodes
-    seeds = -(-seeds // jax.local_device_count())
+    seeds = -(-seeds // Workers.on(None).size)
     simulation = Simulation(ssp, learner_for(ssp), episodes=episodes, devices=jax.local_devices()[:1])
-    tiling = simulation._tiling(seeds)
+    program = simulation.start(seeds).program
+    tiling = program.engine
 
     def calls(lengths: list[int]) -> Iterator[tuple[object, np.ndarray, float]]:
         """The batch, the step and plan rounds [2], and the seconds of each call."""
-        batch = jax.block_until_ready(simulation.start(seeds))
+        batch = simulation.start(seeds)
+        (share,) = jax.block_until_ready(batch.shares)
         for rounds in itertools.islice(itertools.cycle(lengths), MAX_CALLS):
-            arguments = *simulation._inputs, batch.pool, np.int32(rounds), tiling, simulation._mesh
-            (pool, done), seconds = once(lambda arguments=arguments: advance_pool(*arguments))
-            batch, done = batch._replace(pool=pool), np.asarray(done)[0]
-            yield batch, done, seconds
-            if done.sum() < rounds:
+            (state, running, done), seconds = once(functools.partial(program.call, share.state, rounds))
+            share = share._replace(state=state)
+            yield batch._replace(shares=[share]), np.asarray(done)[0], seconds
+            if not running.any():
                 return
         raise RuntimeError(f"The run had not finished after {MAX_CALLS:,} calls.")
 
     compile_seconds = once(lambda: next(calls([0])))[1]
     moved, before = 0, np.zeros(seeds, int)
     for batch, _, _ in calls([1]):
-        steps = np.array(batch.pool.walk.steps)
+        steps = np.array(batch.shares[0].state.trajectory.steps)
         moved, before = moved + np.count_nonzero(steps != before), steps
     runs = simulation.result(batch)
 
@@ -68,7 +71,13 @@ def split(sizes: Sizes, problem: str) -> Iterator[Row]:
         "idle lanes, planning": planning * (1 - planned),
     }
     row = {"series": problem, "seconds": stepping + planning, "compile_seconds": compile_seconds, **memory()}
-    row |= {"units": seeds, "unit": "seed", "episodes": episodes, "parts": parts, "tiling": tiling._asdict()}
+    row |= {
+        "units": seeds,
+        "unit": "seed",
+        "episodes": episodes,
+        "parts": parts,
+        "tiling": dataclasses.asdict(tiling),
+    }
     row |= {"step_rounds": step_rounds, "plan_rounds": plan_rounds, "call_seconds": each[2]}
     row |= {"step_utilisation": busy * kept, "plan_utilisation": planned}
     row |= {"fit_residual": residual / np.linalg.norm(samples[:, 3])}

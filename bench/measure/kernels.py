@@ -12,8 +12,8 @@ from bench.analysis import Row
 from bench.measure.clock import once, timed, timed_kernel
 from bench.peers.literal import dense_features, valid_set
 from bench.sizes import Sizes
-from tests.reference import problems
-from tests.reference.inner import Inner, simplices
+from levis_jax.reference import problems
+from levis_jax.reference.inner import Inner, simplices
 
 TOLERANCE = 1e-7  # a share of the largest value
 CHECKED_REGIONS, CHECKED_PAIRS = 4, 32

@@ -14,6 +14,7 @@ from bench.measure import kernels
 from bench.measure.agreement import same_mean, same_runs, with_failures
 from bench.measure.clock import once, timed
 from bench.sizes import Sizes
+from levis_jax._numerics import xla
 
 
 def headline(sizes: Sizes) -> Iterator[Row]:
@@ -25,13 +26,33 @@ def gridworld(sizes: Sizes) -> Iterator[Row]:
     yield from _against_peers(sizes, ssp, sizes.grid_seeds, sizes.grid_episodes, sizes.grid_literal_seeds)
 
 
+def readme(sizes: Sizes, tuned: bool = False) -> Iterator[Row]:
+    """The README's call as it is pasted, or tuned: with a device for each core, and ten checkpoints."""
+    ssp, options = lj.instances.hard(), {} if tuned else {"checkpoints": None}
+    runs, row = _ours(sizes, ssp, sizes.seeds, sizes.episodes, **options)
+    yield with_failures(row | checked(sizes, ssp, runs), failed(runs)) | {
+        "series": "tuned" if tuned else "pasted"
+    }
+
+
+def workarounds(sizes: Sizes) -> Iterator[Row]:
+    """The headline case with all the workarounds for XLA that apply here, and without each in turn."""
+    ssp = lj.instances.hard()
+    ours, row = _ours(sizes, ssp, sizes.seeds, sizes.episodes)
+    yield with_failures(row | checked(sizes, ssp, ours), failed(ours)) | {"series": "all"}
+    for name in filter(xla.needed, xla.WORKAROUNDS):
+        with xla.compiling_for(None, without=[name]):
+            runs, row = _ours(sizes, ssp, sizes.seeds, sizes.episodes)
+        yield with_failures(row | same_runs(runs, ours, "all"), failed(runs)) | {"series": f"without {name}"}
+
+
 def hard(
     sizes: Sizes, series: str, points: Sequence[tuple[int | None, int, int]], devices: int | None = None
 ) -> Iterator[Row]:
     """The hard instance at d = 5, for each (size on the curve, seeds, episodes)."""
     if devices and devices > jax.local_device_count():
         return
-    ssp, chosen = lj.instances.hard(), jax.local_devices()[:devices]
+    ssp, chosen = lj.instances.hard(), jax.local_devices()[:devices] if devices else None
     # Numba is loaded after the last timing, so that the peak memory is the package's alone.
     found = [_ours(sizes, ssp, seeds, episodes, devices=chosen) for _, seeds, episodes in points]
     for (size, _, _), (runs, row) in zip(points, found, strict=True):
@@ -94,7 +115,7 @@ def _timed_runs(
     learner = learner_for(ssp)
     # Every run records the same number of checkpoints, so that other episodes need no other program.
     marks = np.unique(np.geomspace(min(10, episodes), episodes, 10).round().astype(int))
-    options |= {"episodes": episodes, "seeds": seeds, "checkpoints": marks}
+    options = {"episodes": episodes, "seeds": seeds, "checkpoints": marks} | options
     runs, row = timed(
         sizes,
         lambda: simulate(ssp, learner, **options),

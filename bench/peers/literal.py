@@ -1,4 +1,4 @@
-"""The literal NumPy and Clarabel LEVIS of the tests, with a clock on it."""
+"""The literal NumPy and Clarabel LEVIS, with a clock on it."""
 
 import time
 from typing import NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 import levis_jax as lj
 from levis_jax.problems.valid import Simplices
-from tests.reference import inner
-from tests.reference import levis as reference
+from levis_jax.reference import inner
+from levis_jax.reference import levis as reference
 
 
 class LiteralRun(NamedTuple):

@@ -11,9 +11,8 @@ import cvxpy
 import numpy as np
 import scipy.optimize
 
-from tests.reference.inner import Inner
+from levis_jax.reference.inner import Inner, Valid
 
-Valid = tuple[np.ndarray, np.ndarray, np.ndarray]
 Minimiser = Callable[[np.ndarray, np.ndarray, float, np.ndarray], np.ndarray]
 CLARABEL_TOLERANCE = 1e-8  # its default
 SLSQP_TOLERANCE = 1e-12  # at 1e-10, one short step can end a solve 2e-6 above the minimum

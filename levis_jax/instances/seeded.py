@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
-from levis_jax.problems import SSP, checks, from_factors, from_features, from_kernels
-from levis_jax.problems.mixtures import FEATURE_BYTES, KERNEL_BYTES
+from levis_jax.problems import SSP, from_factors, from_features, from_kernels, inputs
+from levis_jax.problems.constructors.mixtures import FEATURE_BYTES, KERNEL_BYTES
 
 
 def random_mixture(
@@ -17,7 +17,7 @@ def random_mixture(
         valid: "simplex" for the simplex of weights, or "paper" for the larger polytope of all valid θ.
     """
     states, actions, rng = _common(states, actions, seed)
-    d = checks.count("d", d, 1)
+    d = inputs.count("d", d, 1)
     if valid not in ("simplex", "paper"):
         raise ValueError(f'valid must be "simplex" or "paper", not {valid!r}')
     require_memory(
@@ -47,9 +47,9 @@ def sparse_mixture(
     its chance of the goal uniformly around `exit_probability`, so B* hardly grows with the size.
     """
     states, actions, rng = _common(states, actions, seed)
-    d = checks.count("d", d, 1)
-    successors = checks.count("successors", successors, 1)
-    exit_probability = checks.number("exit_probability", exit_probability, most=0.5)
+    d = inputs.count("d", d, 1)
+    successors = inputs.count("successors", successors, 1)
+    exit_probability = inputs.number("exit_probability", exit_probability, most=0.5)
     pairs, width = (states - 1) * actions, successors + 1
     require_memory(KERNEL_BYTES * d * pairs * width, f"A sparse mixture of {states:,} states")
     target = np.column_stack([rng.integers(states - 1, size=(pairs, successors)), np.full(pairs, states - 1)])
@@ -71,7 +71,7 @@ def base_models(
     which it reaches the goal three times as often as under the rest.
     """
     states, actions, rng = _common(states, actions, seed)
-    models, contexts = checks.count("models", models, 1), checks.count("contexts", contexts, 1)
+    models, contexts = inputs.count("models", models, 1), inputs.count("contexts", contexts, 1)
     require_memory(KERNEL_BYTES * models * states**2 * actions, f"{models} dense base models")
     role = rng.permuted(np.tile(np.arange(actions), (states, 1)), axis=1)
     suited = role % models == np.arange(models)[:, None, None]
@@ -90,7 +90,7 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
     from 0.05 to 0.25. ψ₁(s, a) and the rows of the unknown matrix are distributions over them.
     """
     states, actions, rng = _common(states, actions, seed)
-    rank = checks.count("rank", rank, 2)
+    rank = inputs.count("rank", rank, 2)
     if rank >= states:
         raise ValueError(f"rank must be below the number of states, {states}, not {rank}")
     require_memory(KERNEL_BYTES * states**2 * actions, f"A factored problem of {states:,} states")
@@ -108,5 +108,5 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
 
 def _common(states: int, actions: int, seed: int) -> tuple[int, int, np.random.Generator]:
     """Check the arguments that every problem here takes."""
-    rng = np.random.default_rng(checks.count("seed", seed, 0))
-    return checks.count("states", states, 2), checks.count("actions", actions, 1), rng
+    rng = np.random.default_rng(inputs.count("seed", seed, 0))
+    return inputs.count("states", states, 2), inputs.count("actions", actions, 1), rng

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from levis_jax.limits import require_memory
-from levis_jax.problems import SSP, checks, from_features
-from levis_jax.problems.mixtures import FEATURE_BYTES
+from levis_jax.problems import SSP, from_features, inputs
+from levis_jax.problems.constructors.mixtures import FEATURE_BYTES
 
 
 def hard(
@@ -29,11 +29,11 @@ def hard(
         signs: d - 1 numbers, each -1 or 1. All 1 by default.
         cost: the cost of a step, and so c_min.
     """
-    d = checks.count("d", d, 2)
+    d = inputs.count("d", d, 2)
     b_star, gap, cost = (
-        checks.number("b_star", b_star),
-        checks.number("gap", gap),
-        checks.number("cost", cost),
+        inputs.number("b_star", b_star),
+        inputs.number("gap", gap),
+        inputs.number("cost", cost),
     )
     if not 0 < cost <= b_star:
         raise ValueError(f"the hard instance needs 0 < cost <= b_star, not cost={cost:g}, b_star={b_star:g}")
@@ -46,7 +46,7 @@ def hard(
     require_memory(
         FEATURE_BYTES * 4 * d * 2 ** min(d - 1, 1000), f"The hard instance with d = {d} (2^{d - 1} actions)"
     )
-    best = np.ones(d - 1) if signs is None else checks.finite("signs", signs, coordinate=d - 1)
+    best = np.ones(d - 1) if signs is None else inputs.finite("signs", signs, coordinate=d - 1)
     if np.any(np.abs(best) != 1):
         raise ValueError(f"signs must each be -1 or 1, not {best.tolist()}")
 
@@ -65,8 +65,8 @@ def lower_bound(
 
     Theorem 5.5: averaged over `signs`, any learner's expected regret is at least d·B*·√K/1024.
     """
-    d, episodes = checks.count("d", d, 2), checks.count("episodes", episodes, 1)
-    b_star = checks.number("b_star", b_star, least=2.0)
+    d, episodes = inputs.count("d", d, 2), inputs.count("episodes", episodes, 1)
+    b_star = inputs.number("b_star", b_star, least=2.0)
     # Δ = slope·√δ and δ + Δ = 1/B* make a quadratic in √δ, and Δ < δ when its root exceeds the slope.
     slope = (d - 1) / (64 * math.sqrt(episodes * b_star))
     root = (math.sqrt(slope**2 + 4 / b_star) - slope) / 2

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
-from levis_jax.problems import SSP, checks, from_kernels, from_transitions
-from levis_jax.problems.mixtures import KERNEL_BYTES
+from levis_jax.problems import SSP, from_kernels, from_transitions, inputs
+from levis_jax.problems.constructors.mixtures import KERNEL_BYTES
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
 
@@ -19,11 +19,11 @@ def gridworld(*, rows: int = 3, columns: int = 4, success: float = 0.85, feature
     Args:
         features: "mixture" (d = 4: the chosen move and its three clockwise rotations) or "tabular".
     """
-    rows, columns = checks.count("rows", rows, 1), checks.count("columns", columns, 1)
-    success = checks.number("success", success, most=1.0)
+    rows, columns = inputs.count("rows", rows, 1), inputs.count("columns", columns, 1)
+    success = inputs.number("success", success, most=1.0)
     if features not in ("mixture", "tabular"):
         raise ValueError(f'features must be "mixture" or "tabular", not {features!r}')
-    states = checks.count("rows · columns", rows * columns, 2)
+    states = inputs.count("rows · columns", rows * columns, 2)
     require_memory(KERNEL_BYTES * 4**3 * states, f"A grid of {states:,} cells")
 
     turn, state, action = np.indices((4, states - 1, 4)).reshape(3, -1)
@@ -48,7 +48,7 @@ def zero_cost_cycles(*, states: int = 4, weight: float = 0.8) -> SSP:
     as often under its own kernel as under the other. Exits are likelier further round, so the optimal
     policy takes free steps too. Without a cost floor, walking for ever looks best to LEVIS.
     """
-    states, weight = checks.count("states", states, 2), checks.number("weight", weight, most=1.0)
+    states, weight = inputs.count("states", states, 2), inputs.number("weight", weight, most=1.0)
     ring = states - 1
     require_memory(KERNEL_BYTES * 6 * states**2, f"A ring of {ring:,} states")
     here = np.arange(ring)

@@ -1,14 +1,15 @@
 """Learners, and the parts that they are built from. docs/learners.md shows how to write one."""
 
-from levis_jax.frozen import static
+from levis_jax._numerics.frozen import static
+from levis_jax.learners.baselines import FixedPolicy, UniformRandom
 from levis_jax.learners.bernstein import BernsteinLevis
 from levis_jax.learners.greedy import Greedy
 from levis_jax.learners.levis import Levis
-from levis_jax.learners.policies import FixedPolicy, UniformRandom, greedy_policy
+from levis_jax.learners.parts.planners import greedy_policy
+from levis_jax.learners.parts.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
+from levis_jax.learners.parts.regression import Design, Regression
 from levis_jax.learners.posterior import PosteriorSampling
-from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits
-from levis_jax.learners.radius import Evidence, bernstein_radius, determinant_radius, paper_radius
-from levis_jax.learners.regression import Design, Regression
+from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
 from levis_jax.learners.tight import TightLevis
 
 # The names that a study's spec can use.
@@ -25,6 +26,7 @@ BUILT_IN: dict[str, type[Learner]] = {
 __all__ = [
     "BUILT_IN",
     "BernsteinLevis",
+    "Declaration",
     "Design",
     "Epoch",
     "Evidence",

@@ -3,12 +3,13 @@
 A learner is written for one seed, in JAX. The simulator jits it and maps it over seeds and devices.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, Data, real, take, total
-from levis_jax.frozen import Frozen
+from levis_jax._numerics.arrays import Array, Data, real, take
+from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.xla import total
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.problems.model import Model
 
@@ -59,6 +60,16 @@ class Epoch(Frozen):
     region: Ellipsoid | None = None  # the confidence set, in which the simulator looks for θ*
 
 
+class Declaration(NamedTuple):
+    """What a learner assumes. The simulator checks it against the true problem, and warns."""
+
+    value_bound: float | None = None  # B, which must be at least B*
+    cost_floor: float | None = None  # ρ: plans are compared with V* under it. None if it does not plan.
+    max_sweeps: int | None = None  # of value iteration, which a very cheap cycle can use up
+    radius_scale: float | None = None  # shown in legends, unless it is 1
+    on_empty: str | None = None  # what it plans when a confidence set is empty
+
+
 class Learner(Frozen):
     """The base class. Annotated class attributes are its parameters, and numbers among them are traced."""
 
@@ -72,6 +83,10 @@ class Learner(Frozen):
 
     def check(self, model: Model) -> None:
         """Raise ValueError if the learner does not fit the model. It runs on the host, before a run."""
+
+    def declare(self) -> Declaration:
+        """By default, the learner's attributes that are named like the fields of `Declaration`."""
+        return Declaration(*(getattr(self, name, None) for name in Declaration._fields))
 
 
 def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:

@@ -5,10 +5,11 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax.arrays import Array, Data, einsum, real, total
-from levis_jax.checks import is_traced
-from levis_jax.frozen import Frozen
-from levis_jax.planning.factor import cholesky
+from levis_jax._host.scalars import is_traced
+from levis_jax._numerics.arrays import Array, Data, einsum, numpy_rules, real
+from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.triangular import cholesky
+from levis_jax._numerics.xla import total
 
 
 class Ellipsoid(Frozen):
@@ -22,6 +23,7 @@ class Ellipsoid(Frozen):
     factor: Data  # [d, d] or [blocks, k, k], with precision = factor·factorᵀ
     radius: Data  # []
 
+    @numpy_rules
     def __init__(self, center: Any, precision: Any, radius: Any) -> None:
         center, precision, radius = _checked(center, precision, radius, "precision")
         if isinstance(precision, np.ndarray):
@@ -40,9 +42,18 @@ class Ellipsoid(Frozen):
 
     @classmethod
     def from_factor(cls, center: Any, factor: Any, radius: Any) -> Self:
-        """From the lower Cholesky factor of the precision, which keeps twice the digits."""
+        """From the lower Cholesky factor of the precision, which keeps twice the digits.
+
+        Any other matrix is refused. Under a transformation, it makes a plan INVALID.
+        """
         self = object.__new__(cls)
         center, factor, radius = _checked(center, factor, radius, "factor")
+        if isinstance(factor, np.ndarray) and np.triu(factor, 1).any():
+            raise ValueError(
+                "factor must be lower triangular, with precision = factor @ factor.T, and has entries above "
+                "its diagonal. SciPy's cholesky gives an upper factor by default: transpose it, or pass "
+                "lower=True. For another square root, pass the precision to Ellipsoid."
+            )
         self.__dict__.update(center=center, factor=factor, radius=radius)
         return self
 
@@ -54,6 +65,7 @@ class Ellipsoid(Frozen):
     def precision(self) -> Array:
         return einsum("...ik,...jk->...ij", real(self.factor), real(self.factor))
 
+    @numpy_rules
     def distance(self, theta: Array) -> Array:
         """‖θ - center‖ in the precision's norm, for θ[d]."""
         offset = (real(theta) - self.center).reshape(self.factor.shape[:-1])

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax.arrays import Array, by_dtype, epsilon, in_float_type, least, real
-from levis_jax.checks import check_choice, check_count, check_number, is_traced
+from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
+from levis_jax._numerics.arrays import Array, by_dtype, epsilon, in_float_type, numpy_rules, real
+from levis_jax._numerics.lanes import repeat, varying_like
+from levis_jax._numerics.xla import least
 from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.lanes import repeat, varying_like
 from levis_jax.planning.oracle import Oracle, with_oracle
-from levis_jax.planning.solver import Bounds
+from levis_jax.planning.solvers.geometry import Bounds
+from levis_jax.planning.units import cost_unit
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
@@ -35,6 +37,7 @@ class Plan(NamedTuple):
     status: Array  # [] int32, a `Status`
 
 
+@numpy_rules
 def optimistic_expectation(
     model: Model, region: Ellipsoid, value: Any, *, solver: str = "arc"
 ) -> Expectation:
@@ -51,11 +54,12 @@ def optimistic_expectation(
     return _expectation(*in_float_type((model, region)), real(value), solver)
 
 
+@numpy_rules
 def evi(
     model: Model,
     region: Ellipsoid,
     *,
-    tolerance: Any = 1e-6,
+    tolerance: Any = None,
     shrink: Any = 1e-3,
     cost_floor: Any = 0.0,
     max_sweeps: Any = 10_000,
@@ -64,17 +68,20 @@ def evi(
 ) -> Plan:
     """Algorithm 2, with ε = `tolerance`, q = `shrink` and ρ = `cost_floor`.
 
-    If θ* is in the region, then `plan.q <= Q*` whatever the status. If region ∩ valid set is empty, the
-    status is EMPTY, and Q is 0 (`on_empty="zero"`) or planned with the valid θ nearest to the centre
-    (`"nearest"`). The numbers are traced, so changing them compiles nothing.
+    If θ* is in the region, then `plan.q` is at most the Q* of `solve(ssp, cost_floor=ρ)`, whether or not the
+    plan converged. If region ∩ valid set is empty, the status is EMPTY, and Q is 0 (`on_empty="zero"`) or
+    planned with the valid θ nearest to the centre (`"nearest"`). The default tolerance is 1e-6, times the
+    typical cost if that is far from 1. The numbers are traced, so changing them compiles nothing.
     """
     _check_region(model, region)
-    check_number("tolerance", tolerance, at_least=0)
+    if tolerance is not None:
+        check_number("tolerance", tolerance, at_least=0)
+        tolerance = real(tolerance)
     check_number("shrink", shrink, at_least=0, at_most=1)
     check_number("cost_floor", cost_floor, at_least=0)
     check_count("max_sweeps", max_sweeps, at_least=0)
     check_choice("on_empty", on_empty, ON_EMPTY)
-    numbers = real(tolerance), real(shrink), real(cost_floor), jnp.asarray(max_sweeps).astype(jnp.int32)
+    numbers = tolerance, real(shrink), real(cost_floor), jnp.asarray(max_sweeps).astype(jnp.int32)
     return _evi(*in_float_type((model, region)), *numbers, solver, on_empty)
 
 
@@ -91,7 +98,7 @@ class _Sweep(NamedTuple):
 def _evi(
     model: Model,
     region: Ellipsoid,
-    tolerance: Array,
+    tolerance: Array | None,
     shrink: Array,
     cost_floor: Array,
     max_sweeps: Array,
@@ -100,6 +107,8 @@ def _evi(
 ) -> Plan:
     available = model.available[model.live].T
     cost = jnp.where(available, jnp.maximum(model.cost[model.live].T, cost_floor), jnp.inf)
+    if tolerance is None:
+        tolerance = 1e-6 * cost_unit(model, cost_floor)
     region, sound = _sanitised(region, (tolerance, shrink, cost_floor, max_sweeps))
     sound &= (tolerance >= 0) & (shrink >= 0) & (shrink <= 1) & (cost_floor >= 0) & (cost_floor < jnp.inf)
 
@@ -169,12 +178,17 @@ def _sanitised(region: Ellipsoid, others: Any) -> tuple[Ellipsoid, Array]:
     """The region, typed like all the other inputs under `shard_map`, and whether its numbers make sense."""
     region = varying_like((region, others), region)
     sound = jnp.all(jnp.isfinite(region.center)) & jnp.all(jnp.isfinite(region.factor)) & (region.radius >= 0)
+    sound &= jnp.all(jnp.triu(region.factor, 1) == 0)
     return region, sound & jnp.all(jnp.diagonal(region.factor, axis1=-2, axis2=-1) != 0)
 
 
 def _check_region(model: Model, region: Ellipsoid) -> None:
     if not isinstance(model, Model):
         raise ValueError(f"model must be a problem's `.model`, and is a {type(model).__name__}.")
+    if not isinstance(region, Ellipsoid):
+        raise ValueError(
+            f"region must be an Ellipsoid(center, precision, radius), and is {type(region).__name__}."
+        )
     if region.center.shape != (model.dimension,):
         raise ValueError(
             f"The region's center has the shape {region.center.shape}, and the model has d = "

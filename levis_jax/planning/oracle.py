@@ -6,15 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, T, dot, epsilon, least, matmul, norm, stored, take, total
-from levis_jax.frozen import Frozen
+from levis_jax._numerics.arrays import Array, T, dot, epsilon, matmul, norm, take
+from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.lanes import branch, select, varying_like
+from levis_jax._numerics.triangular import triangularize
+from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
-from levis_jax.planning.arc import ArcSolver
 from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.factor import triangularize
-from levis_jax.planning.lanes import branch, select, varying_like
-from levis_jax.planning.projected_gradient import GradientSolver
-from levis_jax.planning.solver import Bounds, Solver
+from levis_jax.planning.solvers.arc import ArcSolver
+from levis_jax.planning.solvers.geometry import Bounds, Room
+from levis_jax.planning.solvers.interface import Solver
+from levis_jax.planning.solvers.projected_gradient import GradientSolver
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Simplices
 
@@ -45,22 +47,22 @@ class _Block(Frozen):
     """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
 
     solver: Solver | None  # None when the valid set is one point
-    spare: Array  # []
+    room: Room
     vertices: Array | None  # [d] bool, those that lie in the region
 
     def cold(self, count: int) -> Any:
-        return self.solver and varying_like(self, self.solver.cold(count, self.spare))
+        return self.solver and varying_like(self, self.solver.cold(count, self.room))
 
     def minimise(self, cache: Any, objectives: Array, wanted: Array, scale: Array) -> tuple[Bounds, Any]:
         solver = self.solver
         assert solver is not None
         if self.vertices is None:
-            return solver.minimise(cache, objectives, wanted, self.spare, scale)
+            return solver.minimise(cache, objectives, wanted, self.room, scale)
         corner = Bounds(least(objectives), least(jnp.where(self.vertices[:, None], objectives, jnp.inf)))
         needed = wanted & (corner.upper - corner.lower > 4 * epsilon() * scale)
 
         def solve() -> tuple[Bounds, Any]:
-            found, new = solver.minimise(cache, objectives, needed, self.spare, scale)
+            found, new = solver.minimise(cache, objectives, needed, self.room, scale)
             return select(needed, Bounds(jnp.maximum(found.lower, corner.lower), found.upper), corner), new
 
         return branch(needed, solve, lambda: (corner, cache))
@@ -75,7 +77,7 @@ class _Joint(Oracle):
         return self.block.cold(self.model.actions * len(self.model.live))
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        objectives = stored(self.model.phi(value).reshape(self.model.dimension, -1))
+        objectives = computed_once(self.model.phi(value).reshape(self.model.dimension, -1))
         if self.block.solver is None:
             level = total(self.model.valid.polytope().origin[:, None] * objectives)
             bounds = Bounds(level, level)
@@ -126,13 +128,21 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     center, factor, radius = select(reach <= radius, round_, (center, factor, radius))
 
     solver = kind.prepare(valid, center, factor) if valid.dimension else None
-    distance = solver.distance if solver else _point_distance(model, center, factor)
-    converged = solver.converged if solver else jnp.bool(True)
-    empty = _misses(solver.clearance if solver else distance, radius, center, factor, shape.slack)
+    if solver is None:
+        distance, noise, converged = _point_distance(model, center, factor), jnp.zeros(()), jnp.bool(True)
+    else:
+        distance, noise, converged = (
+            solver.geometry.distance,
+            solver.geometry.noise,
+            solver.geometry.converged,
+        )
+    empty = _misses(distance, radius, center, factor, shape.slack)
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
         vertices = _vertex_squares(center, factor) <= radius**2
-    return _Joint(model, empty & converged, converged, _Block(solver, _spare(distance, radius), vertices))
+    return _Joint(
+        model, empty & converged, converged, _Block(solver, Room.of(radius, distance, noise), vertices)
+    )
 
 
 def _point_distance(model: Model, center: Array, factor: Array) -> Array:
@@ -155,14 +165,14 @@ def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Cal
         pairs = (model.live * model.actions + jnp.arange(model.actions)[:, None]).ravel()
         simplex = jax.tree.map(jnp.asarray, Simplices.product(1, valid.size))
         solvers = jax.vmap(kind.prepare, (None, 0, 0))(simplex, take(center, pairs), take(factor, pairs))
-        own = jnp.where(free[pairs], solvers.distance**2, 0)
-        pinned = jnp.sum(jnp.where(free, 0, to_middle))
-        spare = _spare(jnp.sqrt(jnp.sum(own) + pinned), region.radius)
-        clearance = jnp.sqrt(jnp.sum(jnp.where(free[pairs], solvers.clearance**2, 0)) + pinned)
-        converged = ~binds | jnp.all(solvers.converged | ~free[pairs])
-        empty = _misses(clearance, region.radius, center, factor, jnp.zeros(()))
-        vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + spare**2)
-        blocks = _Block(solvers, jnp.full(len(pairs), spare), vertices)
+        geometry = solvers.geometry
+        own = jnp.where(free[pairs], geometry.distance**2, 0)
+        distance = jnp.sqrt(jnp.sum(own) + jnp.sum(jnp.where(free, 0, to_middle)))
+        room = Room.of(region.radius, distance, jnp.sum(jnp.where(free[pairs], geometry.noise, 0)))
+        converged = ~binds | jnp.all(geometry.converged | ~free[pairs])
+        empty = _misses(distance, region.radius, center, factor, jnp.zeros(()))
+        vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + room.spare**2)
+        blocks = _Block(solvers, jax.tree.map(lambda x: jnp.full(len(pairs), x), room), vertices)
         return run(_Separate(model, binds & empty & converged, converged, blocks))
 
     return branch(binds, solve, lambda: run(Oracle(model, binds, ~binds)))
@@ -173,12 +183,7 @@ def _vertex_squares(center: Array, factor: Array) -> Array:
     return total((factor - dot(factor, center[:, None])) ** 2, axis=1)
 
 
-def _misses(clearance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> Array:
+def _misses(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> Array:
     """Whether the region misses the valid set by more than rounding."""
     rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
-    return clearance > radius + rounding
-
-
-def _spare(distance: Array, radius: Array) -> Array:
-    """sqrt(radius² - distance²), or 0."""
-    return jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)
+    return distance > radius + rounding

@@ -1,13 +1,13 @@
 """What a stochastic shortest path problem is, how to build one, and its exact values."""
 
-from levis_jax.problems.checks import LevisWarning
-from levis_jax.problems.exact import Evaluation, Solution, evaluate, policy_probabilities, solve
-from levis_jax.problems.factors import from_factors
-from levis_jax.problems.mixtures import from_features, from_kernels
+from levis_jax._host.errors import LevisWarning
+from levis_jax.problems.constructors.linear_factored import from_factors
+from levis_jax.problems.constructors.mixtures import from_features, from_kernels
+from levis_jax.problems.constructors.toy_text import from_gymnasium
+from levis_jax.problems.constructors.transitions import from_transitions
+from levis_jax.problems.exact.values import Evaluation, Solution, evaluate, policy_probabilities, solve
 from levis_jax.problems.model import Model
 from levis_jax.problems.ssp import SSP, zero_cost_cycle
-from levis_jax.problems.toy_text import from_gymnasium
-from levis_jax.problems.transitions import from_transitions
 
 __all__ = [
     "SSP",

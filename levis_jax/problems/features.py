@@ -1,14 +1,15 @@
 """Feature families. Each computes φ_V(s, a) = Σ φ(s'|s, a) V(s') at a cost that follows its structure.
 
 Only live states have rows, because the valid set fixes what follows a goal. The rows of unavailable
-actions are zero. State and action axes come last (see `levis_jax.arrays`).
+actions are zero. State and action axes come last (see `levis_jax._numerics.arrays`).
 """
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, Data, dot, einsum, matmul, stored, take
-from levis_jax.frozen import Frozen, static
+from levis_jax._numerics.arrays import Array, Data, dot, einsum, matmul, take
+from levis_jax._numerics.frozen import Frozen, static
+from levis_jax._numerics.xla import computed_once
 
 
 class Features(Frozen):
@@ -67,7 +68,7 @@ def _sparse_product_batched(size: int, batched: list[bool], *arguments: Array) -
         return jax.vmap(_product, [0 if flag else None for flag in batched])(*arguments), True
     successor, weight, values = arguments
     phi = _sparse_product(successor, weight, jnp.moveaxis(values, 0, 1).reshape(values.shape[1], -1))
-    return jnp.moveaxis(stored(phi).reshape(*phi.shape[:3], size, -1), 3, 0), True
+    return jnp.moveaxis(computed_once(phi).reshape(*phi.shape[:3], size, -1), 3, 0), True
 
 
 class Shared(Features):

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from levis_jax.arrays import Array, Data, real, take
-from levis_jax.frozen import Frozen
+from levis_jax._numerics.arrays import Array, Data, real, take
+from levis_jax._numerics.frozen import Frozen
 from levis_jax.problems.features import Features, Tabular
 from levis_jax.problems.valid import Polytope, Simplices
 

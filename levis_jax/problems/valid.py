@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from levis_jax.arrays import Array, Data, matmul, real, total
-from levis_jax.frozen import Frozen, static
+from levis_jax._numerics.arrays import Array, Data, matmul, real
+from levis_jax._numerics.frozen import Frozen, static
+from levis_jax._numerics.xla import total
 
 
 class Polytope(Frozen):

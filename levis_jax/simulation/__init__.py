@@ -1,6 +1,6 @@
 """Seeds and devices: the only layer that sees both a learner and the true problem."""
 
-from levis_jax.simulation.arguments import MAX_EPISODES, MAX_SEED, MAX_STEPS
+from levis_jax.simulation.request import MAX_EPISODES, MAX_SEED, MAX_STEPS
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.simulation import Simulation, simulate
 

@@ -1,12 +1,9 @@
 """The true problem as flat tables, which only the simulator sees."""
 
-from collections.abc import Callable
-
-import jax.numpy as jnp
 import numpy as np
 
-from levis_jax.arrays import Array, Data
-from levis_jax.frozen import Frozen
+from levis_jax._numerics.arrays import Data, power_of_two
+from levis_jax._numerics.frozen import Frozen
 from levis_jax.problems import SSP, Solution
 from levis_jax.problems.valid import Polytope
 
@@ -63,11 +60,6 @@ def identified_theta(ssp: SSP) -> np.ndarray:
     return theta - valid.null @ (valid.null.T @ theta) if isinstance(valid, Polytope) else theta
 
 
-def power_of_two(count: int) -> int:
-    """The smallest one that is at least `count`."""
-    return 1 << max(count - 1, 0).bit_length()
-
-
 def _table(probability: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Thresholds and outcomes for sampling from each row, without the outcomes of probability 0."""
     possible = probability > 0
@@ -77,11 +69,3 @@ def _table(probability: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, np
     cumulative = np.take_along_axis(np.cumsum(probability, axis=1), order, axis=1)
     threshold = np.minimum(np.rint(cumulative * 2.0**32), 2.0**32 - 1).astype(np.uint32)
     return threshold, np.take_along_axis(outcome, order, axis=1).astype(np.int32)
-
-
-def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:
-    """The first of `width` slots (a power of two) whose threshold exceeds `word`, or else the last."""
-    slot = jnp.zeros(word.shape, jnp.int32)
-    for bit in reversed(range(width.bit_length() - 1)):
-        slot = jnp.where(word >= threshold_at(slot + (2**bit - 1)), slot + 2**bit, slot)
-    return slot

@@ -3,19 +3,21 @@
 Plotting, terminal and dataframe libraries load only when a function needs them.
 """
 
-from levis_jax.study.comparisons import Counts, counts, paired_difference
-from levis_jax.study.devices import configure, distributed
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
+from levis_jax.study.analysis.figures import save_figure, write_figures
+from levis_jax.study.analysis.plots import plot_difference, plot_estimate, plot_regret, plot_sweep
+from levis_jax.study.analysis.reports import report
+from levis_jax.study.analysis.results import Study, load
+from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.values import Values
 from levis_jax.study.errors import Interrupted, StudyError
-from levis_jax.study.figures import save_figure, write_figures
-from levis_jax.study.merging import merge
-from levis_jax.study.plots import plot_difference, plot_estimate, plot_regret, plot_sweep
-from levis_jax.study.reports import report
-from levis_jax.study.results import Cell, Study, load
-from levis_jax.study.runner import run
-from levis_jax.study.schedules import Schedule, prepare
-from levis_jax.study.spec import write_example
-from levis_jax.study.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
-from levis_jax.study.values import Values
+from levis_jax.study.running.cluster import distributed
+from levis_jax.study.running.devices import configure
+from levis_jax.study.running.merging import merge
+from levis_jax.study.running.runner import run
+from levis_jax.study.running.schedules import Schedule, prepare
+from levis_jax.study.spec.schema import write_example
 
 __all__ = [
     "Cell",

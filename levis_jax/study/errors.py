@@ -1,8 +1,8 @@
 """What a study raises."""
 
+from levis_jax._host.errors import StudyError
 
-class StudyError(ValueError):
-    """A spec, a folder or a file cannot be used. The message names the cause and what to do."""
+__all__ = ["Interrupted", "StudyError"]
 
 
 class Interrupted(KeyboardInterrupt):

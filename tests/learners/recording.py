@@ -2,7 +2,6 @@
 
 from types import SimpleNamespace
 
-import jax
 import jax.numpy as jnp
 
 import levis_jax as lj
@@ -14,9 +13,8 @@ ROOM = 400
 class Recording(lj.Learner):
     inner: lj.Learner
 
-    @property
-    def cost_floor(self):
-        return self.inner.cost_floor
+    def declare(self):
+        return lj.learners.Declaration(cost_floor=self.inner.cost_floor)
 
     def start(self, model, key):
         log = {
@@ -47,7 +45,8 @@ def record(ssp, learner, episodes, seeds):
         checkpoints=range(episodes // 10, episodes, episodes // 10),
     )
     batch = simulation.advance(simulation.start(seeds), seconds=600)
-    log = jax.device_get(batch.pool.mind.memory["log"])
+    snapshot = simulation.snapshot(batch)
+    log = {name: snapshot[f"mind.memory.log.{name}"] for name in ("count", "times", "policies", "values")}
     counts = log.pop("count")
     logs = [
         SimpleNamespace(**{name: x[i, :count] for name, x in log.items()}) for i, count in enumerate(counts)

@@ -5,9 +5,9 @@ import pytest
 
 import levis_jax as lj
 from levis_jax.learners import Evidence, paper_radius
+from levis_jax.reference import inner, problems
+from levis_jax.reference.levis import Bernstein, Ridge, levis
 from tests.learners.recording import record
-from tests.reference import inner, problems
-from tests.reference.levis import Bernstein, Ridge, levis
 
 
 def assert_same_runs(ssp, phi, goals, valid, learner, estimator, episodes, seeds):

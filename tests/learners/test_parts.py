@@ -8,9 +8,10 @@ import scipy.stats
 
 import levis_jax as lj
 from levis_jax.learners import Design, Regression, Visits, greedy_policy
-from levis_jax.learners.dirichlet import dirichlet
+from levis_jax.learners.parts.dirichlet import dirichlet
 from levis_jax.learners.protocol import policy_rows
-from tests.reference import problems
+from levis_jax.reference import problems
+from levis_jax.reference.levis import Bernstein
 
 
 def visits_under(ssp, policy, each, rng, steps=1):
@@ -128,3 +129,29 @@ def test_dirichlet_marginals_are_beta(concentration, x64):
         levels = np.linspace(0.05, 0.75, 15)
         below = (column[:, None] <= scipy.stats.beta(a, sum(concentration) - a).ppf(levels)).mean(axis=0)
         np.testing.assert_allclose(below, levels, atol=0.014)  # four standard errors
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.01])
+def test_bernsteins_own_variance_bound(scale):
+    (ssp, phi), rng, bound = dense(4, 3), np.random.default_rng(0), 5.0
+    confidence = lj.BernsteinLevis(bound, radius_scale=scale).parts().confidence
+    statistics, literal, bounds = confidence.prior(ssp.model), Bernstein(phi, bound, scale=scale), []
+
+    @jax.jit
+    def epoch(statistics, value, policy, visits):
+        memory = confidence.watch(ssp.model, statistics, value, policy, visits.steps)
+        return confidence.add(memory, visits), confidence.variance_bound(ssp.model, memory, visits.steps)
+
+    for t in range(1, 3000, 500):
+        value, policy = np.append(rng.uniform(2, bound, 3), 0), rng.integers(2, size=4)
+        visits = visits_under(ssp, policy, 400, rng, steps=t)
+        statistics, found = epoch(statistics, value, policy, visits)
+        literal.begin(t, value)
+        for state in range(3):
+            for successor in np.repeat(visits.next_state[:, state], visits.arrivals[:, state]):
+                literal.observe(state, policy[state], successor)
+            assert found[state] == pytest.approx(literal.variance_bounds[-1][-1])
+        kernel = ssp.kernel()[np.arange(3), policy[:3]]
+        assert np.all(found >= kernel @ value**2 - (kernel @ value) ** 2)
+        bounds += found.tolist()
+    assert scale == 1 or min(bounds) < bound**2 / 2  # the small scale takes the error terms off their caps

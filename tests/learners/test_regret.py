@@ -1,10 +1,12 @@
 """Regret against independent figures: a sequential implementation, exact values, and a published curve."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import levis_jax as lj
-from tests.reference import problems
+from levis_jax.reference import problems
 
 HARD = lj.instances.hard()
 # From a compiled sequential LEVIS: its number of seeds, then the mean and the standard deviation of
@@ -60,13 +62,44 @@ def test_tight_levis_has_a_tenth_of_the_papers_regret():
     assert 0.5 <= run(HARD, lj.TightLevis(failure_probability=0.5), 10**4).covered.mean() < 1
 
 
+@pytest.mark.optimised
+@pytest.mark.parametrize(
+    "ssp",
+    [
+        lj.instances.random_mixture(states=6, actions=3, d=3),
+        lj.instances.base_models(),
+        lj.instances.factored(),
+        lj.instances.gridworld(rows=1, columns=3, features="tabular"),
+    ],
+    ids=["simplex", "simplices", "polytope", "tabular"],
+)
+def test_tight_levis_covers_on_every_kind_of_valid_set(ssp):
+    runs = run(ssp, lj.TightLevis(failure_probability=0.3), 2000)
+    assert runs.covered.mean() >= 0.7 and runs.optimistic[runs.covered].all()
+    with warnings.catch_warnings(action="ignore"):  # of the sets that are empty
+        assert run(ssp, lj.TightLevis(failure_probability=0.3, radius_scale=0.15), 2000).covered.mean() < 0.7
+
+
+def test_advice_on_empty_sets_fits_the_learner():
+    with pytest.warns(lj.LevisWarning, match="seeds are EMPTY") as caught:
+        lj.simulate(
+            lj.instances.hard(d=2),
+            lj.Levis(3, radius_scale=0, on_empty="nearest"),
+            episodes=9,
+            engine="plain",
+        )
+    assert "on_empty" not in str(caught[0].message)
+
+
+@pytest.mark.optimised
 def test_empty_sets_are_counted_and_reported():
-    with pytest.warns(lj.LevisWarning, match="seeds are EMPTY"):
+    with pytest.warns(lj.LevisWarning, match=r"seeds are EMPTY.*nearest"):
         runs = run(HARD, lj.Levis(3, radius_scale=0.03), 10**4)
     empty = runs.status == lj.Status.EMPTY
     assert empty.mean() > 0.9 and np.all(runs.empty_epochs[empty] > 0) and not runs.covered[empty].any()
 
 
+@pytest.mark.optimised
 def test_unconverged_plans_are_counted_and_reported():
     with pytest.warns(lj.LevisWarning, match="256 of 256 seeds are UNCONVERGED"):
         runs = run(HARD, lj.Levis(3, max_sweeps=2), 1000)
@@ -74,6 +107,7 @@ def test_unconverged_plans_are_counted_and_reported():
 
 
 @pytest.mark.parametrize("name", ["gridworld", "base_models", "factored"])
+@pytest.mark.optimised
 def test_levis_beats_the_uniform_policy(name):
     ssp = getattr(lj.instances, name)()
     best = lj.solve(ssp)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
-from tests.reference import inner, problems
+from levis_jax.reference import inner, problems
 
 PHI, THETA, COST = problems.mixture(5, 3, 4, seed=1)
 SSP, VALID = lj.from_features(PHI, THETA, COST), inner.paper_set(PHI, [4])
@@ -172,3 +172,16 @@ def test_features_rounded_to_float32_plan_as_the_clean_ones_do(problem):
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         lj.evi(SSP.model, lj.Ellipsoid(*REGION), **options)
+
+
+def test_the_wrong_kind_of_argument_is_named():
+    with pytest.raises(ValueError, match="region must be an Ellipsoid"):
+        lj.evi(SSP.model, None)
+    for call in (lj.solve, lambda model: lj.evaluate(model, np.zeros(5))):
+        with pytest.raises(ValueError, match=r"got Model\. Pass the problem itself"):
+            call(SSP.model)
+
+
+def test_under_a_cost_floor_the_plan_is_below_the_floored_optimum_only():
+    plan = lj.evi(SSP.model, lj.Ellipsoid(THETA, np.eye(4), 0.01), cost_floor=0.9)
+    assert np.all(plan.q <= lj.solve(SSP, cost_floor=0.9).q) and np.any(plan.q > lj.solve(SSP).q)

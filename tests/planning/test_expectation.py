@@ -3,11 +3,12 @@
 import jax
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
-from tests.reference import inner, problems
+from levis_jax.reference import inner, problems
 
 TIMES = [1, 10, 10**3, 10**4, 10**5, 10**6, 10**8]
 
@@ -212,7 +213,7 @@ def test_one_empty_lane_and_one_invalid_lane_leave_the_others_alone(ssp, valid, 
 
 
 def test_a_solve_that_stops_early_is_unconverged_and_still_a_lower_bound(monkeypatch):
-    monkeypatch.setattr("levis_jax.planning.projected_gradient.MAX_ITERATIONS", 3)
+    monkeypatch.setattr("levis_jax.planning.solvers.projected_gradient.MAX_ITERATIONS", 3)
     phi, theta, cost = problems.mixture(7, 2, 6, seed=3)  # shapes that no other test compiles
     model = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost).model
     region = problems.confidence_set(phi, theta, 10**6, np.random.default_rng(0))
@@ -239,6 +240,17 @@ def test_a_solve_that_stops_early_is_unconverged_and_still_a_lower_bound(monkeyp
 def test_bad_regions_name_their_fault(arguments, message):
     with pytest.raises(ValueError, match=message):
         lj.optimistic_expectation(SSP.model, lj.Ellipsoid(*arguments), VALUE)
+
+
+def test_a_factor_that_is_not_lower_triangular_is_refused():
+    upper = scipy.linalg.cholesky(np.eye(4) + 1)
+    with pytest.raises(ValueError, match=r"lower triangular.*SciPy"):
+        lj.Ellipsoid.from_factor(THETA, upper, 1)
+
+    def status(factor):
+        return lj.optimistic_expectation(SSP.model, lj.Ellipsoid.from_factor(THETA, factor, 1), VALUE).status
+
+    assert jax.vmap(status)(np.stack([upper, upper.T])).tolist() == [lj.Status.INVALID, lj.Status.OK]
 
 
 def test_bad_values_and_solvers_name_their_fault():

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from levis_jax import instances
-from levis_jax.problems import chains, evaluate, from_transitions, solve, zero_cost_cycle
-from levis_jax.study.problem_files import load_problem
+from levis_jax.problems import evaluate, from_transitions, solve, zero_cost_cycle
+from levis_jax.problems.exact import chains
+from levis_jax.problems.files import load_problem
 from tests.problems.oracles import optimal_values, published, seeded, table
 
 FREE_LOOP = [(0, 0, 0, 1.0, 0.0), (0, 1, 1, 1.0, 1.0)]

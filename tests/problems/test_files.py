@@ -6,7 +6,7 @@ import pytest
 
 from levis_jax import instances
 from levis_jax.problems import from_features, solve
-from levis_jax.study.problem_files import load_problem, save_problem
+from levis_jax.problems.files import load_problem, save_problem
 from tests.problems.oracles import mixture
 
 PLAIN = {"state": [0, 0], "action": [0, 0], "next_state": [0, 1], "probability": [0.75, 0.25], "cost": [2, 2]}

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import scipy.optimize
 from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 
 from levis_jax import instances
-from levis_jax.problems import from_factors, from_features, hull, inequalities
+from levis_jax.problems import from_factors, from_features
+from levis_jax.problems.polytope import hull, inequalities
 from tests.problems.oracles import dense_features, mixture, paper_minimum, polytope_minimum, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:the norm of theta")
@@ -147,3 +149,13 @@ def test_a_factored_set_is_that_of_its_dense_features(dtype, seed):
     np.testing.assert_allclose(dense_features(ssp.model)[:-1], phi[:-1], atol=2e-7)
     assert ssp.model.valid.dimension == 6
     assert_same_set(ssp.model.valid, phi, tolerance=1e-8 if dtype == np.float64 else 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(1, "HiGHS.*failed"), (3, "linearly dependent"), (4, "HiGHS.*failed")]
+)
+def test_a_failed_linear_program_is_blamed_on_its_own_cause(status, cause, monkeypatch):
+    failure = scipy.optimize.OptimizeResult(success=False, status=status, message="its own words")
+    monkeypatch.setattr("levis_jax.problems.polytope.inequalities.linprog", lambda *_, **__: failure)
+    with pytest.raises(ValueError, match=f"because [^.]*{cause}.*its own words"):
+        instances.hard(d=3)

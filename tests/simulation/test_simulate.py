@@ -12,9 +12,12 @@ import pytest
 from jax.extend.random import threefry_2x32
 
 import levis_jax as lj
+from levis_jax._numerics import xla
 from levis_jax.learners import paper_radius
-from levis_jax.simulation import MAX_STEPS, Simulation, draws, scheduler
-from tests.reference import problems
+from levis_jax.reference import problems
+from levis_jax.simulation import MAX_STEPS, Simulation, draws, workers
+from levis_jax.simulation.engines.steps import StepsEngine
+from levis_jax.simulation.setup import set_up
 
 HARD = lj.instances.hard()
 
@@ -39,10 +42,11 @@ def test_a_seed_runs_alone_as_in_a_batch_of_1024():
     assert len(np.unique(batch.gap_regret[:, -1])) > 900
 
 
+@pytest.mark.optimised
 def test_chunks_and_devices_change_nothing(tmp_path):
     script = (
         "import jax, numpy, sys, levis_jax as lj; jax.config.update('jax_enable_x64', True);"
-        "lj.simulation.sizing.CPU_POOL = 2;"
+        "lj.simulation.simulation.CPU_LANES = 2;"
         "runs = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19);"
         "assert jax.device_count() == 4; numpy.savez(sys.argv[1], **vars(runs))"
     )
@@ -123,19 +127,14 @@ def test_a_sweep_over_numbers_compiles_once():
     [(lj.Levis(99), "mixture"), (lj.TightLevis(), "tabular"), (lj.PosteriorSampling(), "mixture")],
 )
 def test_simulation_lowers_for_accelerators(learner, features, float32):
-    simulation = Simulation(
-        lj.instances.gridworld(rows=4, columns=5, features=features), learner, episodes=10
-    )
-    pool = jax.eval_shape(
-        lambda: scheduler.start_pool(
-            *simulation._inputs, np.zeros(8, np.uint32), np.ones(8, bool), simulation._mesh
-        )
-    )
-    tiling = lj.simulation.sizing.choose_tiling("gpu", 8, 128, 10**4)
-    advance = jax.jit(scheduler.advancer(tiling, simulation._mesh))
-    exported = jax.export.export(advance, platforms=["cuda", "tpu"])(*simulation._inputs, pool, np.int32(5))
+    setup = set_up(lj.instances.gridworld(rows=4, columns=5, features=features), learner, 10, None, None)
+    state = jax.tree.map(lambda x: jax.ShapeDtypeStruct((8, *x.shape), x.dtype), setup.shapes)
+    engine = StepsEngine.sized("gpu", 8, setup.shapes, 10**4)
+    advance = workers.advancer(engine, workers.Workers(tuple(jax.local_devices()[:1])).mesh)
+    with xla.compiling_for("gpu"):
+        exported = jax.export.export(advance, platforms=["cuda", "tpu"])(setup.inputs, state, np.int32(5))
     assert exported.platforms == ("cuda", "tpu") and "stablehlo.while" in exported.mlir_module()
-    on_cpu = jax.export.export(advance, platforms=["cpu"])(*simulation._inputs, pool, np.int32(5))
+    on_cpu = jax.export.export(advance, platforms=["cpu"])(setup.inputs, state, np.int32(5))
     assert "lapack" not in on_cpu.mlir_module()  # batched calls can deadlock
 
 
@@ -164,12 +163,33 @@ def test_broken_assumptions_warn():
         ({"seeds": [4, 4]}, "Seed 4 is listed twice"),
         ({"checkpoints": [5, 11]}, "one is 11"),
         ({"max_steps": 2**31}, "max_steps"),
+        ({"devices": 1}, "list of distinct JAX devices"),
+        ({"devices": []}, "list of distinct JAX devices"),
+        ({"engine": "fast"}, "engine must be one of"),
     ],
     ids=str,
 )
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         lj.simulate(HARD, lj.Levis(3), **{"episodes": 10} | options)
+
+
+@pytest.mark.parametrize("make", [jax.random.PRNGKey, jax.random.key])
+def test_a_random_key_is_not_taken_for_seed_numbers(make):
+    for seeds in (make(42), jax.random.split(make(42), 3)):
+        with pytest.raises(ValueError, match=r"random key.*seeds=\[42\]"):
+            lj.simulate(HARD, lj.UniformRandom(), episodes=1, seeds=seeds)
+
+
+def test_a_policy_that_is_no_distribution_is_named():
+    class Leaky(lj.Learner):
+        def start(self, model, key):
+            return lj.learners.Epoch(np.full((2, 16), 0.9 / 16))
+
+    with pytest.warns(lj.LevisWarning, match="INVALID.*does not sum to 1"):
+        assert np.isnan(lj.simulate(HARD, Leaky(), episodes=1).regret).all()
+    with pytest.raises(ValueError, match=r"sums to 0\.9 at state 0"):
+        lj.simulate(HARD, lj.FixedPolicy(np.full((2, 16), 0.9 / 16)), episodes=1)
 
 
 def test_unfit_learners_are_refused():

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from levis_jax.study import ranges
+from levis_jax.study.storage import ranges
 
 spans = st.builds(range, st.integers(0, 30), st.integers(0, 30))
 

@@ -14,7 +14,7 @@ import pytest
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.study import StudyError, run
-from levis_jax.study.store import writing
+from levis_jax.study.storage.store import writing
 from tests.study.support import HARD, LONG, assert_same_runs, assert_same_study, contents, interrupt, spec
 
 
@@ -217,3 +217,28 @@ def test_the_spec_sets_the_dtype_for_the_run_alone(tmp_path):
         )
     assert_same_runs(results.cells[0].runs, expected)
     assert (results.manifest["dtype"], study.counts(results.cells[0]).truncated) == ("float32", 6)
+
+
+def test_what_a_later_version_added_survives_extending_and_merging(folder, tmp_path):
+    path, runs = folder / "manifest.json", min(folder.glob("cells/*/*"))
+    manifest = json.loads(path.read_text(encoding="utf-8"))
+    records = [manifest, manifest["cells"][0], manifest["cells"][0]["learner"], manifest["environments"][0]]
+    for index, record in enumerate(records):
+        record["later"] = f"kept {index}"
+    path.write_text(json.dumps(manifest))
+    with np.load(runs) as arrays:
+        added = dict(arrays) | {"later": np.arange(3)}
+    np.savez(runs, **added)
+    run(spec(seeds=9), out=folder, chunk_size=3)
+    for each in (folder, study.merge([folder], out=tmp_path / "merged").folder):
+        text = (each / "manifest.json").read_text(encoding="utf-8")
+        assert all(f"kept {index}" in text for index in range(4)) and lj.load(each).cells[0].count == 9
+        assert "later" in np.load(each / runs.relative_to(folder))
+
+
+def test_a_folder_in_place_of_a_study_or_a_list_is_named(folder, tmp_path):
+    for call in (study.report, study.write_figures):
+        with pytest.raises(StudyError, match=r"load\(folder\)"):
+            call(str(folder))
+    with pytest.raises(StudyError, match="takes a list of folders"):
+        study.merge(str(folder), out=tmp_path / "merged")

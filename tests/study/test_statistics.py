@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from levis_jax.study import Values, loglog_slope, mean_interval, quantile_band, statistics
+from levis_jax.study import Values, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis import statistics
 
 X = np.geomspace(10, 1000, 9)
 

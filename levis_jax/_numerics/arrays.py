@@ -1,0 +1,105 @@
+"""Array types, axis letters, and the products that the kernels are written in.
+
+Axes: S states (goals included), n live states (those that are not goals), A actions, M successors of
+one state and action, d features, k free dimensions of the valid set, m inequalities, J objectives,
+N recorded episodes.
+
+Hot arrays keep their long axis last, and reduce over short leading axes.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.xla import SHORT, total
+
+Array: TypeAlias = jax.Array
+# A field of a problem: NumPy on the host (floats in float64), and a JAX array under a transformation.
+Data: TypeAlias = Any
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def numpy_rules(function: Callable[P, T]) -> Callable[P, T]:
+    """Run `function` with NumPy's broadcasting and JAX's standard promotion, whatever the caller has set."""
+
+    @functools.wraps(function)
+    def lenient(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **kwargs)
+
+    return lenient
+
+
+def real(x: Any) -> Array:
+    """`x` in the caller's float type: float64 if JAX has it enabled, and float32 otherwise."""
+    return jnp.asarray(x, dtype=float)
+
+
+def in_float_type(tree: T) -> T:
+    """`tree` with its float leaves in the caller's float type.
+
+    JAX remembers how it converted a NumPy array, even across a change of the x64 setting, so a problem
+    that is used in both types must be cast before JAX sees it.
+    """
+    dtype = jnp.result_type(float)
+    return jax.tree.map(lambda x: x.astype(dtype) if x.dtype.kind == "f" and x.dtype != dtype else x, tree)
+
+
+def by_dtype(float64: float, float32: float) -> float:
+    """The tolerance that suits the caller's float type."""
+    return float64 if jnp.result_type(float) == jnp.float64 else float32
+
+
+def epsilon() -> float:
+    """The spacing of the caller's float type at 1."""
+    return float(jnp.finfo(jnp.result_type(float)).eps)
+
+
+def einsum(subscripts: str, *operands: Array) -> Array:
+    """`jnp.einsum` at full precision. The default is TF32 on GPU and bfloat16 on TPU."""
+    return jnp.einsum(subscripts, *operands, precision=jax.lax.Precision.HIGHEST)
+
+
+def dot(a: Array, b: Array, axis: int = 0) -> Array:
+    """The sum of a·b over one axis."""
+    return total(a * b, axis)
+
+
+def norm(x: Array, axis: int = 0) -> Array:
+    """The Euclidean norm over one axis."""
+    return jnp.sqrt(dot(x, x, axis))
+
+
+def matmul(matrix: Array, columns: Array) -> Array:
+    """matrix[p, q] times columns[q, J]."""
+    if matrix.shape[1] > SHORT // 2:
+        return einsum("pq,qj->pj", matrix, columns)
+    return dot(matrix[:, :, None], columns[None], axis=1)
+
+
+def gram(columns: Array, weights: Array) -> Array:
+    """columns·diag(weights)·columnsᵀ, for columns[k, J]."""
+    if len(columns) > SHORT // 2:
+        return einsum("ir,jr->ij", columns * weights, columns)
+    terms = (columns * weights)[:, None] * columns
+    terms = jnp.pad(terms, ((0, 0), (0, 0), (0, -len(weights) % SHORT)))
+    return total(total(terms.reshape(*terms.shape[:2], -1, SHORT), axis=2), axis=2)
+
+
+def take(table: Array, index: Array) -> Array:
+    """table[index] along the first axis, for indices known to be in range."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def power_of_two(count: int) -> int:
+    """The smallest one that is at least `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def tree_bytes(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))

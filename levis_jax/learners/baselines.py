@@ -1,0 +1,36 @@
+"""The paper's two baselines."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from levis_jax._numerics.arrays import Array, Data, real
+from levis_jax.learners.protocol import Epoch, Learner
+from levis_jax.problems import Model, policy_probabilities
+
+
+class UniformRandom(Learner):
+    """Draws each action afresh, uniformly among those that are available."""
+
+    def start(self, model: Model, key: Array) -> Epoch:
+        available = real(model.available)
+        return Epoch(available / available.sum(axis=1, keepdims=True))
+
+
+class FixedPolicy(Learner):
+    """Follows policy[S], or draws from probabilities[S, A]. The entries of goal states are ignored."""
+
+    policy: Data
+
+    def __init__(self, policy: Any) -> None:
+        policy = np.asarray(policy)
+        if policy.ndim not in (1, 2) or policy.dtype.kind not in "iufb":
+            raise ValueError(f"policy must be actions[S] or probabilities[S, A], and is {policy!r}.")
+        self.__dict__["policy"] = policy.astype(np.float64)
+
+    def check(self, model: Model) -> None:
+        policy_probabilities(model, self.policy)
+
+    def start(self, model: Model, key: Array) -> Epoch:
+        return Epoch(self.policy if self.policy.ndim == 2 else self.policy.astype(jnp.int32))

@@ -1,0 +1,1 @@
+"""What learners are assembled from: confidence sets, triggers and planners."""

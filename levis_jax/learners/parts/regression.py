@@ -1,0 +1,133 @@
+"""Value-targeted ridge regression (lines 7, 8 and 12 of Algorithm 1), and its doubling trigger (line 9).
+
+The policy and V are fixed within an epoch, so its steps enter as counts. Σ is kept as a triangular
+factor, which stays definite in float32. With tabular features Σ has one block for each state and action,
+and otherwise it is one block.
+"""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, matmul, norm, numpy_rules, real, take
+from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.triangular import add_row, solve_upper, triangularize
+from levis_jax._numerics.xla import total
+from levis_jax.learners.parts.triggers import Doubling
+from levis_jax.learners.protocol import Visits, policy_rows
+from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.problems.model import Model
+
+NEVER = 2**31 - 1
+
+
+class Design(Frozen):
+    """One epoch's regression problem: each row regresses weight·(V(s') - baseline) on weight·features."""
+
+    features: Array  # [k, R], φ_V(s, a) within the row's block
+    block: Array | None  # [R], for tabular features
+    value: Array  # [S], V
+    weight: Array  # [R]
+    baseline: Array  # [R]
+
+    @classmethod
+    @numpy_rules
+    def of(cls, model: Model, value: Array, policy: Array) -> Self:
+        """The paper's design: V(s') on φ_V(s, a), for the pairs that the policy takes."""
+        place, action = policy_rows(model, policy)
+        ones, value = jnp.ones(len(place)), real(value)
+        if model.tabular:
+            block = take(model.live, place) * model.actions + action
+            return cls(value[:, None] * ones, block, value, ones, 0 * ones)
+        phi = model.phi(value).reshape(model.dimension, -1)
+        return cls(take(phi.T, action * len(model.live) + place).T, None, value, ones, 0 * ones)
+
+    @numpy_rules
+    def predict(self, theta: Array) -> Array:
+        """[R]: <θ, features> for θ[d]."""
+        if self.block is None:
+            return total(self.features * theta[:, None])
+        return total(self.features * take(theta.reshape(-1, len(self.features)), self.block).T)
+
+
+class Regression(Frozen):
+    """Σ = λI + Σ φφᵀ and b = Σ φ·target, as the triangle [R | z] with RᵀR = Σ and Rᵀz = b."""
+
+    triangle: Array  # [blocks, k, k + 1]
+    ridge: Array  # [], λ
+
+    @classmethod
+    @numpy_rules
+    def start(cls, model: Model, ridge: Array | float) -> Self:
+        size = model.states if model.tabular else model.dimension
+        block = jnp.sqrt(real(ridge)) * jnp.eye(size, size + 1)
+        return cls(jnp.broadcast_to(block, (model.dimension // size, size, size + 1)), real(ridge))
+
+    @numpy_rules
+    def add(self, design: Design, visits: Visits) -> Self:
+        """The regression after an epoch's visits."""
+        count = real(visits.count)
+        mean = visits.total(design.value) / jnp.maximum(count, 1) - design.baseline
+        rows = (jnp.vstack([design.features, mean]) * (design.weight * jnp.sqrt(count))).T
+        if design.block is None:
+            return self.replace(triangle=triangularize(jnp.vstack([self.triangle[0], rows]))[None, :-1])
+        changed = jax.vmap(add_row)(take(self.triangle, design.block), rows)
+        return self.replace(triangle=self.triangle.at[design.block].set(changed, unique_indices=True))
+
+    @property
+    def estimate(self) -> Array:
+        """θ̂ = Σ⁻¹b, as [d]."""
+        return jax.vmap(solve_upper)(self.triangle[..., :-1], self.triangle[..., -1:]).ravel()
+
+    @property
+    def log_det_ratio(self) -> Array:
+        """log(det Σ / λ^d)."""
+        diagonal = jnp.diagonal(self.triangle, axis1=1, axis2=2).ravel()
+        return jnp.maximum(2 * total(jnp.log(diagonal / jnp.sqrt(self.ridge))), 0)
+
+    def region(self, radius: Array | float) -> Ellipsoid:
+        """The θ with ‖θ - θ̂‖ <= radius, in the norm of Σ."""
+        factor = self.triangle[..., :-1].mT
+        return Ellipsoid.from_factor(self.estimate, factor[0] if len(factor) == 1 else factor, radius)
+
+    @numpy_rules
+    def width(self, design: Design) -> Array:
+        """[R]: the norm of each row's features in Σ⁻¹, before weighting."""
+        return norm(self._whiten(design))
+
+    @numpy_rules
+    def doubling(self, design: Design, steps: Array | int, *, time_trigger: bool = True) -> Doubling:
+        """The trigger of line 9, for an epoch that begins after `steps` steps."""
+        steps = jnp.asarray(steps, jnp.int32)
+        deadline = steps + jnp.minimum(steps, NEVER - steps) if time_trigger else jnp.int32(NEVER)
+        whitened = self._whiten(design) * design.weight
+        size, rows = whitened.shape
+        if design.block is not None or rows == 1:
+            return Doubling(total(whitened**2), deadline)
+        if rows < size:
+            return Doubling(matmul(whitened.T, whitened), deadline, squared=True)
+        return Doubling(whitened, deadline)
+
+    def _whiten(self, design: Design) -> Array:
+        """R⁻ᵀ·features, as [k, R]."""
+
+        def solve(triangle: Array, right: Array) -> Array:
+            return solve_upper(triangle[:, :-1], right, transposed=True)
+
+        if design.block is None:
+            return solve(self.triangle[0], design.features)
+        return jax.vmap(solve)(take(self.triangle, design.block), design.features.T[..., None])[..., 0].T
+
+
+class DoublingRule(Frozen):
+    """Line 9: an epoch ends when det Σ has doubled or, with `time_trigger`, when t has."""
+
+    time_trigger: bool = True
+
+    def __post_init__(self) -> None:
+        if self.time_trigger not in (True, False):
+            raise ValueError(f"time_trigger must be True or False, and is {self.time_trigger!r}.")
+
+    def trigger(self, regression: Regression, design: Design, steps: Array | int) -> Doubling:
+        return regression.doubling(design, steps, time_trigger=self.time_trigger)

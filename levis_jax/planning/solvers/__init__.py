@@ -1,0 +1,1 @@
+"""The inner problem: minimise a linear function over an ellipsoid cut by the valid set."""

@@ -1,0 +1,63 @@
+"""The default inner solver: gradient projection with an active set and exact step lengths.
+
+In the whitened problem, the minimiser of g·u lies where the arc Π(-τg) leaves the ball, or where it comes to
+rest. Each objective keeps its last face, and its arc is followed again only when that face no longer
+certifies the minimum.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
+from levis_jax._numerics.lanes import pick, repeat, select, varying_like
+from levis_jax.planning.solvers.face import Arc, follow
+from levis_jax.planning.solvers.geometry import Bounds, Room, Support, support_of
+from levis_jax.planning.solvers.interface import Solver
+
+
+class ArcSolver(Solver):
+    def cold(self, count: int, room: Room) -> Support:
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], count)), self.geometry.anchor)
+
+    def minimise(
+        self, cache: Support, objectives: Array, wanted: Array, room: Room, scale: Array
+    ) -> tuple[Bounds, Support]:
+        geometry = self.geometry
+        gradient = matmul(geometry.lift, objectives)
+        spare = jnp.minimum(room.spare, geometry.reach)
+        bounds = geometry.certify(cache, gradient, spare)
+        stale = wanted & (bounds.upper - bounds.lower > by_dtype(1e-11, 4e-6) * scale)
+
+        # The arcs of a tile advance together, so stale objectives are gathered into small tiles.
+        count = len(stale)
+        tile = count if count <= 32 else min(max(16, count // 16), 4096)
+
+        def refresh(state: tuple[tuple[Bounds, Support], Array]) -> tuple[tuple[Bounds, Support], Array]:
+            known, stale = state
+            if tile == count:
+                return select(stale, self._solve(gradient, stale, spare), known), jnp.zeros_like(stale)
+            picks, used = pick(jnp.where(stale, 0, -jnp.inf), tile)
+            found = self._solve(take(gradient.T, picks).T, used, spare)
+            picks = jnp.where(used, picks, count)
+            known = jax.tree.map(lambda old, new: old.at[..., picks].set(new, mode="drop"), known, found)
+            return known, stale.at[picks].set(False, mode="drop")
+
+        (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
+        return geometry.unwhitened(bounds, objectives, gradient, room.doubt), cache
+
+    def _solve(self, gradient: Array, wanted: Array, spare: Array) -> tuple[Bounds, Support]:
+        """Follow the arcs of gradient[k, J] from the anchor."""
+        geometry = self.geometry
+        start = Arc(
+            geometry.face, geometry.anchor.point, jnp.maximum(-geometry.anchor.lean, 0), real([0]), wanted
+        )
+        start = jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], len(wanted))), start)
+        end = follow(
+            geometry.normals,
+            geometry.offsets,
+            varying_like(gradient, start),
+            gradient,
+            geometry.radius(spare),
+        )
+        support = support_of(geometry.normals, geometry.offsets, end)
+        return geometry.certify(support, gradient, spare), support

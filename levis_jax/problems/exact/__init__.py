@@ -1,0 +1,1 @@
+"""Exact values, on the host and in float64."""

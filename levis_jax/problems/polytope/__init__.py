@@ -1,0 +1,1 @@
+"""Deriving the paper's valid set from a problem's features."""

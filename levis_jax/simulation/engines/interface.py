@@ -1,0 +1,29 @@
+"""What an engine is."""
+
+import dataclasses
+from typing import Self
+
+from levis_jax._numerics.arrays import Array
+from levis_jax.simulation.state import Inputs, RunState
+
+
+@dataclasses.dataclass(frozen=True)
+class Engine:
+    """A pure function on the lanes of one worker. Its fields are compiled in.
+
+    An engine knows nothing of devices, clocks or files.
+    """
+
+    plan_lanes: int  # how many seeds it plans for at once
+
+    @classmethod
+    def sized(cls, platform: str, lanes: int, shapes: RunState, workspace: int) -> Self:
+        """For `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
+        raise NotImplementedError
+
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+        """The lanes after at most `rounds` bounded pieces of work, and how many of each kind were done.
+
+        A seed's run must not depend on the other lanes, or on how its rounds are split among calls.
+        """
+        raise NotImplementedError

@@ -1,0 +1,154 @@
+"""Advancing a tile of W lanes by up to L steps.
+
+A lane's policy is fixed until its trigger is due, so it walks L steps ahead without a check. Each reason
+to stop (the trigger, a checkpoint, `max_steps`) stays true once it is true, so bisection finds the exact
+step, and the rest of the walk is thrown away.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, take
+from levis_jax._numerics.lanes import gather, pick, scatter, select
+from levis_jax._numerics.xla import SHORT, count_true
+from levis_jax.learners.protocol import Trigger
+from levis_jax.problems.model import Model
+from levis_jax.simulation import draws
+from levis_jax.simulation.draws import invert, start_place
+from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
+from levis_jax.simulation.world import World
+
+
+class Ahead(NamedTuple):
+    """The lanes of a tile, and the transitions that lie ahead of them."""
+
+    here: Trajectory
+    policy: Array
+    trigger: Trigger | None
+    checkpoint: Array  # [W], the next episode to record
+    taken: Array  # [L, W], indices pair·M + slot
+    ended: Array  # [L, W] bool, whether the transition ends an episode
+
+    def some(self, lanes: Array) -> "Ahead":
+        by_lane = gather(self[:4], lanes)
+        return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[4:]))
+
+
+def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int) -> RunState:
+    """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
+    (model, world, _), decision = inputs, state.decision
+    here, seed, policy, trigger = gather(
+        (state.trajectory, state.seed, decision.policy, decision.trigger), lanes
+    )
+    taken = _walk_ahead(model, world, decision.policy, lanes, seed, here, length)
+    checkpoint = take(world.checkpoints, jnp.minimum(here.recorded, len(world.checkpoints) - 1))
+    ahead = Ahead(here, policy, trigger, checkpoint, taken, take(world.destination.ravel(), taken) < 0)
+    new = _until_stop(
+        model, world, ahead, jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
+    )
+
+    count, pair = new.steps - here.steps, jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
+    kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
+    paid = jnp.stack(
+        [_sum(jnp.where(kept, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
+    )
+    last = take(world.destination.ravel(), taken[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
+    reached = wanted & (new.episodes >= checkpoint)
+    new = new.replace(
+        place=jnp.where(last < 0, start_place(world, seed, new.steps), last),
+        recorded=here.recorded + reached,
+        sums=accumulate(here.sums, paid),
+    )
+    recording = jnp.where(reached, lanes, len(state.seed))
+    return state.replace(
+        trajectory=scatter(state.trajectory, lanes, wanted, new),
+        records=state.records.at[recording, here.recorded].set(new.sums, mode="drop"),
+    )
+
+
+def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajectory:
+    """The counters after most[W] steps, or at the first stop before that."""
+    whole, stopped = _after(model, world, ahead, most)
+    few = -(-len(most) // 4)  # most lanes run their whole length, so those that stop are gathered
+
+    def locate(state: tuple[Trajectory, Array]) -> tuple[Trajectory, Array]:
+        here, pending = state
+        lanes, wanted = pick(jnp.where(pending, 0, -jnp.inf), few)
+        part = ahead.some(lanes)
+
+        def halve(_: Array, bracket: tuple[Array, Trajectory]) -> tuple[Array, Trajectory]:
+            low, high = bracket  # no stop after `low` steps, and a stop at the counters `high`
+            middle = (low + high.steps - part.here.steps + 1) >> 1
+            probe, stops = _after(model, world, part, middle)
+            return jnp.where(stops, low, middle), jax.vmap(select)(stops, probe, high)
+
+        first = jnp.zeros(few, jnp.int32), gather(here, lanes)
+        found = jax.lax.fori_loop(0, len(ahead.taken).bit_length() - 1, halve, first)[1]
+        return scatter((here, pending), lanes, wanted, (found, jnp.zeros(few, bool)))
+
+    return jax.lax.while_loop(lambda state: jnp.any(state[1]), locate, (whole, stopped & (most > 1)))[0]
+
+
+def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Trajectory, Array]:
+    """The counters after count[W] steps, and whether each lane has to stop by then."""
+    here, width = ahead.here, world.threshold.shape[1]
+    kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count
+    here = here.replace(steps=here.steps + count, episodes=here.episodes + count_true(kept & ahead.ended))
+    if here.arrivals is not None:
+        row = jax.lax.div(ahead.taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
+        arrivals = _tally(here.arrivals, ahead.taken & (width - 1), row, kept)
+        here = here.replace(arrivals=arrivals)
+        visits = jax.vmap(visits_of, (None, None, 0, 0))(model, world, ahead.policy, here)
+        here = here.replace(due=jax.vmap(lambda t, v: t.due(v))(ahead.trigger, visits))
+    return here, here.due | (here.episodes >= ahead.checkpoint)
+
+
+def _walk_ahead(
+    model: Model, world: World, policies: Array, lanes: Array, seed: Array, here: Trajectory, length: int
+) -> Array:
+    """The next L transitions of each lane, as [L, W] indices pair·M + slot."""
+    width, places = world.threshold.shape[1], len(model.live)
+    steps = here.steps + jnp.arange(length, dtype=jnp.int32)[:, None]
+    for_move, for_action = draws.words(seed, draws.STEP, steps)
+    random = policies.ndim == 3
+    restarts = start_place(world, seed, steps + 1) if len(world.start_place) > 1 else None
+
+    def step(place: Array, inputs: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
+        move, choice, restart = inputs
+        own = lanes * places + place
+        if choice is None:
+            action = take(policies.ravel(), own)
+        else:
+            options = policies.shape[2]
+            action = invert(lambda i: take(policies.ravel(), own * options + i), options, choice >> 1)
+        first = (place * model.actions + action) * width
+        taken = first + invert(lambda i: take(world.threshold.ravel(), first + i), width, move)
+        arrived = take(world.destination.ravel(), taken)
+        return jnp.where(arrived < 0, world.start_place[0] if restart is None else restart, arrived), taken
+
+    return jax.lax.scan(step, here.place, (for_move, for_action if random else None, restarts))[1]
+
+
+def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:
+    """arrivals[W, M, R] plus the kept[L, W] transitions."""
+    lanes, width, rows = arrivals.shape
+    cell = slot * rows + row
+    if width * rows <= SHORT // 2:  # few enough for comparing with each to beat a scatter
+        counts = [count_true(kept & (cell == i)) for i in range(width * rows)]
+        return arrivals + jnp.stack(counts, axis=1).reshape(arrivals.shape)
+    cell += jnp.arange(lanes, dtype=jnp.int32) * (width * rows)
+    return (
+        arrivals.ravel()
+        .at[cell]
+        .add(kept.astype(jnp.int32), mode="promise_in_bounds")
+        .reshape(arrivals.shape)
+    )
+
+
+def _sum(x: Array) -> Array:
+    """The sum over axis 0, pairwise in a fixed order, so that its rounding is the same in any batch."""
+    while len(x) > 1:
+        x = x[: len(x) // 2] + x[len(x) // 2 :]
+    return x[0]

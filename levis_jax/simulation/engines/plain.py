@@ -1,0 +1,71 @@
+"""The plain engine: the loops of Algorithm 1, one seed and one step at a time.
+
+It is for reading, and for checking the other engines. The line numbers are the paper's.
+"""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array
+from levis_jax.simulation import draws
+from levis_jax.simulation.engines.interface import Engine
+from levis_jax.simulation.epochs import replan
+from levis_jax.simulation.state import Inputs, RunState, accumulate, visits_of
+
+
+@dataclasses.dataclass(frozen=True)
+class PlainEngine(Engine):
+    """A round is one step or one plan of each seed."""
+
+    @classmethod
+    def sized(cls, platform: str, lanes: int, shapes: RunState, workspace: int) -> Self:
+        return cls(plan_lanes=1)
+
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+        def going(carry: tuple[RunState, Array]) -> Array:  # lines 3 and 5
+            return carry[0].running(inputs.world) & (carry[1] < rounds)
+
+        def turn(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+            run, done = carry
+            if run.decision.trigger is None:
+                return step(inputs, run), done + 1
+            return jax.lax.cond(run.trajectory.due, replan, step, inputs, run), done + 1  # lines 9 to 15
+
+        state, done = jax.lax.map(lambda run: jax.lax.while_loop(going, turn, (run, jnp.int32(0))), state)
+        return state, done.max(keepdims=True)
+
+
+def step(inputs: Inputs, run: RunState) -> RunState:
+    model, world, _ = inputs
+    here, policy, trigger = run.trajectory, run.decision.policy, run.decision.trigger
+    for_move, for_action = draws.words(run.seed, draws.STEP, here.steps)
+
+    # Line 6: take the policy's action, pay its cost, and observe the next state.
+    action = policy[here.place] if policy.ndim == 1 else _draw(policy[here.place], for_action >> 1)
+    pair = here.place * model.actions + action
+    sums = accumulate(here.sums, jnp.stack([world.cost[pair], world.gap[pair]]))
+    slot = _draw(world.threshold[pair], for_move)
+
+    # Line 4: at the goal, the next episode begins.
+    ended = world.destination[pair, slot] < 0
+    place = jnp.where(
+        ended, draws.start_place(world, run.seed, here.steps + 1), world.destination[pair, slot]
+    )
+    new = here.replace(place=place, steps=here.steps + 1, episodes=here.episodes + ended, sums=sums)
+
+    # Lines 7 and 8: count the transition, which the learner adds to Σ and b. Line 9: ask the trigger.
+    if trigger is not None and here.arrivals is not None:
+        new = new.replace(arrivals=here.arrivals.at[slot, here.place if policy.ndim == 1 else pair].add(1))
+        new = new.replace(due=trigger.due(visits_of(model, world, policy, new)))
+
+    reached = new.episodes == world.checkpoints[here.recorded]
+    records = run.records.at[here.recorded].set(jnp.where(reached, sums, 0))
+    return run.replace(trajectory=new.replace(recorded=here.recorded + reached), records=records)
+
+
+def _draw(thresholds: Array, word: Array) -> Array:
+    """The first slot whose threshold exceeds `word`, or else the last."""
+    return jnp.sum(word >= thresholds[:-1], dtype=jnp.int32)

@@ -1,0 +1,78 @@
+"""Checking the arguments of a run."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from levis_jax._host.scalars import check_count
+from levis_jax.limits import require_memory
+
+MAX_EPISODES = 10**9
+MAX_SEED = 2**32
+MAX_STEPS = 2**31 - 2**16  # counters are int32, and a round looks ahead by less than the difference
+
+CountOrList = int | Sequence[int] | np.ndarray
+
+
+def checkpoints_of(episodes: int, checkpoints: CountOrList | None) -> np.ndarray:
+    """The episodes to record, ascending and ending at the last. A count gives that many, log-spaced."""
+    check_count("episodes", episodes, at_most=MAX_EPISODES)
+    episodes = int(episodes)
+    if checkpoints is None:
+        powers = 10 ** np.arange(len(str(episodes)))
+        tenths = np.rint(10 ** (np.arange(10 * len(powers)) / 10)).astype(np.int64)
+        return np.union1d(tenths[tenths < episodes], [episodes])
+    if np.ndim(checkpoints) == 0:
+        check_count("checkpoints", checkpoints, at_most=10**6)
+        return np.unique(np.rint(np.geomspace(episodes, 1, int(checkpoints))).astype(np.int64))  # type: ignore[arg-type]
+    return np.union1d(_whole_numbers("checkpoints", checkpoints, 1, episodes), [episodes])
+
+
+def seed_numbers(seeds: CountOrList, bytes_each: int = 8) -> np.ndarray:
+    """The seed numbers that a count or a sequence names."""
+    _refuse_keys(seeds)
+    single = not isinstance(seeds, range) and np.ndim(seeds) == 0
+    if single:
+        check_count("seeds", seeds, at_most=MAX_SEED)
+    count = int(seeds) if single else len(seeds)  # type: ignore[arg-type]
+    require_memory(count * bytes_each, f"Holding the results of {count:,} seeds")
+    if single:
+        return np.arange(count)
+    numbers = _whole_numbers("seeds", seeds, 0, MAX_SEED - 1)
+    distinct, repeats = np.unique(numbers, return_counts=True)
+    if repeats.max() > 1:
+        raise ValueError(f"Seed {distinct[repeats.argmax()]} is listed twice, and would count as two runs.")
+    return numbers
+
+
+def step_limit(max_steps: int | None, episodes: int, t_star: float) -> int:
+    """`max_steps`, or by default 10⁶ plus 100 times what the optimal policy needs."""
+    if max_steps is None:
+        return int(min(10**6 + 100 * episodes * t_star, MAX_STEPS))
+    check_count("max_steps", max_steps, at_most=MAX_STEPS)
+    return int(max_steps)
+
+
+def _whole_numbers(name: str, values: CountOrList, least: int, most: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a count, or a flat sequence of whole numbers that is not empty.")
+    sound = (array >= least) & (array <= most) & (array == np.floor(array))
+    if not sound.all():
+        raise ValueError(
+            f"{name} must be whole numbers from {least} to {most:,}, and one is {array[~sound][0]}."
+        )
+    return array.astype(np.int64)
+
+
+def _refuse_keys(seeds: CountOrList) -> None:
+    """A raw key is an array of uint32, which would pass for seed numbers."""
+    if not isinstance(seeds, jax.Array):
+        return
+    raw = seeds.dtype == np.uint32 and seeds.shape[-1:] in ((2,), jax.eval_shape(jax.random.PRNGKey, 0).shape)
+    if raw or jax.dtypes.issubdtype(seeds.dtype, jax.dtypes.prng_key):
+        raise ValueError(
+            "seeds is a JAX random key, but a run is named by its seed number. Pass a count, as in "
+            "seeds=100, or a list of numbers, as in seeds=[42]."
+        )

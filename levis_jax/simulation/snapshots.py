@@ -1,0 +1,83 @@
+"""The stored form of a batch: named arrays, each with one row for each seed.
+
+Every stored name in this file is permanent. A class or an attribute can be renamed, as long as the table
+still maps it to that name. What a user's learner keeps is stored under its own pytree paths.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from levis_jax.learners.parts.bernstein_set import Moments
+from levis_jax.learners.parts.regression import Design, Regression
+from levis_jax.learners.parts.triggers import Doubling, Quota
+from levis_jax.learners.posterior import Posterior
+from levis_jax.simulation.audit import Audit
+from levis_jax.simulation.state import Decision, RunState, Trajectory
+
+VERSION, VERSION_KEY = 2, "format"  # format 1 has no such key
+
+
+def _same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+# For each class, attribute: stored name.
+_NAMES: dict[type, dict[str, str]] = {
+    RunState: _same("seed", "used", "records") | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
+    Trajectory: _same("place", "steps", "episodes", "recorded", "sums", "arrivals") | {"due": "waiting"},
+    Decision: _same("policy", "trigger", "memory"),
+    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "covered", "optimistic"),
+    Regression: _same("triangle", "ridge"),
+    Design: _same("features", "block", "value", "weight", "baseline"),
+    Moments: _same("first", "second", "first_design", "second_design"),
+    Posterior: _same("counts", "episodes"),
+    Doubling: _same("whitened", "deadline"),
+    Quota: _same("visits", "episodes"),
+}
+
+
+def to_arrays(state: RunState) -> dict[str, np.ndarray]:
+    """From a batch in NumPy arrays."""
+    return dict(_named(state)) | {VERSION_KEY: np.full(len(state.seed), VERSION, np.int8)}
+
+
+def from_arrays(snapshot: Mapping[str, np.ndarray], shapes: RunState) -> RunState:
+    """A batch in NumPy arrays, from any format so far. `shapes` are those of one seed."""
+    arrays, expected = dict(snapshot), dict(_named(shapes))
+    version = int(np.max(arrays.pop(VERSION_KEY, 1)))
+    if version > VERSION:
+        raise ValueError(f"The snapshot has format {version}, and this version reads {VERSION}. Upgrade it.")
+    if version == 1:
+        arrays = _from_format_1(arrays, expected)
+    if different := sorted(arrays.keys() ^ expected.keys()):
+        raise ValueError(f"The snapshot is of another learner: it differs in {different}.")
+    for name, one in expected.items():
+        array, shape = arrays[name], (len(arrays["seed"]), *one.shape)
+        if array.shape != shape or array.dtype != one.dtype:
+            raise ValueError(
+                f"The snapshot's {name} is {array.dtype}{list(array.shape)}, and this simulation "
+                f"needs {one.dtype}{list(shape)}."
+            )
+    return jax.tree.unflatten(jax.tree.structure(shapes), [arrays[name] for name in expected])
+
+
+def _from_format_1(arrays: dict[str, np.ndarray], expected: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Format 1 kept a diagnostic beside `Moments`, and NaN for the checkpoints to come."""
+    return {
+        name: np.nan_to_num(array) if name == "records" else array
+        for name, array in arrays.items()
+        if name in expected or not name.endswith(".variance_bound")
+    }
+
+
+def _named(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The leaves under their stored names, in the order of `jax.tree.leaves`."""
+    for keys, child in jax.tree.leaves_with_path(node, is_leaf=lambda x: x is not node):
+        if not keys:
+            yield ".".join(path), child
+        else:
+            name = jax.tree_util.keystr(keys, simple=True)
+            yield from _named(child, (*path, _NAMES[type(node)][name] if type(node) in _NAMES else name))

@@ -1,0 +1,76 @@
+"""The state of a run, which all engines share. Shapes are one seed's: a batch adds an axis of lanes."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, take
+from levis_jax._numerics.frozen import Frozen
+from levis_jax.learners.protocol import Learner, Trigger, Visits, policy_rows
+from levis_jax.problems.model import Model
+from levis_jax.simulation.audit import Audit
+from levis_jax.simulation.world import World
+from levis_jax.status import Status
+
+
+class Inputs(NamedTuple):
+    """What all seeds share."""
+
+    model: Model
+    world: World
+    learner: Learner
+
+
+class Trajectory(Frozen):
+    """Where a seed is, and what it has counted. Steps change it."""
+
+    place: Array  # [] int32, the current state
+    steps: Array  # [] int32
+    episodes: Array  # [] int32
+    recorded: Array  # [] int32, the checkpoints reached
+    sums: Array  # [2, 2]: cost and gap, each as a float and that float's rounding error
+    due: Array  # [] bool, whether the epoch is over
+    arrivals: Array | None  # [M, R] int32, in this epoch; None for a learner with no trigger
+
+
+class Decision(Frozen):
+    """What is kept of the learner's last `Epoch`. Plans change it."""
+
+    policy: Array  # [n] int32 actions, or [n, A padded] uint32 cumulative probabilities times 2³¹
+    trigger: Trigger | None
+    memory: Any
+
+
+class RunState(Frozen):
+    seed: Array  # [] uint32
+    used: Array  # [] bool, false for a lane that only pads a batch
+    trajectory: Trajectory
+    decision: Decision
+    audit: Audit
+    records: Array  # [N, 2, 2], `sums` at each checkpoint that has been reached
+
+    def can_step(self, world: World) -> Array:
+        """[] bool: whether the seed has steps left to take, and a policy to take them with."""
+        here = self.trajectory
+        unfinished = (here.recorded < len(world.checkpoints)) & (here.steps < world.max_steps)
+        return self.used & unfinished & ~here.due & (self.audit.status != Status.INVALID)
+
+    def running(self, world: World) -> Array:
+        """[] bool: whether the seed has a step or a plan to come."""
+        return self.can_step(world) | self.trajectory.due
+
+
+def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Visits:
+    """One seed's counts as a learner sees them. Successors that it has not met stay hidden."""
+    assert here.arrivals is not None
+    place, action = policy_rows(model, model.spread(policy))
+    next_state = jnp.where(here.arrivals > 0, take(world.next_state, place * model.actions + action).T, 0)
+    return Visits(take(model.live, place), action, next_state, here.arrivals, here.steps, here.episodes)
+
+
+def accumulate(sums: Array, term: Array) -> Array:
+    """Add term[...] to sums[..., 2], a float and its error, without losing small terms (Knuth's two-sum)."""
+    term = term + sums[..., 1]
+    new = sums[..., 0] + term
+    absorbed = new - sums[..., 0]
+    return jnp.stack([new, (sums[..., 0] - (new - absorbed)) + (term - absorbed)], axis=-1)

@@ -1,0 +1,107 @@
+"""One cell of a study, read from its files alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from levis_jax.simulation import Runs
+from levis_jax.study.analysis.values import Values
+from levis_jax.study.errors import StudyError
+from levis_jax.study.spelling import match
+from levis_jax.study.storage import ranges
+from levis_jax.study.storage.store import COUNTS, CURVES, FIELDS, OPTIONAL, Store
+
+
+class Cell:
+    """One learner on one problem for one number of episodes, with the seeds that had finished at loading.
+
+    Attributes:
+        index: its place in `Study.cells`.
+        learner, problem: the labels of the spec's tables.
+        label, problem_label: the same, with the values that set this cell apart, as legends show them.
+        episodes: K. `checkpoints` [N] are the recorded episodes, and the last one is K.
+        parameters: "episodes", "max_steps", "problem.<name>" and "learner.<name>", defaults included.
+            `cell["d"]` gives one by its short name.
+        derived: the parameters that the spec left out and that were taken from the true problem.
+        optimal_value, b_star: V* of the start state, and B*.
+        warnings: what was said about the problem and the learner when the cell was built.
+    """
+
+    def __init__(self, store: Store, index: int) -> None:
+        self._store, self._parts = store, store.listed("runs", index)
+        record = store.manifest.cells[index]
+        self.index = index
+        self.learner, self.label = record.learner.label, record.learner.title
+        self.problem, self.problem_label = record.problem.label, record.problem.title
+        self.episodes, self.checkpoints = record.episodes, np.array(record.checkpoints)
+        self.optimal_value, self.b_star = record.optimal_value, record.b_star
+        self.derived = tuple(f"learner.{name}" for name in record.learner.derived)
+        self.warnings = tuple(record.warnings)
+        self.parameters: dict[str, Any] = {"episodes": record.episodes, "max_steps": record.max_steps}
+        for role, part in (("problem", record.problem), ("learner", record.learner)):
+            self.parameters |= {f"{role}.{name}": value for name, value in part.parameters.items()}
+
+    def __repr__(self) -> str:
+        return f"<Cell {self.index}: {self._store.manifest.cells[self.index].title}, {self.count:,} seeds>"
+
+    def __getitem__(self, name: str) -> Any:
+        found = self._named(name)
+        if name not in found:
+            raise KeyError(f"{self!r} has no parameter {name!r}. It has: {', '.join(self.parameters)}.")
+        return found[name]
+
+    def _named(self, wanted: str) -> dict[str, Any]:
+        """Labels and parameters by their full and their short names."""
+        named = self.parameters | {"learner": self.learner, "problem": self.problem, "label": self.label}
+        if wanted not in named and {f"problem.{wanted}", f"learner.{wanted}"} <= named.keys():
+            raise StudyError(f"{wanted!r} is ambiguous. Write 'problem.{wanted}' or 'learner.{wanted}'.")
+        return {name.rpartition(".")[2]: value for name, value in named.items()} | named
+
+    @property
+    def count(self) -> int:
+        """How many seeds have finished."""
+        return ranges.size(self._parts)
+
+    @property
+    def seeds(self) -> np.ndarray:
+        """Their numbers, in rising order."""
+        return np.concatenate([np.arange(part.start, part.stop) for part in self._parts] or [np.arange(0)])
+
+    @property
+    def runs(self) -> Runs:
+        """All finished seeds, in memory, as `simulate` returns them. Each access reads the files."""
+        if not self._parts:
+            raise StudyError(f"{self!r} has no finished seeds yet.")
+        return Runs.concatenate(list(self.chunks()))
+
+    def chunks(self) -> Iterator[Runs]:
+        """The same seeds, one file at a time."""
+        for part in self._parts:
+            arrays = self._store.read(self.index, part)
+            yield Runs(**{name: arrays.get(name) for name in FIELDS})  # type: ignore[arg-type]
+
+    def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
+        """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed."""
+        field = match(field, (*CURVES, *COUNTS, *OPTIONAL), "field")
+        chosen = None if seeds is None else np.unique(seeds)
+        if chosen is not None:
+            ends = np.searchsorted(chosen, [(part.start, part.stop) for part in self._parts] or [(0, 0)])
+            if np.diff(ends).sum() < len(chosen):
+                raise StudyError(f"{self!r} has only the seeds {ranges.describe(self._parts)}.")
+
+        def blocks() -> Iterator[np.ndarray]:
+            for index, part in enumerate(self._parts):
+                rows: Any = slice(None)
+                if chosen is not None:
+                    rows = chosen[slice(*ends[index])] - part.start
+                    if not rows.size:
+                        continue
+                arrays = self._store.read(self.index, part, [field])
+                if field not in arrays:
+                    raise StudyError(f"{self.label} does not record {field!r}.")
+                yield arrays[field][rows]
+
+        count = self.count if chosen is None else len(chosen)
+        return Values((count, len(self.checkpoints)) if field in CURVES else (count,), blocks)

@@ -1,0 +1,93 @@
+"""Statistics of whole cells, or of what `simulate` returns: paired differences and counts of trouble."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from levis_jax.simulation import Runs
+from levis_jax.status import Status
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.statistics import Estimate, mean_interval
+from levis_jax.study.analysis.values import Values
+from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import CURVES
+
+Source = Cell | Runs
+_PAIRS_AT_ONCE = 2**14
+
+
+def checkpoints(source: Source) -> np.ndarray:
+    return source.checkpoints if isinstance(source, Cell) else source.episodes
+
+
+def curves(source: Source, metric: str) -> Values | np.ndarray:
+    """[seeds, N]."""
+    metric = match(metric, CURVES, "metric")
+    return source.values(metric) if isinstance(source, Cell) else getattr(source, metric)
+
+
+def paired_difference(
+    first: Source, second: Source, *, metric: str = "regret", level: float = 0.95
+) -> Estimate:
+    """The mean of first - second at each checkpoint, seed by seed, over the seed numbers that both have."""
+    if not np.array_equal(checkpoints(first), checkpoints(second)):
+        raise ValueError("A paired difference needs the same checkpoints on both sides.")
+    seeds, metric = np.intersect1d(first.seeds, second.seeds), match(metric, CURVES, "metric")
+
+    def rows(source: Source, wanted: np.ndarray) -> np.ndarray:
+        if isinstance(source, Cell):
+            return np.asarray(source.values(metric, seeds=wanted))
+        return getattr(source, metric)[np.intersect1d(source.seeds, wanted, return_indices=True)[1]]
+
+    def blocks() -> Iterator[np.ndarray]:
+        for start in range(0, len(seeds), _PAIRS_AT_ONCE):
+            wanted = seeds[start : start + _PAIRS_AT_ONCE]
+            yield rows(first, wanted) - rows(second, wanted)
+
+    return mean_interval(Values((len(seeds), len(checkpoints(first))), blocks), level=level)
+
+
+@dataclasses.dataclass(frozen=True)
+class Counts:
+    """How many seeds met each kind of trouble. One seed can count in several."""
+
+    seeds: int
+    truncated: int
+    invalid: int
+    unconverged: int  # with at least one such plan
+    empty: int  # with at least one empty confidence set
+    covered: int | None  # with θ* in every confidence set; None for a learner that has none
+    optimistic: int | None  # with V <= V* in every plan
+
+    @property
+    def trouble(self) -> dict[Status, int]:
+        """The counts that are not 0."""
+        kinds = (Status.INVALID, Status.TRUNCATED, Status.UNCONVERGED, Status.EMPTY)
+        return {kind: count for kind in kinds if (count := getattr(self, kind.name.lower()))}
+
+
+def counts(source: Source) -> Counts:
+    totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty"), 0)
+    for runs in source.chunks() if isinstance(source, Cell) else [source]:
+        flags = {
+            "seeds": np.ones_like(runs.seeds),
+            "truncated": runs.status == Status.TRUNCATED,
+            "invalid": runs.status == Status.INVALID,
+            "unconverged": (runs.unconverged_epochs > 0) | (runs.status == Status.UNCONVERGED),
+            "empty": (runs.empty_epochs > 0) | (runs.status == Status.EMPTY),
+            "covered": runs.covered,
+            "optimistic": runs.optimistic,
+        }
+        totals |= {
+            name: totals.get(name, 0) + int(each.sum()) for name, each in flags.items() if each is not None
+        }
+    return Counts(covered=totals.pop("covered", None), optimistic=totals.pop("optimistic", None), **totals)
+
+
+def by_problem(cells: tuple[Cell, ...]) -> list[list[Cell]]:
+    """The cells that differ only in their learner, group by group."""
+    groups: dict[tuple[str, int], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault((cell.problem_label, cell.episodes), []).append(cell)
+    return list(groups.values())

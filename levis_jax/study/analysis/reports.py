@@ -1,0 +1,144 @@
+"""A study's summary, as text."""
+
+import io
+import math
+import shutil
+
+from levis_jax.status import explain
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference
+from levis_jax.study.analysis.results import Study, require_study
+from levis_jax.study.analysis.statistics import Estimate, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.values import Values
+from levis_jax.study.spelling import match
+from levis_jax.study.storage import ranges
+from levis_jax.study.storage.manifest import Manifest
+from levis_jax.study.storage.store import CURVES
+
+
+def report(
+    study: Study,
+    *,
+    metric: str = "regret",
+    window: tuple[float, float] | None = None,
+    baseline: str | None = None,
+) -> str:
+    """Tables of final regret, slopes, paired differences and trouble, for each problem.
+
+    Args:
+        metric: "regret" or "gap_regret".
+        window: the episodes that slopes are fitted over. The default is the last factor of ten.
+        baseline: the label of the learner that the others are compared with. The default is the first.
+    """
+    require_study(study)
+    metric = match(metric, CURVES, "metric")
+    if baseline is not None:
+        labels = dict.fromkeys(text for cell in study.cells for text in (cell.learner, cell.label))
+        baseline = match(baseline, labels, "baseline")
+    sections = [_heading(study)]
+    for cells in by_problem(study.cells):
+        first = cells[0]
+        reference = next((cell for cell in cells if baseline in (cell.learner, cell.label)), first)
+        sections.append(
+            f"{first.problem_label}: {first.episodes:,} episodes, V*(start) = {first.optimal_value:.6g}, "
+            f"B* = {first.b_star:.6g}"
+        )
+        sections += _tables(cells, reference, metric, window)
+    return "\n\n".join(section for section in sections if section)
+
+
+def _heading(study: Study) -> str:
+    manifest = Manifest.model_validate(study.manifest)
+    lines = [f"Study in {study.folder}, seeds {ranges.describe(manifest.requested)}"]
+    lines += dict.fromkeys(each.describe(manifest.dtype) for each in manifest.environments)
+    if not study.complete:
+        done = sum(cell.count for cell in study.cells)
+        lines.append(f"PARTIAL: {done:,} of {study.requested * len(study.cells):,} runs have finished.")
+    if absent := ranges.without(range(manifest.spec["seeds"]), manifest.requested):
+        lines.append(f"The spec's seeds {ranges.describe(absent)} are not in this folder.")
+    return "\n".join(lines)
+
+
+def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float, float] | None) -> list[str]:
+    regret, paired, health, notes, fitted = [], [], [], [], (0.0, 0.0)
+    for cell in cells:
+        values, found = cell.values(metric), counts(cell)
+        final = _last(values)
+        band, slope = quantile_band(final), loglog_slope(cell.checkpoints, values, window=window)
+        fitted, low, high = slope.window, float(band.low), float(band.high)
+        spread = "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}"
+        noise = cell.count > 1 and math.isnan(slope.high)  # the mean cannot be told from 0
+        exponent = "-" if noise else _plus_minus(slope.value, slope.high - slope.value, digits=3)
+        regret.append([cell.label, f"{cell.count:,}", _mean(mean_interval(final)), spread, exponent])
+        if cell is not reference:
+            difference = paired_difference(cell, reference, metric=metric)
+            paired.append([cell.label, f"{difference.seeds:,}", _mean(difference)])
+        trouble = (found.truncated, found.invalid, found.unconverged, found.empty)
+        rates = (_rate(each, found.seeds) for each in (found.covered, found.optimistic))
+        health.append([cell.label, *(f"{each:,}" for each in trouble), *rates])
+        notes += [f"{cell.label}: {note}" for note in _notes(cell, found, slope.note)]
+    key = (
+        "± is a 95% confidence interval over seeds. The slope is of log mean against log episode,\n"
+        f"over episodes {fitted[0]:,.0f} to {fitted[1]:,.0f}."
+    )
+    return [
+        _table(["Learner", "Seeds", f"Mean {metric}", "10–90% of seeds", "Slope"], regret) + "\n" + key,
+        _table(["Learner", "Pairs", f"Mean {metric} minus {reference.label}"], paired) if paired else "",
+        _table(["Learner", "Truncated", "Invalid", "Unconverged", "Empty", "Covered", "Optimistic"], health),
+        "\n".join(notes),
+    ]
+
+
+def _last(values: Values) -> Values:
+    return Values(values.shape[:1], lambda: (block[:, -1] for block in values.blocks()))
+
+
+def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
+    if not cell.count:
+        return ["no seed has finished yet."]
+    notes = list(cell.warnings)
+    if "learner.value_bound" in cell.derived:
+        notes.append(f"value_bound = {cell['learner.value_bound']:.6g} was set from the true B*.")
+    for status, count in found.trouble.items():
+        advice = explain(status, cell.parameters.get("learner.on_empty"))
+        notes.append(f"{count:,} of {found.seeds:,} seeds are {status.name}, and none is left out. {advice}")
+    return [*notes, f"slope: {slope_note}."] if slope_note else notes
+
+
+def _mean(estimate: Estimate) -> str:
+    """The last point of an estimate."""
+    value, high, missing = (each.ravel()[-1] for each in (estimate.value, estimate.high, estimate.missing))
+    return f"{missing:,} missing" if missing else _plus_minus(value, high - value)
+
+
+def _plus_minus(value: float, half: float, *, digits: int | None = None) -> str:
+    if math.isnan(value):
+        return "-"
+    shown = [each for each in (value, half) if not math.isnan(each)]
+    return " ± ".join(_number(each) if digits is None else f"{each:.{digits}f}" for each in shown)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _rate(count: int | None, seeds: int) -> str:
+    """Rounded down, so that 100% means every seed."""
+    return "-" if count is None else f"{1000 * count // seeds / 10:g}%"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = [Column(header[0], overflow="fold")]
+    columns += [Column(text, justify="right", overflow="fold") for text in header[1:]]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*row)
+    text, width = io.StringIO(), max(shutil.get_terminal_size((120, 24)).columns, 80)
+    Console(file=text, width=width, markup=False, emoji=False, color_system=None, force_jupyter=False).print(
+        table
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

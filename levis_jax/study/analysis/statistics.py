@@ -1,0 +1,150 @@
+"""Statistics over seeds.
+
+The seed is the unit of every interval, because the checkpoints of one seed are not independent.
+No seed is dropped: where any seed has NaN, so does the statistic, and `missing` counts those seeds.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from levis_jax.study.analysis.values import Values, as_values
+
+_QUANTILE_BYTES = 2**25
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A statistic with its band. Each array is [N], or a scalar for values of shape [seeds]."""
+
+    value: np.ndarray
+    low: np.ndarray  # NaN when there is only one seed
+    high: np.ndarray
+    missing: np.ndarray  # the seeds that have NaN here
+    seeds: int
+    band: str  # what low and high are, for a legend
+
+
+@dataclasses.dataclass(frozen=True)
+class Slope:
+    """The exponent of a power law, with its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+    window: tuple[float, float]  # the first and the last x that were fitted
+    points: int
+    note: str  # why the value or the interval is NaN, or ""
+
+
+def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimate:
+    """The mean over seeds of values [seeds] or [seeds, N], with Student's t interval at each point."""
+    data = as_values(values)
+    count, total, missing = data.shape[0], np.zeros(data.shape[1:]), np.zeros(data.shape[1:], int)
+    for block in data.blocks():
+        total, missing = total + block.sum(0), missing + np.isnan(block).sum(0)
+    mean = total / (count or math.nan)
+    half = _half_width(data, mean, lambda means: means, level)
+    return Estimate(mean, mean - half, mean + half, missing, count, f"{100 * level:g}% interval on the mean")
+
+
+def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float = 0.9) -> Estimate:
+    """The median over seeds, between two quantiles. It shows how seeds spread, not an error of the mean."""
+    if not 0 <= low < high <= 1:
+        raise ValueError(f"The quantiles need 0 <= low < high <= 1, not {low} and {high}.")
+    data = as_values(values)
+    count, width = data.shape[0], math.prod(data.shape[1:])
+    found, missing = np.full((3, width), math.nan), np.zeros(width, int)
+    step = max(1, _QUANTILE_BYTES // (8 * max(count, 1)))
+    for first in range(0, width if count else 0, step):
+        columns, row = slice(first, min(first + step, width)), 0
+        held = np.empty((columns.stop - first, count))
+        for block in data.blocks():
+            held[:, row : row + len(block)] = block.reshape(len(block), width)[:, columns].T
+            row += len(block)
+        missing[columns] = np.isnan(held).sum(1)
+        found[:, columns] = np.quantile(held, [0.5, low, high], axis=1, overwrite_input=True)
+    if count < 2:
+        found[1:] = math.nan
+    median, lower, upper = found.reshape(3, *data.shape[1:])
+    band = f"{100 * low:g}–{100 * high:g}% of seeds"
+    return Estimate(median, lower, upper, missing.reshape(data.shape[1:])[()], count, band)
+
+
+def loglog_slope(
+    x: ArrayLike,
+    values: Values | ArrayLike,
+    *,
+    window: tuple[float, float] | None = None,
+    level: float = 0.95,
+) -> Slope:
+    """The least-squares slope of log(mean over seeds) against log(x), for x [N] and values [seeds, N].
+
+    Every x in the window, ends included, is fitted. The default window is the last factor of ten.
+    If the mean is missing or not positive at any of them, the slope is NaN and `note` says why.
+    """
+    x, whole = np.asarray(x, float), as_values(values)
+    if x.ndim != 1 or whole.shape[1:] != x.shape:
+        raise ValueError(f"x must be [N] and the values [seeds, N], not {x.shape} and {whole.shape}.")
+    start, stop = window or (x.max() / 10, x.max())
+    if not 0 < start <= stop:
+        raise ValueError(f"The window needs 0 < start <= stop, not {start:g} and {stop:g}.")
+    inside = (start <= x) & (x <= stop)
+    points = int(inside.sum())
+    ends = (float(x[inside].min()), float(x[inside].max())) if points else (start, stop)
+    data = Values((whole.shape[0], points), lambda: (block[:, inside] for block in whole.blocks()))
+    mean = mean_interval(data, level=level)
+    if note := _obstacle(mean, ends if points else (0, 0)):
+        return Slope(math.nan, math.nan, math.nan, ends, points, note)
+    centred = np.log(x[inside]) - np.log(x[inside]).mean()
+
+    def slope(means: np.ndarray) -> np.ndarray:
+        return np.log(means) @ centred / (centred @ centred)
+
+    value, half = float(slope(mean.value)), math.nan
+    if mean.seeds < 2:
+        note = "one seed gives no interval"
+    elif (mean.low <= 0).any():
+        note = "the mean is within its error of 0"
+    else:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            half = float(_half_width(data, mean.value, slope, level))
+        note = "" if math.isfinite(half) else "the mean is positive through one seed alone"
+    return Slope(value, value - half, value + half, ends, points, note)
+
+
+def _obstacle(mean: Estimate, ends: tuple[float, float]) -> str:
+    if not mean.seeds:
+        return "there are no seeds"
+    if ends[0] == ends[1]:
+        return "the window holds fewer than two points"
+    if mean.missing.any():
+        return f"{mean.missing.max():,} of {mean.seeds:,} seeds are missing in the window"
+    if (mean.value <= 0).any():
+        return f"the mean is not positive at {(mean.value <= 0).sum()} of {mean.value.size} points"
+    return ""
+
+
+def _half_width(
+    data: Values, mean: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray], level: float
+) -> np.ndarray:
+    """The jackknife's t interval for a function of the mean: it leaves out one whole seed at a time.
+
+    For the mean itself this is exactly Student's interval. Unlike a percentile bootstrap it keeps its
+    level with a handful of seeds, draws no random numbers, and reads the seeds block by block.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"The level must be between 0 and 1, not {level}.")
+    count, centre = data.shape[0], statistic(mean)
+    if count < 2:
+        return centre * math.nan
+    total = squares = np.zeros_like(centre)
+    for block in data.blocks():
+        change = statistic(mean + (mean - block) / (count - 1)) - centre
+        total, squares = total + change.sum(0), squares + (change**2).sum(0)
+    variance = (count - 1) / count * np.maximum(squares - total**2 / count, 0)
+    return special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance)

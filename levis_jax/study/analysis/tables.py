@@ -1,0 +1,99 @@
+"""Results as pandas, xarray and CSV."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from levis_jax._host.files import atomic
+from levis_jax.status import Status
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.errors import StudyError
+from levis_jax.study.storage.store import COUNTS, CURVES, OPTIONAL
+
+if TYPE_CHECKING:
+    import xarray
+
+_SEEDS_AT_ONCE = 1024
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _labels(cells: Sequence[Cell]) -> pd.DataFrame:
+    """One row for each cell: its labels and parameters. A list becomes its JSON text."""
+    rows = [
+        {"cell": cell.index, "problem": cell.problem, "learner": cell.learner, "label": cell.label}
+        | {
+            key: json.dumps(item) if isinstance(item, list | dict) else item
+            for key, item in cell.parameters.items()
+        }
+        | {"value_bound_from_b_star": "learner.value_bound" in cell.derived}
+        for cell in cells
+    ]
+    return pd.DataFrame(rows)
+
+
+def _frames(cells: Sequence[Cell], folder: Path, labels: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    if not any(cell.count for cell in cells):
+        raise StudyError(f"{folder} has no finished seeds yet.")
+    text = labels.select_dtypes(exclude=["number", "bool"]).columns
+    labels = labels.astype(dict.fromkeys(text, "category"))
+    for cell in cells:
+        for runs in cell.chunks():
+            for first in range(0, len(runs.seeds), _SEEDS_AT_ONCE):
+                last = min(first + _SEEDS_AT_ONCE, len(runs.seeds))
+                row, column = (each.ravel() for each in np.mgrid[first:last, : len(runs.episodes)])
+                data: dict[str, Any] = {"seed": runs.seeds[row], "episode": runs.episodes[column]}
+                data |= {name: getattr(runs, name)[row, column] for name in CURVES}
+                data |= {name: getattr(runs, name)[row] for name in COUNTS}
+                data["status"] = pd.Categorical.from_codes(data["status"], [each.name for each in Status])
+                for name in OPTIONAL:
+                    flags = getattr(runs, name)
+                    known = np.zeros(len(row), bool) if flags is None else flags[row].astype(bool)
+                    data[name] = pd.arrays.BooleanArray(known, np.full(len(row), flags is None))
+                yield labels.iloc[np.full(len(row), cell.index)].reset_index(drop=True).assign(**data)
+
+
+def to_pandas(cells: Sequence[Cell], folder: Path) -> pd.DataFrame:
+    return pd.concat(_frames(cells, folder, _labels(cells)), ignore_index=True)
+
+
+def to_csv(cells: Sequence[Cell], folder: Path, path: Path) -> None:
+    if path.suffix.lower() != ".csv":
+        raise StudyError(f"The name of the table must end in .csv, and {path} does not.")
+    labels = _labels(cells)
+    for name in labels.select_dtypes(exclude=["number", "bool"]).columns:
+        labels[name] = labels[name].map(_as_text)
+    with atomic(path) as file:
+        for index, frame in enumerate(_frames(cells, folder, labels)):
+            frame.to_csv(file, header=index == 0, index=False, encoding="utf-8", lineterminator="\r\n")
+
+
+def _as_text(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def to_xarray(cells: Sequence[Cell], manifest: dict[str, Any]) -> "xarray.Dataset":
+    import xarray
+
+    seeds = np.unique(np.concatenate([cell.seeds for cell in cells]))
+    episodes = np.unique(np.concatenate([cell.checkpoints for cell in cells]))
+    axes, shape = ("cell", "seed", "episode"), (len(cells), len(seeds), len(episodes))
+    arrays = {
+        name: np.full(shape if name in CURVES else shape[:2], np.nan) for name in CURVES + COUNTS + OPTIONAL
+    }
+    for cell in cells:
+        for runs in cell.chunks():
+            rows, columns = np.searchsorted(seeds, runs.seeds), np.searchsorted(episodes, runs.episodes)
+            for name, array in arrays.items():
+                if (values := getattr(runs, name)) is not None:
+                    array[cell.index][np.ix_(rows, columns) if name in CURVES else rows] = values
+    labels = {name: ("cell", column.to_numpy()) for name, column in _labels(cells).items()}
+    return xarray.Dataset(
+        {name: (axes[: array.ndim], array) for name, array in arrays.items()},
+        coords=labels | {"seed": seeds, "episode": episodes},
+        attrs={"dtype": manifest["dtype"], "spec": json.dumps(manifest["spec"])},
+    )

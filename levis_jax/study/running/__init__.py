@@ -1,0 +1,1 @@
+"""Running, resuming and merging studies."""

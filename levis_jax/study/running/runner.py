@@ -1,0 +1,177 @@
+"""Running a schedule in chunks of seeds, and resuming it."""
+
+import contextlib
+import shutil
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from levis_jax._host.files import PathLike
+from levis_jax.limits import TooLargeError
+from levis_jax.simulation.memory import require_room
+from levis_jax.study.analysis.results import Study
+from levis_jax.study.errors import Interrupted, StudyError
+from levis_jax.study.running.progress import Progress, reporter
+from levis_jax.study.running.schedules import Job, Schedule, megabytes, prepare
+from levis_jax.study.spec.schema import SpecLike
+from levis_jax.study.storage import ranges
+from levis_jax.study.storage.store import Store, existing, writing
+
+_SLICE_SECONDS = 1.0
+
+
+def run(
+    spec: SpecLike = None,
+    *,
+    out: PathLike,
+    episodes: int | None = None,
+    seeds: int | None = None,
+    seed_range: range | None = None,
+    dtype: str | None = None,
+    devices: int | None = None,
+    chunk_size: int | None = None,
+    save_every: float = 60.0,
+    progress: bool | Progress = False,
+) -> Study:
+    """Run the seeds that the folder `out` does not have yet.
+
+    Args:
+        spec: a TOML file, a dict of the same shape, or None for the paper's Figure 1.
+        episodes, seeds, dtype: replace the spec's values.
+        seed_range: run these seed numbers, in place of 0 to `seeds` - 1.
+        devices: how many local devices to use. The default is all of them.
+        chunk_size: the most seeds to run at once. The default fits the devices' memory.
+        save_every: seconds between saves of an unfinished chunk. SIGINT and SIGTERM also save it.
+        progress: True draws a bar. A function gets the cell's title and the share of the study done.
+
+    Under `jax.distributed`, each process runs its share of the seeds and returns when that is done.
+    """
+    if not save_every >= 0:
+        raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
+    sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
+    schedule = prepare(spec, **sizes, dtype=dtype, devices=devices, chunk_size=chunk_size)
+    folder, processes = Path(out), jax.process_count()
+    for job in schedule.jobs:
+        require_room(job.memory_bytes, job.chunk_size, job.simulation.devices)
+    _require_disk(schedule, folder)
+    team = "alone" if processes == 1 else f"{schedule.seeds.start}-{schedule.seeds.stop}-by-{processes}"
+    with writing(folder, schedule.manifest, team=team, member=jax.process_index()) as store:
+        pending = [_pending(store, cell, schedule) for cell in range(len(schedule.jobs))]
+        x64 = jax.enable_x64(schedule.manifest.dtype == "float64")
+        with x64, _signals() as received, reporter(progress, schedule.manifest) as report:
+            _Runner(store, schedule, received, report, save_every).run(pending)
+    return Study(store)
+
+
+def _require_disk(schedule: Schedule, folder: Path) -> None:
+    store, needed = existing(folder, schedule.manifest), 0
+    for cell, job in enumerate(schedule.jobs):
+        missing = ranges.without(schedule.seeds, store.listed("runs", cell) if store else [])
+        needed += ranges.size(missing) * job.disk_bytes_per_seed
+    free = shutil.disk_usage(
+        next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    ).free
+    if needed > free:
+        raise StudyError(
+            f"The disk is too full: the study needs about {megabytes(needed)} more, and {folder} has "
+            f"{megabytes(free)} free. Free some space, or ask for fewer seeds or checkpoints."
+        )
+
+
+def _pending(store: Store, cell: int, schedule: Schedule) -> tuple[list[range], list[range]]:
+    """The saved chunks that this process resumes, and the seeds that it starts. Checks the files too."""
+    # States are listed first: a teammate writes a chunk's runs before it drops the chunk's state.
+    saved, finished = store.listed("state", cell), store.listed("runs", cell)
+    for part in finished:
+        if ranges.common(part, schedule.own_seeds):
+            store.read(cell, part)
+    resumed, taken = [], list(finished)
+    for part in saved:
+        if any(ranges.common(part, other) for other in taken):
+            store.drop_state(cell, part)
+            continue
+        taken.append(part)
+        if (asked := ranges.common(part, schedule.seeds)) and asked.start in schedule.own_seeds:
+            store.read_state(cell, part)
+            resumed.append(part)
+    return resumed, ranges.without(schedule.own_seeds, taken)
+
+
+class _Runner:
+    def __init__(
+        self, store: Store, schedule: Schedule, received: list[int], report: Progress, save_every: float
+    ) -> None:
+        self.store, self.schedule, self.received = store, schedule, received
+        self.report, self.save_every = report, save_every
+        self.total = max(len(schedule.own_seeds), 1) * sum(job.record.episodes for job in schedule.jobs)
+        self.left = 0  # episodes to run, over all seeds and cells
+
+    def run(self, pending: list[tuple[list[range], list[range]]]) -> None:
+        work = list(zip(self.schedule.jobs, pending, strict=True))
+        self.left = sum(job.record.episodes * ranges.size(saved + new) for job, (saved, new) in work)
+        for cell, (job, (saved, new)) in enumerate(work):
+            for seeds in saved:
+                self._chunk(cell, job, seeds, resume=True)
+            for part in new:
+                for first in range(0, len(part), job.chunk_size):
+                    self._chunk(cell, job, part[first : first + job.chunk_size], resume=False)
+
+    def _chunk(self, cell: int, job: Job, seeds: range, *, resume: bool) -> None:
+        simulation, work = job.simulation, job.record.episodes * len(seeds)
+        state, saved_at = self._begin(cell, job, seeds, resume=resume), time.monotonic()
+        # Every seed ends by max_steps, so this loop ends.
+        while not simulation.finished(state):
+            self.report(
+                job.record.title, max(0, 1 - (self.left - work * simulation.progress(state)) / self.total)
+            )
+            if self.received:
+                self.store.write_state(cell, seeds, simulation.snapshot(state))
+                raise Interrupted(self.received[0])
+            state = simulation.advance(state, seconds=min(_SLICE_SECONDS, self.save_every))
+            if time.monotonic() - saved_at >= self.save_every and not simulation.finished(state):
+                self.store.write_state(cell, seeds, simulation.snapshot(state))
+                saved_at = time.monotonic()
+        self.store.finish(cell, seeds, simulation.result(state))
+        self.left -= work
+        self.report(job.record.title, max(0, 1 - self.left / self.total))
+        if self.received:
+            raise Interrupted(self.received[0])
+
+    def _begin(self, cell: int, job: Job, seeds: range, *, resume: bool) -> Any:
+        capacity = max(job.chunk_size, len(seeds))
+        if resume:
+            snapshot = self.store.read_state(cell, seeds)
+            try:
+                return job.simulation.restore(snapshot, capacity=capacity)
+            except TooLargeError:
+                raise
+            except ValueError as error:
+                path = self.store.path("state", cell, seeds)
+                warnings.warn(f"{path} does not fit this version ({error}). Its seeds restart.", stacklevel=2)
+        return job.simulation.start(np.arange(seeds.start, seeds.stop), capacity=capacity)
+
+
+@contextlib.contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Note SIGINT and SIGTERM, so that the state can be saved first. A second Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if received and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    watched = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before: dict[int, Callable[..., Any] | int | None] = {each: signal.signal(each, note) for each in watched}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,195 @@
+"""Reading and validating a spec."""
+
+import difflib
+import json
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag
+
+from levis_jax._host.files import PathLike, atomic
+from levis_jax.simulation import MAX_EPISODES, MAX_SEED, MAX_STEPS
+from levis_jax.study.errors import StudyError
+from levis_jax.study.spelling import match
+
+SpecLike = PathLike | Mapping[str, Any] | None
+T = TypeVar("T")
+
+
+def _count(limit: int) -> BeforeValidator:
+    def check(value: Any) -> int:
+        if isinstance(value, list):
+            raise ValueError(f"takes one number, not a list. A sweep is written {{ grid = {value} }}.")
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise ValueError(f"must be a number, not {value!r}.")
+        if value > limit:
+            raise ValueError(f"{value:,.0f} is above the limit of {limit:,}.")
+        if not value >= 1 or value != int(value):
+            raise ValueError(f"must be a whole number from 1 to {limit:,}, not {value}.")
+        return int(value)
+
+    return BeforeValidator(check)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+def _dtype(value: Any) -> Any:
+    return match(value, ("float32", "float64"), "dtype") if isinstance(value, str) else value
+
+
+class _Table(pydantic.BaseModel):
+    """A TOML table whose keys may be in any letter case."""
+
+    model_config = pydantic.ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            raise ValueError(f"must be a table of keys and values, not {table!r}.")
+        fields, spelled = cls.model_fields, {}
+        for key, value in table.items():
+            passes = cls.model_config.get("extra") == "allow" and key.lower() not in fields
+            name = key if passes else match(key, fields, "key")
+            if name in spelled:
+                raise ValueError(f"{name} is set twice.")
+            spelled[name] = value
+        return spelled
+
+
+class Grid(_Table, Generic[T]):
+    """Values to sweep. Grids with the same `link` move together, and all others are crossed."""
+
+    grid: Annotated[list[T], Field(min_length=1)]
+    link: str | None = None
+
+
+def _one_or_grid(kind: Any) -> Any:
+    return Annotated[
+        Annotated[kind, Tag("")] | Annotated[Grid[kind], Tag(" ")],
+        Discriminator(lambda value: " " if isinstance(value, dict | Grid) else ""),
+    ]
+
+
+_Episodes = Annotated[int, _count(MAX_EPISODES)]
+_Parameter = _one_or_grid(JsonValue)
+
+
+class Entry(_Table):
+    """A `[[learner]]` table. The keys that are not named here go to the constructor."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, _Parameter]  # type: ignore[valid-type]
+
+    name: str | None = None
+    label: Annotated[str, Field(min_length=1)] | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.__pydantic_extra__)
+
+    @pydantic.model_validator(mode="after")
+    def _named(self) -> Self:
+        file = self.file if isinstance(self, ProblemEntry) else None
+        if self.name is None and file is None:
+            for key in self.parameters:
+                if close := difflib.get_close_matches(key.lower(), type(self).model_fields, n=1):
+                    raise ValueError(f"there is no name, but there is {key!r}. Did you mean {close[0]!r}?")
+            raise ValueError("the key 'name' is missing.")
+        if self.name is not None and file is not None:
+            raise ValueError("give either name or file, not both.")
+        return self
+
+
+class ProblemEntry(Entry):
+    """A `[problem]` table."""
+
+    file: str | None = None
+
+
+class Spec(_Table):
+    """A whole spec."""
+
+    episodes: _one_or_grid(_Episodes)  # type: ignore[valid-type]
+    seeds: Annotated[int, _count(MAX_SEED)]
+    dtype: Annotated[Literal["float32", "float64"] | None, BeforeValidator(_dtype)] = None
+    checkpoints: list[_Episodes] | None = None
+    max_steps: _one_or_grid(Annotated[int, _count(MAX_STEPS)]) | None = None  # type: ignore[valid-type]
+    problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
+    learner: Annotated[list[Entry], BeforeValidator(_listed), Field(min_length=1)]
+
+    @pydantic.model_validator(mode="after")
+    def _reachable(self) -> Self:
+        longest = max(self.episodes.grid) if isinstance(self.episodes, Grid) else self.episodes
+        if self.checkpoints and max(self.checkpoints) > longest:
+            raise ValueError(f"checkpoints: {max(self.checkpoints):,} is beyond the {longest:,} episodes.")
+        return self
+
+
+def read_spec(source: SpecLike, **overrides: Any) -> tuple[Spec, Path]:
+    """A validated spec, and the folder that its files and modules are looked for in."""
+    if isinstance(source, Mapping):
+        folder, table = Path(), _as_json(source)
+    else:
+        path = Path(str(_packaged("figure1.toml")) if source is None else source)
+        folder, table = path.parent, _read_toml(path)
+    for key, value in _as_json(overrides).items():
+        if value is not None:
+            table = {name: item for name, item in table.items() if name.lower() != key} | {key: value}
+    try:
+        return Spec.model_validate(table), folder
+    except pydantic.ValidationError as error:
+        raise StudyError("\n".join(map(_fault, error.errors()))) from error
+
+
+def _as_json(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Python's tuples, paths and NumPy values, as the types that TOML would give."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value)
+        if isinstance(value, range | np.ndarray | np.generic):
+            return np.asarray(value).tolist()
+        raise StudyError(f"A spec holds numbers, text and lists, not {value!r}. Name code as 'module:name'.")
+
+    return json.loads(json.dumps(dict(table), default=convert))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StudyError(f"Cannot read the spec {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise StudyError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _fault(fault: Any) -> str:
+    """A validation error with its place, as in "learner 2, radius: ..."."""
+    steps = [step for step in fault["loc"] if str(step).strip()]
+    place = "".join(f" {step + 1}" if isinstance(step, int) else f", {step}" for step in steps)
+    text = "this key is missing." if fault["type"] == "missing" else fault["msg"]
+    return f"{place.removeprefix(', ') or 'Top of the spec'}: {text.removeprefix('Value error, ')}"
+
+
+def _packaged(name: str) -> Any:
+    return resources.files("levis_jax.study.spec") / name
+
+
+def write_example(path: PathLike) -> Path:
+    """Write a commented spec to start from. An existing file is left alone."""
+    path = Path(path)
+    if path.exists():
+        raise StudyError(f"{path} exists already. Give another name.")
+    with atomic(path) as file:
+        file.write(_packaged("example.toml").read_bytes())
+    return path

@@ -1,0 +1,23 @@
+"""Matching the names that users type."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+from levis_jax.study.errors import StudyError
+
+
+def match(name: str, choices: Collection[str], what: str) -> str:
+    """The choice that `name` spells, in any letter case and with or without `_` and `-`."""
+    if name in choices:
+        return name
+    folded = {_fold(choice): choice for choice in choices}
+    if _fold(name) in folded:
+        return folded[_fold(name)]
+    close = difflib.get_close_matches(_fold(name), folded, n=1)
+    guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
+    raise StudyError(f"unknown {what} {name!r}.{guess} The choices are: {', '.join(choices) or 'none'}.")
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).casefold()

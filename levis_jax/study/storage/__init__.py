@@ -1,0 +1,1 @@
+"""A study's folder. docs/format.md describes it."""

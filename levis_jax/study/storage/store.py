@@ -1,0 +1,157 @@
+"""A study's folder: its manifest, its finished seeds and its saved states."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pydantic
+
+from levis_jax._host.files import UNFINISHED, PathLike, atomic
+from levis_jax.simulation import Runs
+from levis_jax.study.errors import StudyError
+from levis_jax.study.storage import ranges
+from levis_jax.study.storage.locks import locked
+from levis_jax.study.storage.manifest import FORMAT, Manifest
+from levis_jax.study.storage.npz import damaged, read_arrays, write_arrays
+
+CURVES = ("regret", "gap_regret")
+COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs")
+OPTIONAL = ("covered", "optimistic")
+FIELDS = ("episodes", "seeds", *CURVES, *COUNTS, *OPTIONAL)
+_STATE = "state/"
+
+
+class Store:
+    """The files of one study. Reading needs no lock, because every file appears whole."""
+
+    def __init__(self, folder: PathLike, *, manifest: Manifest | None = None) -> None:
+        self.folder = Path(folder)
+        self.manifest = manifest or _read_manifest(self.folder)
+
+    def path(self, kind: str, cell: int, seeds: range) -> Path:
+        return self._cell_folder(cell) / f"{kind}-{seeds.start:010d}-{seeds.stop:010d}.npz"
+
+    def _cell_folder(self, cell: int) -> Path:
+        return self.folder / "cells" / f"{cell:04d}"
+
+    def listed(self, kind: str, cell: int) -> list[range]:
+        """The seeds of each `runs` or `state` file of a cell, in order."""
+        names = (path.name for path in self._cell_folder(cell).glob(f"{kind}-*.npz"))
+        found = (re.fullmatch(rf"{kind}-(\d{{10}})-(\d{{10}})\.npz", name) for name in names)
+        parts = ranges.ordered(range(int(each[1]), int(each[2])) for each in found if each)
+        if kind == "runs" and (clash := ranges.overlapping(parts)):
+            first, second = (self.path(kind, cell, part) for part in clash)
+            raise StudyError(f"{first} and {second} hold overlapping seeds. Move one of them away.")
+        return parts
+
+    def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> dict[str, np.ndarray]:
+        """Fields of a `runs` file, checked against its name and the manifest. None gives unknown ones too."""
+        path, wanted = self.path("runs", cell, seeds), {"seeds", *(fields or FIELDS)}
+        arrays = self._checked(path, cell, read_arrays(path, None if fields is None else {"id", *wanted}))
+        points = len(self.manifest.cells[cell].checkpoints)
+        for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
+            shape = (points,) if name == "episodes" else (len(seeds), points)[: 1 + (name in CURVES)]
+            if name not in arrays or arrays[name].shape != shape:
+                raise damaged(path, f"{name} is missing or has the wrong shape")
+        if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
+            raise damaged(path, "it holds other seeds than its name says")
+        return arrays
+
+    def write(self, cell: int, seeds: range, arrays: dict[str, np.ndarray]) -> None:
+        write_arrays(self.path("runs", cell, seeds), arrays | self._stamp(cell))
+
+    def finish(self, cell: int, seeds: range, runs: Runs) -> None:
+        """Store finished seeds, and only then drop their saved state."""
+        fields = {field.name: getattr(runs, field.name) for field in dataclasses.fields(runs)}
+        self.write(cell, seeds, {name: value for name, value in fields.items() if value is not None})
+        self.drop_state(cell, seeds)
+
+    def read_state(self, cell: int, seeds: range) -> dict[str, np.ndarray]:
+        path = self.path("state", cell, seeds)
+        arrays = self._checked(path, cell, read_arrays(path))
+        if not np.array_equal(arrays.pop("seeds", ()), np.arange(seeds.start, seeds.stop)):
+            raise damaged(path, "it holds other seeds than its name says")
+        return {name.removeprefix(_STATE): array for name, array in arrays.items()}
+
+    def write_state(self, cell: int, seeds: range, snapshot: dict[str, np.ndarray]) -> None:
+        arrays = {_STATE + name: array for name, array in snapshot.items()}
+        arrays["seeds"] = np.arange(seeds.start, seeds.stop)
+        write_arrays(self.path("state", cell, seeds), arrays | self._stamp(cell))
+
+    def drop_state(self, cell: int, seeds: range) -> None:
+        self.path("state", cell, seeds).unlink(missing_ok=True)
+
+    def _stamp(self, cell: int) -> dict[str, np.ndarray]:
+        return {"id": np.array(f"{self.manifest.id}/{cell}")}
+
+    def _checked(self, path: Path, cell: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if str(arrays.pop("id", "")) != str(self._stamp(cell)["id"]):
+            raise damaged(path, "it belongs to another study or cell; `levis-jax merge` joins studies")
+        return arrays
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / "manifest.json"
+    if not path.is_file():
+        raise StudyError(f"{folder} is not the folder of a study: it has no manifest.json.")
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format"]
+        if not (isinstance(version, int) and version > FORMAT):
+            return Manifest.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        fault = error.errors()[0] if isinstance(error, pydantic.ValidationError) else None
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault else repr(error)
+        raise StudyError(f"{path} is damaged ({cause}). Restore it, or use another folder.") from error
+    raise StudyError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade levis-jax.")
+
+
+def require_same(stored: Manifest, new: Manifest, complaint: str, advice: str) -> None:
+    """Refuse to pool the seeds of different studies."""
+    if differences := list(dict.fromkeys(stored.differences(new))):
+        more = f"; and {len(differences) - 5} more" if len(differences) > 5 else ""
+        raise StudyError(f"{complaint}: {'; '.join(differences[:5])}{more}. Nothing was changed. {advice}")
+    before, after = ({each.versions["levis-jax"] for each in side.environments} for side in (stored, new))
+    if after - before:
+        versions = " and ".join(sorted(before | after))
+        warnings.warn(f"This study pools seeds from levis-jax {versions}.", stacklevel=2)
+
+
+def existing(folder: Path, manifest: Manifest) -> Store | None:
+    """The study in `folder` if there is one, which must be the same as `manifest`."""
+    if not (folder / "manifest.json").exists():
+        for name in ("cells", "figures"):
+            if (folder / name).exists():
+                raise StudyError(f"{folder} has {name}/ but no manifest.json. Use another folder.")
+        return None
+    store = Store(folder)
+    complaint = f"{folder} holds a different study. In the new one"
+    require_same(store.manifest, manifest, complaint, "Use another folder (--out).")
+    return store
+
+
+@contextlib.contextmanager
+def writing(folder: Path, manifest: Manifest, *, team: str = "alone", member: int = 0) -> Iterator[Store]:
+    """Create or extend the study in `folder`, and keep other writers out.
+
+    The members of one team may write at once: they run disjoint seeds.
+    """
+    with locked(folder, team, member, lambda: _open(folder, manifest)) as store:
+        if team == "alone":
+            for path in folder.glob(f"cells/*/{UNFINISHED}"):
+                path.unlink()
+        yield store
+
+
+def _open(folder: Path, manifest: Manifest) -> Store:
+    old = existing(folder, manifest)
+    joined = old.manifest.joined(manifest) if old else manifest
+    if old is None or joined != old.manifest:
+        with atomic(folder / "manifest.json") as file:
+            file.write(joined.model_dump_json(indent=1).encode() + b"\n")
+    return Store(folder, manifest=joined)

@@ -1,0 +1,92 @@
+"""Each workaround's symptom, on the XLA that is installed. A failure means that one can be retired."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import levis_jax as lj
+from levis_jax._numerics import xla
+
+CPU = jax.devices("cpu")[0]
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the workarounds are for CPUs")
+
+
+def compiled(function, *shapes, without=(), **options):
+    with xla.compiling_for("cpu", without=without):
+        arguments = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
+        return jax.jit(lambda *x: function(*x)).lower(*arguments).compile(options).as_text()
+
+
+def test_fused_reductions():
+    def library(without):
+        return "ynn_fusion" in compiled(lambda x: xla.total(jnp.sin(x) * x), (4, 8192), without=without)
+
+    assert library(["fused_reductions"]) and not library([])
+
+
+def small_in_large(small, large):
+    shared = xla.computed_once(small * small + small)
+    return large * shared + 1
+
+
+def recomputes(text):
+    """Whether the small sum sits in the same fused loop as the large product."""
+    return len(re.findall(r" fusion\(", text)) == 1
+
+
+def test_barriers_and_the_options_that_keep_them():
+    shapes, options = ((64,), (512, 64)), xla.compiler_options(CPU, workers=2)
+    assert recomputes(compiled(small_in_large, *shapes, without=["barriers"], **options))
+    assert not recomputes(compiled(small_in_large, *shapes, **options))
+    assert recomputes(compiled(small_in_large, *shapes)) == xla.needed("kept_barriers")
+
+
+def test_partial_sort():
+    def sorts(without):
+        def first(x):
+            best, indices = xla.top_k(x, 16)
+            return best, indices[0], indices
+
+        return " sort(" in compiled(first, (1024,), without=without, **xla.compiler_options(CPU, workers=1))
+
+    assert sorts(["partial_sort"]) and not sorts([])
+
+
+def test_the_options_still_exist():
+    assert xla.accepts(CPU, "xla_cpu_prefer_vector_width", 512)
+    options = xla.compiler_options(CPU, workers=2)
+    assert "outer_dimension_partitions" not in compiled(jnp.sin, (4096, 4096), **options).replace(
+        'outer_dimension_partitions":[]', ""
+    )
+
+
+def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
+    assert not xla.accepts(CPU, "xla_cpu_no_such_option", 1)
+    real = xla.accepts
+    monkeypatch.setattr(xla, "accepts", lambda device, name, value: real(device, f"{name}_gone", value))
+    assert xla.compiler_options(CPU, workers=2) == {}
+    assert not lj.simulate(lj.instances.hard(d=2), lj.UniformRandom(), episodes=10).status.any()
+
+
+def test_other_platforms_get_none_and_the_same_numbers():
+    x = np.random.default_rng(0).normal(size=(32, 5))
+
+    def reductions(x):
+        return xla.total(x), xla.least(x), xla.least(x[:3]), xla.first_least(x[:9]), xla.count_true(x > 0)
+
+    with xla.compiling_for("gpu"):
+        assert not any(map(xla.needed, xla.WORKAROUNDS)) and not xla.compiler_options(CPU, workers=4)
+        assert "barrier" not in str(jax.make_jaxpr(reductions)(x))
+        plain = jax.jit(reductions)(x)
+    assert "barrier" in str(jax.make_jaxpr(reductions)(x))
+    expected = x.sum(0), x.min(0), x[:3].min(0), x[:9].argmin(0), (x > 0).sum(0)
+    for found in (plain, jax.jit(reductions)(x)):
+        jax.tree.map(np.testing.assert_allclose, found, expected)
+
+
+def test_why_two_algorithms_are_written_out():
+    assert " while(" in compiled(lambda x: jax.random.bits(jax.random.key(x.astype(int)), (64,)), ())
+    assert "lapack" in compiled(jnp.linalg.cholesky, (8, 4, 4))
