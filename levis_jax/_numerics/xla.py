@@ -32,7 +32,7 @@ WORKAROUNDS = {
     ),
     "barriers": Workaround("A small result is fused into each large loop that uses it, and computed again."),
     "kept_barriers": Workaround(
-        "One pass removes the barriers before fusion, and another fails on them.", fixed_in=(0, 11)
+        "One pass removes the barriers before fusion, and another fails on them.", fixed_in=(0, 11, 2)
     ),
     "partial_sort": Workaround("A slice after top_k is merged into it, and the whole array is sorted."),
     "wide_vectors": Workaround("Code for a CPU with AVX-512 uses only half of each register."),

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
-from levis_jax._numerics.xla import SHORT, count_true
+from levis_jax._numerics.xla import SHORT, computed_once, count_true
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
 from levis_jax.simulation import draws
@@ -128,7 +128,10 @@ def _walk_ahead(
         arrived = take(world.destination.ravel(), taken)
         return jnp.where(arrived < 0, world.start_place[0] if restart is None else restart, arrived), taken
 
-    return jax.lax.scan(step, here.place, (for_move, for_action if random else None, restarts))[1]
+    inputs = for_move, for_action if random else None, restarts
+    if places == 1:  # no step depends on the one before
+        return computed_once(step(here.place, computed_once(inputs))[1])
+    return jax.lax.scan(step, here.place, inputs)[1]
 
 
 def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:

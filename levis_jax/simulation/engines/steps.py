@@ -18,7 +18,7 @@ from levis_jax.simulation.epochs import replan
 from levis_jax.simulation.state import Inputs, RunState
 
 # On CPU a tile should stay in the cache. On an accelerator it should be as large as memory allows.
-CPU_TILE, CPU_WORKSPACE, ACCELERATOR_WORKSPACE = 64, 2**22, 2**32
+CPU_TILE, CPU_STEPS, CPU_WORKSPACE, ACCELERATOR_WORKSPACE = 64, 2**14, 2**22, 2**32
 
 Carry = tuple[RunState, Array]  # the lanes, and [2] the step rounds and plan rounds so far
 
@@ -36,7 +36,8 @@ class StepsEngine(Engine):
         half = -(-lanes // 2)  # with tiles of half the lanes, one of the two is always full
         if platform == "cpu":
             fitting = power_of_two(CPU_WORKSPACE // workspace + 1) // 2  # whole vector registers
-            return cls(min(half, CPU_TILE, max(fitting, 1)), min(half, CPU_TILE), length)
+            stepping = max(CPU_TILE, CPU_STEPS // length)
+            return cls(min(half, CPU_TILE, max(fitting, 1)), min(half, stepping), length)
         return cls(min(half, max(ACCELERATOR_WORKSPACE // workspace, 1)), min(lanes, 2**25 // length), length)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> Carry:
