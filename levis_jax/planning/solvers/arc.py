@@ -11,8 +11,10 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
 from levis_jax._numerics.lanes import pick, repeat, select, varying_like
 from levis_jax.planning.solvers.face import Arc, follow
-from levis_jax.planning.solvers.geometry import Bounds, Room, Support, support_of
+from levis_jax.planning.solvers.geometry import Bounds, Certificate, Room, Support, support_of
 from levis_jax.planning.solvers.interface import Solver
+
+Known = tuple[Certificate, Support]
 
 
 class ArcSolver(Solver):
@@ -32,7 +34,7 @@ class ArcSolver(Solver):
         count = len(stale)
         tile = count if count <= 32 else min(max(16, count // 16), 4096)
 
-        def refresh(state: tuple[tuple[Bounds, Support], Array]) -> tuple[tuple[Bounds, Support], Array]:
+        def refresh(state: tuple[Known, Array]) -> tuple[Known, Array]:
             known, stale = state
             if tile == count:
                 return select(stale, self._solve(gradient, stale, spare), known), jnp.zeros_like(stale)
@@ -45,7 +47,7 @@ class ArcSolver(Solver):
         (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
         return geometry.unwhitened(bounds, objectives, gradient, room.doubt), cache
 
-    def _solve(self, gradient: Array, wanted: Array, spare: Array) -> tuple[Bounds, Support]:
+    def _solve(self, gradient: Array, wanted: Array, spare: Array) -> Known:
         """Follow the arcs of gradient[k, J] from the anchor."""
         geometry = self.geometry
         start = Arc(
@@ -59,5 +61,5 @@ class ArcSolver(Solver):
             gradient,
             geometry.radius(spare),
         )
-        support = support_of(geometry.normals, geometry.offsets, end)
+        support = support_of(geometry.normals, geometry.offsets, geometry.blur, end)
         return geometry.certify(support, gradient, spare), support

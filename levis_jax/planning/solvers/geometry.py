@@ -24,6 +24,14 @@ class Bounds(NamedTuple):
     upper: Array  # [J]
 
 
+class Certificate(NamedTuple):
+    """Bounds for the widened problem in u, which meet on the optimal face."""
+
+    lower: Array  # [J]
+    upper: Array  # [J]
+    widened: Array  # [J], how far widening the face's own rows has lowered them
+
+
 class Room(NamedTuple):
     """The radius, as radius² = distance² + spare².
 
@@ -50,6 +58,7 @@ class Support(NamedTuple):
     free: Array  # [k, J] bool
     normal: Array  # [k, k, J], the active rows of G
     offset: Array  # [k, J], the active entries of h
+    widening: Array  # [k, J], how much of those allows for rounding
     foot: Array  # [k, J], the point of the face's plane that is nearest to 0
     lean: Array  # [k, J], frame·foot
     point: Array  # [k, J], some feasible point
@@ -97,7 +106,7 @@ class Geometry(Frozen):
         open_face = Face(jnp.eye(size)[..., None], jnp.full((size, 1), -1, jnp.int32))
         start = Arc(open_face, -shift, jnp.zeros((size, 1)), jnp.zeros(1), jnp.ones(1, bool))
         end = follow(normals, offsets, start, -shift, None)
-        anchor = support_of(normals, offsets, end)
+        anchor = support_of(normals, offsets, blur, end)
         converged = ~end.moving[0]
         anchor = anchor._replace(point=jnp.where(converged, anchor.foot, end.point))
         # Weak duality bounds the distance from below, however poorly the face is conditioned.
@@ -105,7 +114,7 @@ class Geometry(Frozen):
         foot = jnp.where(converged, norm(anchor.foot), 0)[0]
         dual = -dot(multiplier, anchor.offset) / norm(combine(anchor.normal, multiplier))
         clearance = jnp.clip(jnp.nan_to_num(dual[0]), 0, foot)
-        widened = dot(multiplier, rates(jnp.abs(anchor.normal), blur[:, None]))[0]
+        widened = dot(multiplier, anchor.widening)[0]
         return cls(
             distance=jnp.hypot(jnp.maximum(off_plane - off_blur, 0), clearance),
             noise=4 * (off_plane * off_blur + widened) + (foot - clearance) * (foot + clearance),
@@ -124,7 +133,7 @@ class Geometry(Frozen):
         """Of the ball in u."""
         return jnp.hypot(jnp.where(self.converged, norm(self.anchor.foot)[0], 0), spare)
 
-    def certify(self, support: Support, gradient: Array, spare: Array) -> Bounds:
+    def certify(self, support: Support, gradient: Array, spare: Array) -> Certificate:
         """Bounds on the minimum of gradient·u. They hold for any face, and meet on the optimal one."""
         radius = self.radius(spare)
         rate = rates(support.frame, gradient)
@@ -136,7 +145,7 @@ class Geometry(Frozen):
         pull = jnp.where(room > 0, speed / room, 0)
         multiplier = computed_once(jnp.where(support.free, 0, jnp.maximum(-rate - pull * support.lean, 0)))
         dual = -radius * norm(computed_once(gradient + combine(support.normal, multiplier)))
-        dual -= dot(multiplier, support.offset + 2 * epsilon() * radius)
+        dual -= dot(multiplier, support.offset + 4 * epsilon() * radius)
         # Every feasible point is within `spare` of the anchor. This bound serves where that is tiny.
         sliver = dot(gradient, self.anchor.point) - spare * norm(gradient)
         lower = jnp.fmax(dual, jnp.where(self.converged, sliver, -jnp.inf))
@@ -147,14 +156,16 @@ class Geometry(Frozen):
         slack = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals, best))))
         feasible = slack >= -by_dtype(1e-13, 1e-6) * radius
         upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
-        return Bounds(lower, jnp.minimum(upper, dot(gradient, support.point)))
+        upper = jnp.minimum(upper, dot(gradient, support.point))
+        return Certificate(lower, upper, dot(multiplier, support.widening))
 
-    def unwhitened(self, bounds: Bounds, objectives: Array, gradient: Array, doubt: Array) -> Bounds:
+    def unwhitened(self, found: Certificate, objectives: Array, gradient: Array, doubt: Array) -> Bounds:
         """Bounds for objectives[d, J] in θ that allow for rounding, from those for gradient[k, J] in u."""
         level, moved = dot(self.base[:, None], objectives), dot(jnp.abs(gradient), self.blur[:, None])
         # Going a share `doubt` of the way back to the anchor reaches the smallest set that could be meant.
-        upper = bounds.upper + doubt * (dot(gradient, self.anchor.point) - bounds.upper)
-        return Bounds(level + (bounds.lower - moved), level + (upper + moved))
+        at_anchor = dot(gradient, self.anchor.point)
+        upper = jnp.fmin(found.upper + 2 * found.widened + doubt * (at_anchor - found.upper), at_anchor)
+        return Bounds(level + (found.lower - moved), level + (upper + moved))
 
 
 def whitening_error(shape: Polytope, center: Array, factor: Array) -> Array:
@@ -163,10 +174,12 @@ def whitening_error(shape: Polytope, center: Array, factor: Array) -> Array:
     return epsilon() * dot(jnp.abs(factor), size[:, None])
 
 
-def support_of(normals: Array, offsets: Array, arc: Arc) -> Support:
+def support_of(normals: Array, offsets: Array, blur: Array, arc: Arc) -> Support:
     frame, constraint = arc.face
     free, row = constraint < 0, jnp.maximum(constraint, 0)
     offset = jnp.where(free, 0, take(offsets, row))
     normal = jnp.where(free[:, None], 0, take(normals, row).swapaxes(1, 2))
-    foot = combine(frame, offset)
-    return Support(frame, free, normal, offset, foot, jnp.where(free, 0, rates(frame, foot)), arc.point)
+    foot, widening = combine(frame, offset), rates(jnp.abs(normal), blur[:, None])
+    return Support(
+        frame, free, normal, offset, widening, foot, jnp.where(free, 0, rates(frame, foot)), arc.point
+    )

@@ -85,9 +85,9 @@ class GradientSolver(Solver):
     ) -> tuple[Bounds, tuple[Array, Array]]:
         geometry, tolerance = self.geometry, by_dtype(1e-8, 1e-4) * scale
         spare, whitened = jnp.minimum(room.spare, geometry.reach), matmul(geometry.lift, objectives)
-        first = geometry.certify(geometry.anchor, whitened, spare)
-        wanted &= first.upper - first.lower > tolerance
-        first = geometry.unwhitened(first, objectives, whitened, room.doubt)
+        on_face = geometry.certify(geometry.anchor, whitened, spare)
+        wanted &= on_face.upper - on_face.lower > tolerance
+        first = geometry.unwhitened(on_face, objectives, whitened, room.doubt)
         found, cache = self._iterate(cache, objectives, wanted, room._replace(spare=spare), tolerance)
         return Bounds(jnp.fmax(first.lower, found.lower), jnp.fmin(first.upper, found.upper)), cache
 
