@@ -109,6 +109,13 @@ def targets(results: Results) -> Iterator[Target]:
             yield judge("readme: time over the tuned call's", case, each(row) / each(tuned), "at most", 1.3)
         if case == "workarounds" and series != "all" and (whole := rows.get((case, "all"))):
             yield judge(f"{series}: time over that with it", case, each(row) / each(whole), "at least", 1.05)
+        if (case, series) == ("leaps", "leaps") and (steps := rows.get((case, "steps"))):
+            name = f"leaps: time of {row['size']:.0e} episodes over that of {steps['size']:.0e} by steps"
+            yield judge(name, case, each(row) / each(steps), "at most", 10)
+        if (case, series) == ("leaps", "3×4 grid"):
+            yield judge(
+                "leaps, 3×4 grid: CPU seconds a seed", case, each(row) * row["busy_cores"], "at most", 0.3
+            )
         if ours and series == "numba":
             yield judge(f"{case}: time over Numba's", case, each(ours) / each(row), "at most", 2)
         if case == "inner" and "levis_jax" in series:

@@ -46,6 +46,11 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "readme": lambda s: [Job("runs.readme", {}), Job("runs.readme", {"tuned": True}, devices=cores())],
     "workarounds": lambda s: [Job("runs.workarounds", {})],
     "gridworld": lambda s: [Job("runs.gridworld", {})],
+    "leaps": lambda s: [
+        Job("leaps.hard", {}),
+        Job("leaps.grid", {"rows": 3, "columns": 4, "episodes": max(s.leap_episodes)}),
+        Job("leaps.grid", {"rows": s.grid_side, "columns": s.grid_side, "episodes": s.leap_grid_episodes}),
+    ],
     "compile": lambda s: [
         _hard(name, None, s.seeds, s.episodes, cache="compile") for name in ("cold", "warm")
     ],

@@ -32,6 +32,11 @@ class Sizes:
     command_seeds: int = _flag(0, "of command; 0 keeps the command's own")
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
 
+    leap_episodes: tuple[int, ...] = _flag((10**5, 10**6, 10**7, 10**9, 10**12), "the horizons of leaps")
+    leap_peer_episodes: int = _flag(10**7, "the longest of them that Numba runs, with --checked-seeds")
+    leap_grid_seeds: int = _flag(32, "of the grids in leaps")
+    leap_grid_episodes: int = _flag(10**9, "of the larger grid in leaps")
+
     inner_problems: tuple[str, ...] = _flag(("hard", "mixture"), "of inner")
     batchings: tuple[str, ...] = _flag(("map", "vmap"), "of inner's sets: map (jax.lax.map), vmap")
     regions: int = _flag(1024, "confidence sets in inner's batch")
@@ -59,6 +64,7 @@ QUICK_CASES = ("headline", "gridworld", "mixture_d", "inner", "sparse_states")
 QUICK = {
     "repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
     "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
+    "leap_episodes": (10**5,), "leap_grid_seeds": 2, "leap_grid_episodes": 10**5,
     "command_seeds": 4, "command_episodes": 100,
     "inner_problems": ("hard",), "batchings": ("map",), "regions": 4, "peer_regions": 4,
     "hard_d": (3,), "hard_d_seeds": 4, "mixture_d": (4,), "mixture_regions": 2,

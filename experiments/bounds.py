@@ -4,6 +4,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from levis_jax import study
 from levis_jax.learners.parts.radii import Evidence, paper_radius
 
 
@@ -17,6 +18,13 @@ def regret_bound(
         beta = np.asarray(paper_radius(Evidence(*map(jax.numpy.asarray, known))))
     leading = 6 * beta * np.sqrt(d * t * np.log1p(t * b_star**2 / ridge))
     return leading + 7 * d * b_star * np.log(t + t**2 * b_star**2 * d / ridge)
+
+
+def cell_bound(cell: study.Cell) -> np.ndarray:
+    """Theorem 6.1 as [seeds, N], for LEVIS on the hard instance, where the cost paid tells the steps."""
+    steps = (cell.runs.regret + cell.checkpoints * cell.optimal_value) / cell["cost"]
+    settings = {name: cell[name] for name in ("d", "value_bound", "ridge", "failure_probability")}
+    return regret_bound(steps, b_star=cell.b_star, **settings)
 
 
 def epoch_bound(steps: ArrayLike, *, d: int, b_star: float, ridge: float) -> np.ndarray:

@@ -1,7 +1,10 @@
-"""The paper's Figure 1, and the slope of regret in K."""
+"""The paper's Figure 1 to 10¹² episodes, with its local slope and Theorem 6.1."""
 
-from experiments.drawing import legend_below, panels
-from experiments.findings import Findings, mean_text, slope_text, table, trouble_text
+import numpy as np
+
+from experiments.bounds import cell_bound
+from experiments.drawing import THEORY, legend_below, panels
+from experiments.findings import Findings, mean_text, power_text, slope_text, table, trouble_text
 from experiments.measures import at
 from levis_jax import study
 
@@ -10,21 +13,38 @@ SPECS = ("figure1",)
 
 def analyse(results: study.Study) -> Findings:
     levis, uniform = results.cell(learner="LEVIS"), results.cell(learner="Uniform random")
-    gaps = levis.values("gap_regret")
-    ends = [levis.episodes // 10**power for power in (3, 2, 1, 0)]
-    slopes = [study.loglog_slope(levis.checkpoints, gaps, window=(end / 10, end)) for end in ends]
+    episodes, runs = levis.checkpoints, levis.runs
+    bounds = cell_bound(levis)
+    bound, random = bounds.mean(axis=0), uniform.runs.gap_regret.mean(axis=0)
+    ends = episodes[episodes >= 100]
+    slopes = [study.loglog_slope(episodes, runs.gap_regret, window=(end / 10, end)) for end in ends]
     rows = [
-        {"Episodes": f"{end // 10:,} to {end:,}", "Slope of LEVIS": slope_text(slope)}
-        for end, slope in zip(ends, slopes, strict=True)
+        {
+            "K": power_text(end),
+            "Gap regret": mean_text(at(levis, end)),
+            "Slope over the last decade": slope_text(slope),
+            "Theorem 6.1": f"{bound[episodes == end][0]:.2g}",
+        }
+        for end, slope in zip(ends.tolist(), slopes, strict=True)
+        if end >= 1000 and np.log10(end).is_integer()
     ]
-    last = {f"LEVIS at K = {levis.episodes:,}": mean_text(at(levis)), "Trouble": trouble_text(results.cells)}
+    summary = {
+        "The bound is under random play's regret from": f"K = {episodes[bound < random][0]:.2g}",
+        "Largest realised regret / bound, of any seed and K": f"{(runs.regret / bounds).max():.4f}",
+        "Epochs": mean_text(runs.epochs),
+        "Trouble": trouble_text(results.cells),
+    }
 
-    figure, (total, average, logs) = panels("(a) Regret", "(b) Average regret", "(c) Gap regret", height=3.6)
-    study.plot_regret(results.cells, ax=total)
-    total.set_ylim(-0.12 * at(levis).mean(), 2.5 * at(levis).mean())
-    total.ticklabel_format(scilimits=(0, 0), useMathText=True)
-    study.plot_regret(results.cells, ax=average, average=True)
-    average.set_ylim(-0.15, 1.3)
-    study.plot_regret([levis, uniform], ax=logs, metric="gap_regret", log=True)
-    logs.set(xlim=(100, None), ylim=(30, None))
-    return Findings([table(rows), table([last])], legend_below(figure))
+    figure, (total, local) = panels("(a) Gap regret", "(b) Its slope over the last decade", height=3.8)
+    study.plot_regret([levis, uniform], ax=total, metric="gap_regret", log=True)
+    total.plot(episodes, bound, label="Theorem 6.1", **THEORY)
+    total.set(yscale="log", xlim=(100, episodes[-1]), ylim=(30, 3e10))
+    value, low, high = (
+        np.array([getattr(each, name) for each in slopes]) for name in ("value", "low", "high")
+    )
+    (line,) = local.plot(ends, value, color=total.lines[0].get_color())
+    local.fill_between(ends, low, high, color=line.get_color(), alpha=0.22, linewidth=0)
+    earlier = np.interp(np.log10(ends / 10), np.log10(episodes), np.log10(bound))
+    local.plot(ends, np.log10(bound[episodes >= 100]) - earlier, label="Theorem 6.1", **THEORY)
+    local.set(xscale="log", xlim=(100, episodes[-1]), ylim=(0, 1.15), xlabel="Episodes, $K$", ylabel="Slope")
+    return Findings([table(rows), table([summary])], legend_below(figure))

@@ -30,8 +30,15 @@ def mean_text(values: ArrayLike) -> str:
     if missing := np.isnan(values).sum():
         return f"undefined: {missing:,} of {len(values):,} seeds did not get here"
     error = float(standard_error(values))
+    if error >= 1e5 or abs(values.mean()) >= 1e7:
+        return f"{values.mean():.3g} ± {error:.1g}"
     digits = max(0, 1 - math.floor(math.log10(error))) if error > 1e-9 else 0
     return f"{values.mean():,.{digits}f} ± {error:,.{digits}f}".replace("-", "−")
+
+
+def power_text(episodes: int) -> str:
+    """A power of ten, as in 10¹²."""
+    return "10" + str(round(math.log10(episodes))).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def slope_text(slope: study.Slope) -> str:
@@ -46,8 +53,8 @@ def share_text(count: int | None, seeds: int) -> str:
 
 
 def trouble_text(cells: Iterable[study.Cell]) -> str:
-    """The truncated, invalid, unconverged and empty-set runs of these cells."""
-    found = [study.counts(cell).trouble for cell in cells]
+    """The truncated, invalid, unconverged, empty-set and overshot runs of these cells."""
+    found = [study.counts(cell).named_trouble for cell in cells]
     kinds = dict.fromkeys(kind for each in found for kind in each)
-    totals = [f"{sum(each.get(kind, 0) for each in found):,} {kind.name.lower()}" for kind in kinds]
+    totals = [f"{sum(each.get(kind, 0) for each in found):,} {kind}" for kind in kinds]
     return ", ".join(totals) or "none"

@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from experiments.drawing import legend_below, panels
-from experiments.findings import Findings, mean_text, share_text, table, trouble_text
+from experiments.findings import Findings, mean_text, power_text, share_text, table, trouble_text
 from experiments.measures import at
 from levis_jax import study
 
-SPECS = ("learners_hard", "learners_hard_radii", "learners_grid")
+SPECS = ("learners_hard", "learners_hard_radii", "learners_grid", "learners_posterior")
 
 
-def comparison(cells: Sequence[study.Cell], decades: int = 3) -> str:
-    """Gap regret at the last episode and at tenths of it, and the coverage."""
-    episodes = [cells[0].episodes // 10**power for power in reversed(range(decades))]
+def comparison(cells: Sequence[study.Cell], episodes: Sequence[int]) -> str:
+    """Gap regret at those of `episodes` that each cell reaches, and the coverage."""
     rows = [
         {
             "Learner": cell.learner,
             "Seeds": f"{cell.count:,}",
-            **{f"K = {episode:,}": mean_text(at(cell, episode)) for episode in episodes},
-            "Median, last K": f"{np.median(at(cell)):,.0f}",
+            **{
+                f"K = {power_text(k)}": mean_text(at(cell, k)) if k <= cell.episodes else "" for k in episodes
+            },
             "Covered": share_text(study.counts(cell).covered, cell.count),
             "Trouble": trouble_text([cell]),
         }
@@ -29,9 +27,12 @@ def comparison(cells: Sequence[study.Cell], decades: int = 3) -> str:
     return table(rows)
 
 
-def analyse(hard: study.Study, radii: study.Study, grid: study.Study) -> Findings:
+def analyse(hard: study.Study, radii: study.Study, grid: study.Study, posterior: study.Study) -> Findings:
     on_hard = {cell.learner: cell for cell in (*hard.cells, *radii.cells)}
-    groups = [on_hard[cell.learner] for cell in grid.cells], grid.cells
+    groups = (
+        [*(on_hard[cell.learner] for cell in grid.cells), posterior.cells[0]],
+        [*grid.cells, posterior.cells[1]],
+    )
     figure, axes = panels("(a) The hard instance", "(b) The 3×4 grid", height=4.8)
     for ax, cells in zip(axes, groups, strict=True):
         for cell in cells:
@@ -39,5 +40,7 @@ def analyse(hard: study.Study, radii: study.Study, grid: study.Study) -> Finding
             mean = study.mean_interval(cell.values("gap_regret"))
             study.plot_estimate(cell.checkpoints, mean, ax=ax, label=label)
         ax.set(xscale="log", yscale="log", xlabel="Episodes, $K$", ylabel="Mean gap regret")
-        ax.set(xlim=(10, None), ylim=(3, None))
-    return Findings([comparison(cells) for cells in groups], legend_below(figure))
+        ax.set(xlim=(10, None), ylim=(3, 1e10))
+    return Findings(
+        [comparison(cells, [10**3, 10**5, 10**7, 10**9, 10**12]) for cells in groups], legend_below(figure)
+    )

@@ -1,62 +1,97 @@
-"""Regret against d, B* and c_min (Theorem 5.2), and against the explicit bound of Theorem 6.1."""
+"""The worst regret over Δ, against K, d, B* and c_min, beside Theorems 6.1 and 5.5."""
+
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-import levis_jax as lj
-from experiments.bounds import regret_bound
+from experiments.bounds import cell_bound, lower_bound
 from experiments.drawing import THEORY, legend_below, panels, tick_at
-from experiments.findings import Findings, slope_text, table, trouble_text
-from experiments.measures import at, exponent, finals
+from experiments.findings import Findings, mean_text, power_text, slope_text, table, trouble_text
+from experiments.measures import exponent
 from levis_jax import study
 
 SPECS = ("scaling",)
-
-# The problem's label: its parameter, its name, and its powers in the two terms of equation (5.1).
+BASE = {"d": 5, "b_star": 3.0, "cost": 1.0}
+# Each parameter's name, its axis, and its powers in the √K term of Theorem 5.2 and in Theorem 5.5.
 SWEEPS = {
-    "dimension": ("d", "d", "1", "2"),
-    "value": ("b_star", "B*", "1.5", "2"),
-    "cost": ("cost", "c_min", "−0.5", "−1"),
+    "d": ("d", "Dimension, $d$", "1", "1"),
+    "b_star": ("B*", "Optimal cost, $B_*$", "1.5", "1"),
+    "cost": ("c_min", r"Cost of a step, $c_{\min}$", "−0.5", "–"),
 }
-AXES = {"d": "Dimension, $d$", "b_star": "Optimal cost, $B_*$", "cost": r"Cost of a step, $c_{\min}$"}
 
 
-def seed_bounds(cell: study.Cell) -> np.ndarray:
-    """Theorem 6.1 for each seed."""
-    settings = {name: cell[name] for name in ("d", "value_bound", "ridge", "failure_probability")}
-    return regret_bound(cell.runs.steps, b_star=cell.b_star, **settings)
+class Worst(NamedTuple):
+    regret: np.ndarray  # [seeds, N], at each checkpoint's worst Δ
+    halvings: np.ndarray  # [N], of that Δ
+    bound: np.ndarray  # [N], the mean of Theorem 6.1 there
 
 
-def uniform_regret(cell: study.Cell) -> float:
-    """The expected regret of random play on the cell's problem."""
-    ssp = lj.instances.hard(**{name: cell[name] for name in ("d", "b_star", "gap", "cost")})
-    uniform = np.full((ssp.model.states, ssp.model.actions), 1 / ssp.model.actions)
-    return cell.episodes * (lj.evaluate(ssp, uniform).start_value - cell.optimal_value)
+def worst_case(cells: list[study.Cell]) -> Worst:
+    """Half of the seeds choose Δ and the other half measure it, so that the choice does not favour noise."""
+    choosing, measuring = np.split(np.stack([cell.runs.gap_regret for cell in cells]), 2, axis=1)
+    worst, points = choosing.mean(axis=1).argmax(axis=0), np.arange(choosing.shape[2])
+    bounds = np.stack([cell_bound(cell).mean(axis=0) for cell in cells])
+    halvings = np.array([cell["halvings"] for cell in cells])
+    return Worst(measuring[worst, :, points].T, halvings[worst], bounds[worst, points])
 
 
 def analyse(results: study.Study) -> Findings:
-    figure, axes = panels("(a)", "(b)", "(c)", height=3.6, sharey=True)
-    rows = []
-    for ax, (label, (parameter, name, first, second)) in zip(axes, SWEEPS.items(), strict=True):
-        cells = results.select(problem=label)
-        x, bounds = [cell[parameter] for cell in cells], np.column_stack([seed_bounds(c) for c in cells])
-        used = np.column_stack([at(cell, metric="regret") for cell in cells]) / bounds
-        rows.append(
-            {
-                "Parameter": f"{name} from {min(x):g} to {max(x):g}",
-                "Power, all points": slope_text(exponent(x, finals(cells))),
-                "Power, last two": slope_text(exponent(x[-2:], finals(cells[-2:]))),
-                "In the √K term": first,
-                "In the other term": second,
-                "Largest regret / bound of any seed": f"{used.max():.4f}",
-                "Trouble": trouble_text(cells),
-            }
-        )
-        study.plot_sweep(cells, parameter, ax=ax, metric="gap_regret")
-        ax.plot(x, bounds.mean(axis=0), label="Theorem 6.1, mean over the seeds' own $T$", **THEORY)
-        ax.plot(
-            x, [uniform_regret(cell) for cell in cells], ":", color="#D55E00", label="Uniform random, exact"
-        )
-        ax.set(xscale="log", yscale="log", xlabel=AXES[parameter], ylabel="")
+    figure, (in_k, *axes) = panels(
+        "(a)", *(f"({letter}) At $K = 10^{{12}}$" for letter in "bcd"), height=3.4, sharey=True
+    )
+    episodes, base = results.cells[0].checkpoints, worst_case(results.select(BASE))
+    floor = lower_bound(episodes, d=5, b_star=3)
+    by_k = [
+        {
+            "K": power_text(episodes[i]),
+            "Worst Δ": f"2^−{base.halvings[i]}/12",
+            "Gap regret": mean_text(base.regret[:, i]),
+            "Over √K": f"{base.regret[:, i].mean() / np.sqrt(episodes[i]):.0f}",
+            "Theorem 6.1 over it": f"{base.bound[i] / base.regret[:, i].mean():.0f}",
+            "It over Theorem 5.5": f"{base.regret[:, i].mean() / floor[i]:,.0f}",
+        }
+        for i in range(0, len(episodes), 2)
+    ]
+    _draw(in_k, episodes, base.regret, base.bound, floor)
+    in_k.set(xlabel="Episodes, $K$", ylabel="Gap regret")
+
+    powers, most = [], 0
+    for ax, (parameter, (name, label, upper, lower)) in zip(axes, SWEEPS.items(), strict=True):
+        others = {key: value for key, value in BASE.items() if key != parameter}
+        x = sorted({cell[parameter] for cell in results.select(others)})
+        found = [worst_case(results.select(others | {parameter: value})) for value in x]
+        regret = np.stack([each.regret for each in found], axis=2)  # [seeds, N, points]
+        slopes = {
+            f"K = {power_text(episodes[i])}": slope_text(exponent(x, regret[:, i])) for i in (2, 4, 6, 8)
+        }
+        row = {
+            "Power of": f"{name}, {x[0]:g} to {x[-1]:g}",
+            **slopes,
+            "Theorem 5.2": upper,
+            "Theorem 5.5": lower,
+        }
+        powers.append(row)
+        most = max(most, *(each.halvings.max() for each in found))
+        points = [BASE | {parameter: value} for value in x]
+        floors = [
+            lower_bound(episodes[-1], d=at["d"], b_star=at["b_star"]) if at["cost"] == 1 else np.nan
+            for at in points
+        ]
+        _draw(ax, x, regret[:, -1], [each.bound[-1] for each in found], floors)
+        ax.set(xlabel=label)
         tick_at(ax, x)
-    axes[0].set_ylabel(f"Gap regret at $K$ = {results.cells[0].episodes:,}")
-    return Findings([table(rows)], legend_below(figure))
+    summary = {
+        "Slope in K, from 10⁶": slope_text(exponent(episodes[2:], base.regret[:, 2:])),
+        "Most halvings chosen": str(most),
+        "Trouble": trouble_text(results.cells),
+    }
+    return Findings([table(by_k), table(powers), table([summary])], legend_below(figure))
+
+
+def _draw(ax: Axes, x: ArrayLike, regret: np.ndarray, upper: ArrayLike, lower: ArrayLike) -> None:
+    study.plot_estimate(x, study.mean_interval(regret), ax=ax, label="LEVIS at the worst Δ", marker="o")
+    ax.plot(x, upper, label="Theorem 6.1", **THEORY)
+    ax.plot(x, lower, ".:", color="#D55E00", label="Theorem 5.5")
+    ax.set(xscale="log", yscale="log")

@@ -8,4 +8,4 @@ SPECS = ("tabular",)
 
 
 def analyse(results: study.Study) -> Findings:
-    return Findings([comparison(results.cells, decades=2)])
+    return Findings([comparison(results.cells, [100, 1000])])

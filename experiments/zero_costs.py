@@ -7,13 +7,12 @@ from experiments.findings import Findings, mean_text, slope_text, table, trouble
 from experiments.measures import at, exponent, finals
 from levis_jax import study
 
-SPECS = ("zero_costs",)
+SPECS = ("zero_costs", "zero_costs_fare")
 
 
-def analyse(results: study.Study) -> Findings:
-    floored, bare = results.select(learner="ρ = K^(-1/3)"), results.select(learner="ρ = 0")
-    episodes = np.array([cell.episodes for cell in floored])
-    rows = [
+def analyse(ring: study.Study, fares: study.Study) -> Findings:
+    floored, bare = ring.select(learner="ρ = K^(-1/3)"), ring.select(learner="ρ = 0")
+    on_ring = [
         {
             "K": f"{cell.episodes:,}",
             "ρ": f"{cell['cost_floor']:g}",
@@ -25,18 +24,28 @@ def analyse(results: study.Study) -> Findings:
         }
         for cell, other in zip(floored, bare, strict=True)
     ]
-    slopes = {
-        f"Slope from {window[0].episodes:,} to {window[-1].episodes:,}": slope_text(
-            exponent([cell.episodes for cell in window], finals(window))
-        )
-        for window in (floored[:2], floored[1:])
+    tuned, fixed = fares.select(problem="Fare 3ρ"), fares.select(problem="Fare 0.012")
+    episodes = np.array([cell.episodes for cell in tuned])
+    with_fare = [
+        {
+            "K": f"{cell.episodes:,}",
+            "ρ": f"{cell['cost_floor']:g}",
+            "Fare 3ρ": mean_text(at(cell)),
+            "Over K^(2/3)": f"{at(cell).mean() / cell.episodes ** (2 / 3):.3f}",
+            "Fare 0.012": mean_text(at(other)),
+            "Trouble": trouble_text([cell, other]),
+        }
+        for cell, other in zip(tuned, fixed, strict=True)
+    ]
+    slope = {
+        "Slope with the fare 3ρ, from 10⁶ to 10¹²": slope_text(exponent(episodes[2:], finals(tuned[2:])))
     }
 
-    figure, (ax,) = panels("A ring that is free to walk", height=3.6)
+    figure, (ax,) = panels("LEVIS with the floor $K^{-1/3}$", height=3.9)
     figure.set_figwidth(6.5)
-    study.plot_sweep(floored, "episodes", ax=ax, metric="gap_regret", label="LEVIS with the floor", log=True)
-    guide = at(floored[0]).mean() * (episodes / episodes[0]) ** (2 / 3)
-    ax.plot(episodes, guide, label="$K^{2/3}$, through the first point", **THEORY)
+    for cells, label in ((tuned, "Fare 3ρ"), (fixed, "Fare 0.012"), (floored, "The ring")):
+        study.plot_sweep(cells, "episodes", ax=ax, metric="gap_regret", label=label, log=True)
+    ax.plot(episodes, episodes ** (2 / 3), label="$K^{2/3}$", **THEORY)
     ax.set(xlabel="Episodes, $K$", ylabel="Gap regret", yscale="log")
     ax.autoscale()
-    return Findings([table(rows), table([slopes])], legend_below(figure))
+    return Findings([table(on_ring), table(with_fare), table([slope])], legend_below(figure))

@@ -87,6 +87,9 @@ def run(
         range | None, Option(help="Run seeds START to STOP - 1 only.", parser=_span, metavar="START:STOP")
     ] = None,
     dtype: Annotated[str | None, Option(help="float64 or float32. Replaces the spec's dtype.")] = None,
+    engine: Annotated[
+        str | None, Option(help="auto, steps, leaps or plain. Replaces the spec's engine.")
+    ] = None,
     devices: Annotated[
         int | None, Option(help="Local devices. The default is all, or all cores.", min=1, max=1024)
     ] = None,
@@ -110,31 +113,38 @@ def run(
         raise study.StudyError("--coordinator, --processes and --process-id need --distributed.")
     study.configure(cpu_devices=devices)
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
-    sizes |= {"dtype": dtype, "devices": devices, "chunk_size": chunk_size}
+    sizes |= {"dtype": dtype, "engine": engine, "devices": devices, "chunk_size": chunk_size}
     if spec is None:
         typer.echo(
             "A reconstruction of the paper's Figure 1, whose d, B*, Δ and K the paper does not give.",
             err=True,
         )
+    out = out or _default_folder(spec, episodes, seed_range, dtype, engine)
     if dry_run:
-        typer.echo(study.prepare(spec, **sizes))
+        typer.echo(study.prepare(spec, **sizes, out=out))
         return
-    out = out or _default_folder(spec, episodes, seed_range, dtype)
     with study.distributed(**hosts) if distributed else contextlib.nullcontext(0) as process:
         study.run(spec, out=out, **sizes, save_every=save_every, progress=process == 0)
     if process == 0:
         results = study.load(out)
-        typer.echo(f"{study.report(results)}\n\nThe curves are in {out}. For a table: levis-jax export {out}")
+        # Over leapt horizons, realised regret is mostly noise, and a linear axis shows only the last decade.
+        leapt = any(cell.engine == "leaps" for cell in results.cells)
+        metric = "gap_regret" if leapt else "regret"
+        summary = study.report(results, metric=metric)
+        typer.echo(f"{summary}\n\nThe curves are in {out}. For a table: levis-jax export {out}")
         if figures:
-            _wrote(study.write_figures(results))
+            _wrote(study.write_figures(results, metric=metric, log=leapt))
 
 
-def _default_folder(spec: Path | None, episodes: int | None, seeds: range | None, dtype: str | None) -> Path:
+def _default_folder(
+    spec: Path | None, episodes: int | None, seeds: range | None, dtype: str | None, engine: str | None
+) -> Path:
     """Flags that make another study, or another job of an array, get another folder."""
     parts = [
         spec.stem if spec else "figure1",
         episodes and f"{episodes}-episodes",
         dtype and dtype.lower(),
+        engine and engine.lower() != "auto" and engine.lower(),
         seeds and f"seeds-{seeds.start}-{seeds.stop}",
     ]
     return Path("results", "-".join(str(part) for part in parts if part))

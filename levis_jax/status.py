@@ -27,6 +27,10 @@ def explain(status: Status, on_empty: str | None) -> str:
     return status.message + stalls * (status == Status.EMPTY and on_empty == "zero")
 
 
+OVERSHOT = (
+    "A leap passed a trigger, so that epoch ended late. The seed is kept, since drawing again would bias it. "
+    "A sound trigger makes this very rare: try it with check_learner."
+)
 _MESSAGES = {
     Status.OK: "Finished.",
     Status.EMPTY: "A confidence set held no valid parameter, so it missed θ*. Widen the radius.",

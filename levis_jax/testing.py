@@ -1,19 +1,31 @@
 """The contract of a learner, as one check that a user's test suite can call."""
 
 import dataclasses
+from typing import Any
 
+import jax
 import numpy as np
 
 from levis_jax.learners import Learner
+from levis_jax.learners.protocol import policy_rows
 from levis_jax.problems import SSP, from_kernels
 from levis_jax.simulation import Runs, Simulation
+from levis_jax.simulation.epochs import first_state, replan
+from levis_jax.simulation.setup import set_up
+from levis_jax.simulation.state import RunState, Trajectory, visits_of
 from levis_jax.status import Status
 
 __all__ = ["check_learner"]
 
+_CHAINS, _LINKS = 32, 64
 
-def check_learner(learner: Learner, *, ssp: SSP | None = None, episodes: int = 200) -> None:
+
+def check_learner(
+    learner: Learner, *, ssp: SSP | None = None, episodes: int = 200, leaps: bool = False
+) -> None:
     """Raise AssertionError unless the learner finishes its runs and can be reproduced, batched and resumed.
+
+    If it declares that it can leap, or with `leaps`, its triggers and its 64-bit counts are checked too.
 
     The default problem has 5 states, 3 actions (one of them unavailable in one state), d = 3 and B* < 9.
     """
@@ -40,6 +52,52 @@ def check_learner(learner: Learner, *, ssp: SSP | None = None, episodes: int = 2
     moved = finish(simulation([max(episodes // 3, 1)]), [0, 1, 2, 3])
     if not (np.array_equal(moved.steps, runs.steps) and np.array_equal(moved.epochs, runs.epochs)):
         raise AssertionError("A run depends on its checkpoints. Once a trigger is due, it must stay due.")
+    if leaps or learner.declare().leaps:
+        with jax.enable_x64(True):
+            _check_leaps(learner, ssp)
+
+
+def _check_leaps(learner: Learner, ssp: SSP) -> None:
+    """Take the learner through epochs of up to 10¹² visits, and try each trigger on rising counts."""
+    inputs, rng = set_up(ssp, learner, 1, None, None, leaps=True).inputs, np.random.default_rng(0)
+    (model, world, _), run = inputs, jax.jit(first_state)(inputs, np.uint32(0), True)
+    if run.decision.trigger is None:
+        return
+
+    @jax.jit
+    def due(run: RunState, arrivals: np.ndarray, steps: np.ndarray, episodes: np.ndarray) -> Any:
+        def ask(*added: Any) -> Any:
+            return run.decision.trigger.due(visits_of(model, world, run.decision.policy, _plus(run, *added)))  # type: ignore[union-attr]
+
+        return jax.vmap(ask)(arrivals, steps, episodes)
+
+    next_run, due_at_once = jax.jit(replan), []
+    for size in 10 ** np.arange(0, 13):
+        place, action = policy_rows(model, model.spread(run.decision.policy))
+        chance = world.probability[place * model.actions + action].T
+        # Along each chain, one number rises at a time.
+        rises = np.floor(float(size) ** rng.uniform(0, 1.05, (_CHAINS, _LINKS))).astype(np.int64)
+        risen = rng.choice(np.flatnonzero(np.append(chance > 0, [True, True])), rises.shape)
+        added = np.cumsum(rises[..., None] * (risen[..., None] == np.arange(chance.size + 2)), axis=1)
+        added = np.pad(added, ((0, 0), (1, 0), (0, 0))).reshape(-1, chance.size + 2)
+        answers = np.reshape(
+            due(run, added[:, :-2].reshape(-1, *chance.shape), added[:, -2], added[:, -1]), (_CHAINS, -1)
+        )
+        if np.any(answers[:, :-1] & ~answers[:, 1:]):
+            raise AssertionError(
+                "A trigger that was due is not due at higher counts. To leap, it must stay due when any one "
+                "of arrivals, steps and episodes rises."
+            )
+        due_at_once.append(bool(answers[0, 0]))
+        arrivals = rng.multinomial(size, chance.T).T
+        run = next_run(inputs, run.replace(trajectory=_plus(run, arrivals, arrivals.sum(), size)))
+    if due_at_once[-1] and not any(due_at_once[1:8]):
+        raise AssertionError("Past 2³¹ steps, a new trigger is due at once. Keep counts in `count_type()`.")
+
+
+def _plus(run: RunState, arrivals: Any, steps: Any, episodes: Any) -> Trajectory:
+    here = run.trajectory
+    return here.replace(arrivals=arrivals, steps=here.steps + steps, episodes=here.episodes + episodes)
 
 
 def _require_same(whole: Runs, part: Runs, rows: list[int], fault: str) -> None:

@@ -36,6 +36,18 @@ def test_figure_1_with_no_spec_and_no_folder(cli):
     assert not lj.load(folder).cell(learner="Optimal policy").runs.gap_regret.any()
 
 
+@pytest.mark.optimised
+def test_figure_1_to_a_trillion_episodes(cli):
+    output = cli("run --episodes 1e12 --seeds 4")
+    for text in (
+        "1,000,000,000,000 episodes",
+        "Mean gap_regret",
+        "none passed a trigger",
+        "gap_regret-log.png",
+    ):
+        assert text in output
+
+
 def test_a_dry_run_of_the_example_writes_nothing(cli):
     cli("init")
     output = cli("run study.toml --dry-run --seeds 1_000_000")
@@ -69,7 +81,10 @@ def test_from_a_job_array_to_a_table(cli):
     ("line", "code", "message"),
     [
         ("run --seeds 1e12", 1, "above the limit of 4,294,967,296"),
-        ("run --episodes 1e12", 1, "above the limit of 1,000,000,000"),
+        ("run --episodes 1e14", 1, "above the limit of 10,000,000,000,000"),
+        ("run --episodes 1e12 --engine steps", 1, "Stepping stops at 1,000,000,000"),
+        ("run --episodes 1e12 --dtype float32", 1, "float64"),
+        ("run --engine fast", 1, "auto, steps, plain, leaps"),
         ("run --seed-range 0:1e12", 1, "stop <= 4,294,967,296"),
         ("run --seed-range 5:5", 1, "start < stop"),
         ("run --seed-range 5", 2, "START:STOP"),

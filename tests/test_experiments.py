@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
-from experiments import bounds, catalogue, findings, measures, posterior
+from experiments import bounds, catalogue, findings, measures, posterior, problems
 from experiments.__main__ import main
 from levis_jax import study
 
@@ -47,10 +47,28 @@ def test_the_lower_bound_has_every_sign_pattern_tuned_to_each_k(cells):
         assert sorted(map(tuple, patterns)) == list(itertools.product((-1, 1), repeat=d - 1))
 
 
-def test_the_scaling_sweeps_keep_the_gap_in_proportion(cells):
+def test_the_worst_case_sweeps_every_gap_at_every_point(cells):
+    gaps = {}
     for cell in cells["scaling"]:
-        problem = cell.problem.parameters
-        assert problem["gap"] == pytest.approx(problem["cost"] / (4 * problem["b_star"]))
+        point = cell.problem.parameters
+        gaps.setdefault((point["d"], point["b_star"], point["cost"]), []).append(point["halvings"])
+    assert len(gaps) == 8 and all(each == list(range(16)) for each in gaps.values())
+    assert problems.narrowed(d=2, b_star=2, cost=0.5, halvings=3).theta[0] == pytest.approx(1 / 128)
+
+
+def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare(cells):
+    tuned = [cell for cell in cells["zero_costs_fare"] if cell.problem.label == "Fare 3ρ"]
+    assert len(tuned) > 2
+    for cell in tuned:
+        ssp, floor = (
+            problems.fare(price=cell.problem.parameters["price"]),
+            cell.learner.parameters["cost_floor"],
+        )
+        assert floor == pytest.approx(cell.episodes ** (-1 / 3))
+        loss = (
+            lj.evaluate(ssp, lj.solve(ssp, cost_floor=floor).policy).start_value - lj.solve(ssp).start_value
+        )
+        assert loss == pytest.approx(3 * floor)
 
 
 def test_the_page_names_every_experiment_and_shows_every_figure():

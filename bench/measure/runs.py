@@ -109,7 +109,7 @@ def checked(sizes: Sizes, ssp: lj.SSP, runs: lj.Runs) -> Row:
     return (same_runs if jax.config.jax_enable_x64 else same_mean)(runs, theirs, "numba")
 
 
-def _timed_runs(
+def timed_runs(
     sizes: Sizes, simulate: Any, ssp: lj.SSP, seeds: int, episodes: int, **options: Any
 ) -> tuple[Any, Row]:
     learner = learner_for(ssp)
@@ -127,7 +127,7 @@ def _timed_runs(
 
 
 def _ours(sizes: Sizes, ssp: lj.SSP, seeds: int, episodes: int, **options: Any) -> tuple[lj.Runs, Row]:
-    runs, row = _timed_runs(sizes, lj.simulate, ssp, seeds, episodes, **options)
+    runs, row = timed_runs(sizes, lj.simulate, ssp, seeds, episodes, engine="steps", **options)
     return runs, row | {"series": "levis_jax"}
 
 
@@ -135,7 +135,7 @@ def _against_peers(sizes: Sizes, ssp: lj.SSP, seeds: int, episodes: int, literal
     ours, row = _ours(sizes, ssp, seeds, episodes)
     from bench.peers import compiled
 
-    theirs, peer_row = _timed_runs(sizes, compiled.simulate, ssp, seeds, episodes)
+    theirs, peer_row = timed_runs(sizes, compiled.simulate, ssp, seeds, episodes)
     yield with_failures(row | same_runs(ours, theirs, "numba"), failed(ours))
     del peer_row["peak_bytes"]  # the process's peak is the package's
     peer_row |= same_runs(theirs, ours, "levis_jax") | {"series": "numba"}

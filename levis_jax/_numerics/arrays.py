@@ -103,3 +103,10 @@ def power_of_two(count: int) -> int:
 
 def tree_bytes(tree: Any) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
+def pairwise_sum(x: Array) -> Array:
+    """The sum over axis 0, whose length is a power of two. Its fixed order rounds alike in any batch."""
+    while len(x) > 1:
+        x = x[: len(x) // 2] + x[len(x) // 2 :]
+    return x[0]

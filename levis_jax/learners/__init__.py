@@ -9,7 +9,7 @@ from levis_jax.learners.parts.planners import greedy_policy
 from levis_jax.learners.parts.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
 from levis_jax.learners.parts.regression import Design, Regression
 from levis_jax.learners.posterior import PosteriorSampling
-from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
+from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits, count_type
 from levis_jax.learners.tight import TightLevis
 
 # The names that a study's spec can use.
@@ -41,6 +41,7 @@ __all__ = [
     "UniformRandom",
     "Visits",
     "bernstein_radius",
+    "count_type",
     "determinant_radius",
     "greedy_policy",
     "paper_radius",

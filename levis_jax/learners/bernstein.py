@@ -8,7 +8,7 @@ from levis_jax.learners.parts.planners import EviPlanner
 from levis_jax.learners.parts.regression import DoublingRule
 
 
-class BernsteinLevis(Assembled):
+class BernsteinLevis(Assembled, leaps=True):
     """Weights each step by 1 / max(B²/d, estimated variance + E), and uses a Bernstein radius.
 
     The estimates behind the weights are those at the start of the step's epoch. The parameters are those

@@ -8,7 +8,7 @@ from levis_jax.learners.parts.planners import EviPlanner
 from levis_jax.learners.parts.regression import DoublingRule
 
 
-class Greedy(Assembled):
+class Greedy(Assembled, leaps=True):
     """Plans with the valid θ nearest to the estimate, in the norm of Σ. It has no guarantee."""
 
     _: KW_ONLY

@@ -12,7 +12,7 @@ from levis_jax.learners.parts.radii import Evidence
 from levis_jax.learners.parts.regression import DoublingRule
 
 
-class Levis(Assembled):
+class Levis(Assembled, leaps=True):
     """The paper's learner.
 
     Args:

@@ -12,18 +12,18 @@ from levis_jax.learners.parts.dirichlet import dirichlet
 from levis_jax.learners.parts.planners import greedy_policy
 from levis_jax.learners.parts.policy_iteration import policy_iteration
 from levis_jax.learners.parts.triggers import Quota
-from levis_jax.learners.protocol import Epoch, Learner, Visits
+from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.planning.units import cost_unit
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
 
 class Posterior(NamedTuple):
-    counts: Array  # [n, A, S] int32, the transitions seen
-    episodes: Array  # [] int32, those finished when the epoch began
+    counts: Array  # [n, A, S], the transitions seen
+    episodes: Array  # [], those finished when the epoch began
 
 
-class PosteriorSampling(Learner):
+class PosteriorSampling(Learner, leaps=True):
     """Keeps a Dirichlet(`prior`) posterior for each state and action, and ignores the features.
 
     Each epoch samples a kernel and follows its optimal policy. An epoch ends when it has finished more
@@ -39,8 +39,9 @@ class PosteriorSampling(Learner):
         check_number("cost_floor", self.cost_floor, at_least=0)
 
     def start(self, model: Model, key: Array) -> Epoch:
-        counts = jnp.zeros((len(model.live), model.actions, model.states), jnp.int32)
-        return self._epoch(model, Posterior(counts, jnp.int32(0)), jnp.int32(0), key)
+        zero = jnp.zeros((), count_type())
+        counts = jnp.zeros((len(model.live), model.actions, model.states), count_type())
+        return self._epoch(model, Posterior(counts, zero), zero, key)
 
     def update(self, model: Model, memory: Posterior, visits: Visits, key: Array) -> Epoch:
         counts = memory.counts.at[jnp.arange(len(model.live)), visits.action, visits.next_state].add(
@@ -56,7 +57,9 @@ class PosteriorSampling(Learner):
         unit = cost_unit(model, self.cost_floor)
         q, settled = policy_iteration(kernel[..., model.live], cost / unit)
         policy = greedy_policy(model.spread(q), tie_key)
-        seen = posterior.counts[jnp.arange(len(q)), policy[model.live]].sum(axis=1, dtype=jnp.int32)
+        seen = posterior.counts[jnp.arange(len(q)), policy[model.live]].sum(
+            axis=1, dtype=posterior.counts.dtype
+        )
         status = jnp.where(settled, Status.OK, Status.UNCONVERGED)
         trigger = Quota(seen, posterior.episodes + last_episodes)
         return Epoch(policy, trigger, posterior, status, model.spread(unit * q.min(axis=1)))

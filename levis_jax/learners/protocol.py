@@ -5,7 +5,9 @@ A learner is written for one seed, in JAX. The simulator jits it and maps it ove
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
@@ -13,24 +15,31 @@ from levis_jax._numerics.xla import total
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.problems.model import Model
 
+counting_in = jax.make_user_context(np.dtype(np.int32))
+
+
+def count_type() -> np.dtype:
+    """The type of the counts in `Visits` for the run that is being traced: int32, or int64 under leaps."""
+    return counting_in.value
+
 
 class Visits(Frozen):
     """The transitions of the current epoch, as counts.
 
     There is one row for each pair that the policy can take (see `policy_rows`): R = n rows for a
-    deterministic policy, and n·A for a random one.
+    deterministic policy, and n·A for a random one. Counts have the type `count_type()`.
     """
 
     state: Array  # [R]
     action: Array  # [R]
     next_state: Array  # [M, R]; meaningless where there were no arrivals
-    arrivals: Array  # [M, R] int32, how often each row led to each `next_state`
-    steps: Array  # [] int32, t, counted from the start of the run
-    episodes: Array  # [] int32, those finished since the start of the run
+    arrivals: Array  # [M, R], how often each row led to each `next_state`
+    steps: Array  # [], t, counted from the start of the run
+    episodes: Array  # [], those finished since the start of the run
 
     @property
     def count(self) -> Array:
-        """[R] int32: how often each row was taken."""
+        """[R]: how often each row was taken."""
         return total(self.arrivals)
 
     def total(self, value: Array) -> Array:
@@ -45,6 +54,8 @@ class Trigger(Frozen):
         """Whether the epoch is over. Once this is true, further steps must not make it false.
 
         The simulator runs ahead and then bisects, so that the epoch ends at the first step that is due.
+        Leaps ask about counts that no run need produce: raising any of `arrivals`, `steps` or `episodes` by
+        itself must not make it false either.
         """
         raise NotImplementedError
 
@@ -68,10 +79,21 @@ class Declaration(NamedTuple):
     max_sweeps: int | None = None  # of value iteration, which a very cheap cycle can use up
     radius_scale: float | None = None  # shown in legends, unless it is 1
     on_empty: str | None = None  # what it plans when a confidence set is empty
+    leaps: bool = False  # whether "auto" may leap with it
 
 
 class Learner(Frozen):
-    """The base class. Annotated class attributes are its parameters, and numbers among them are traced."""
+    """The base class. Annotated class attributes are its parameters, and numbers among them are traced.
+
+    `class Mine(Learner, leaps=True)` declares that it can leap: its triggers meet the rule of `Trigger.due`,
+    and it works with 64-bit counts. A subclass has to declare that again.
+    """
+
+    _declares_leaps = False
+
+    def __init_subclass__(cls, *, leaps: bool = False) -> None:
+        super().__init_subclass__()
+        cls._declares_leaps = leaps
 
     def start(self, model: Model, key: Array) -> Epoch:
         """The first epoch."""
@@ -86,7 +108,8 @@ class Learner(Frozen):
 
     def declare(self) -> Declaration:
         """By default, the learner's attributes that are named like the fields of `Declaration`."""
-        return Declaration(*(getattr(self, name, None) for name in Declaration._fields))
+        named: dict[str, Any] = {name: getattr(self, name, None) for name in Declaration._fields}
+        return Declaration(**named | {"leaps": self._declares_leaps})
 
 
 def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from levis_jax.learners.parts.planners import EviPlanner
 from levis_jax.learners.parts.regression import DoublingRule
 
 
-class TightLevis(Assembled):
+class TightLevis(Assembled, leaps=True):
     """Regresses only the free part of θ, on targets scaled to range 1, with a martingale-mixture radius.
 
     With probability 1 - δ every set covers θ*, and so every plan is optimistic. No regret bound is derived.

@@ -4,7 +4,7 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, by_dtype, epsilon
+from levis_jax._numerics.arrays import Array, Data, by_dtype, epsilon
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.protocol import Epoch
 from levis_jax.simulation.world import World
@@ -20,14 +20,17 @@ class Audit(Frozen):
     unconverged_epochs: Array  # [] int32
     covered: Array  # [] bool
     optimistic: Array  # [] bool
+    leaps: Data  # [] int64, or None under another engine
+    overshoots: Data  # [] int32, or None: the leaps that passed a trigger
 
     @classmethod
-    def start(cls, status: Array) -> Self:
+    def start(cls, world: World, status: Array) -> Self:
         zero, yes = jnp.int32(0), jnp.bool(True)
-        return cls(status, zero, zero, zero, yes, yes)
+        leaps, overshoots = (jnp.int64(0), zero) if world.leaps else (None, None)
+        return cls(status, zero, zero, zero, yes, yes, leaps, overshoots)
 
-    def after(self, world: World, epoch: Epoch, status: Array) -> "Audit":
-        return Audit(
+    def after(self, world: World, epoch: Epoch, status: Array) -> Self:
+        return self.replace(
             status=jnp.maximum(self.status, status),
             epochs=self.epochs + 1,
             empty_epochs=self.empty_epochs + (status == Status.EMPTY),

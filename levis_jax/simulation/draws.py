@@ -13,12 +13,13 @@ from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.threefry import threefry
 from levis_jax.simulation.world import World
 
-STEP, START, LEARNER = range(3)  # the streams of one seed
+STEP, START, LEARNER, LEAP = range(4)  # the streams of one seed
 
 
 def words(seed: Array, stream: int, step: Array) -> tuple[Array, Array]:
-    """Two uint32 for each seed and step: the counter (step, 0) under the key (seed, stream)."""
-    return threefry((seed, jnp.uint32(stream)), (step.astype(jnp.uint32), jnp.uint32(0)))
+    """Two uint32 for each seed and step: the step's low and high words under the key (seed, stream)."""
+    high = (step >> 32).astype(jnp.uint32) if step.dtype.itemsize == 8 else jnp.uint32(0)
+    return threefry((seed, jnp.uint32(stream)), (step.astype(jnp.uint32), high))
 
 
 def learner_key(seed: Array, step: Array) -> Array:

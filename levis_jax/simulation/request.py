@@ -5,19 +5,48 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from levis_jax._host.scalars import check_count
+from levis_jax._host.scalars import check_choice, check_count
+from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
+from levis_jax.simulation.engines import ENGINES
 
-MAX_EPISODES = 10**9
 MAX_SEED = 2**32
+MAX_EPISODES = 10**9
 MAX_STEPS = 2**31 - 2**16  # counters are int32, and a round looks ahead by less than the difference
+MAX_LEAPT_EPISODES = 10**13
+MAX_LEAPT_STEPS = 2**53  # leaps count in float64
+STEPPED_EPISODES = 10**6  # up to here, "auto" takes every step
 
 CountOrList = int | Sequence[int] | np.ndarray
 
 
+def choose_engine(engine: str, episodes: int, learner: Learner) -> str:
+    """The engine that `engine` stands for, if it can do the run."""
+    check_choice("engine", engine, ["auto", *ENGINES])
+    check_count("episodes", episodes, at_most=MAX_LEAPT_EPISODES)
+    float64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+    automatic = engine == "auto"
+    if automatic:
+        engine = "leaps" if episodes > STEPPED_EPISODES and float64 and learner.declare().leaps else "steps"
+    enable = 'float64: call jax.config.update("jax_enable_x64", True), or set dtype = "float64" in a spec'
+    if ENGINES[engine].leaps and not float64:
+        raise ValueError(f"Leaps count beyond float32's digits, so they need {enable}.")
+    if not ENGINES[engine].leaps and episodes > MAX_EPISODES:
+        need = 'engine="leaps"'
+        if not float64:
+            need = f"leaps, and so {enable}"
+        elif automatic:
+            name = type(learner).__name__
+            need = (
+                f'leaps. If {name} can leap, pass engine="leaps", or declare `class {name}(..., leaps=True)`'
+            )
+        raise ValueError(f"Stepping stops at {MAX_EPISODES:,} episodes, and {episodes:,.0f} need {need}.")
+    return engine
+
+
 def checkpoints_of(episodes: int, checkpoints: CountOrList | None) -> np.ndarray:
     """The episodes to record, ascending and ending at the last. A count gives that many, log-spaced."""
-    check_count("episodes", episodes, at_most=MAX_EPISODES)
+    check_count("episodes", episodes, at_most=MAX_LEAPT_EPISODES)
     episodes = int(episodes)
     if checkpoints is None:
         powers = 10 ** np.arange(len(str(episodes)))
@@ -46,11 +75,12 @@ def seed_numbers(seeds: CountOrList, bytes_each: int = 8) -> np.ndarray:
     return numbers
 
 
-def step_limit(max_steps: int | None, episodes: int, t_star: float) -> int:
+def step_limit(max_steps: int | None, episodes: int, t_star: float, *, leaps: bool) -> int:
     """`max_steps`, or by default 10⁶ plus 100 times what the optimal policy needs."""
+    most = MAX_LEAPT_STEPS if leaps else MAX_STEPS
     if max_steps is None:
-        return int(min(10**6 + 100 * episodes * t_star, MAX_STEPS))
-    check_count("max_steps", max_steps, at_most=MAX_STEPS)
+        return int(min(10**6 + 100 * episodes * t_star, most))
+    check_count("max_steps", max_steps, at_most=most)
     return int(max_steps)
 
 

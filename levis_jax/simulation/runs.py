@@ -24,6 +24,11 @@ class Runs:
     optimistic: (
         np.ndarray | None
     )  # [seeds] bool: every planned V was at most V*. None if there were no plans.
+    overshoots: np.ndarray = None  # type: ignore[assignment]  # [seeds], the leaps that passed a trigger
+
+    def __post_init__(self) -> None:
+        if self.overshoots is None:
+            object.__setattr__(self, "overshoots", np.zeros(np.shape(self.seeds), np.int32))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -53,12 +53,19 @@ class Setup:
             unconverged_epochs=audit.unconverged_epochs,
             covered=audit.covered if self.has_regions else None,
             optimistic=audit.optimistic if self.has_values else None,
+            overshoots=audit.overshoots,
         )
 
 
 @numpy_rules
 def set_up(
-    ssp: SSP, learner: Learner, episodes: int, checkpoints: CountOrList | None, max_steps: int | None
+    ssp: SSP,
+    learner: Learner,
+    episodes: int,
+    checkpoints: CountOrList | None,
+    max_steps: int | None,
+    *,
+    leaps: bool = False,
 ) -> Setup:
     """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
     recorded = checkpoints_of(episodes, checkpoints)
@@ -69,10 +76,12 @@ def set_up(
 
     declared, best = learner.declare(), solve(ssp)
     floored = solve(ssp, cost_floor=float(declared.cost_floor)) if declared.cost_floor else best
-    max_steps = step_limit(max_steps, int(episodes), max(best.t_star, floored.t_star))
+    max_steps = step_limit(max_steps, int(episodes), max(best.t_star, floored.t_star), leaps=leaps)
     warn_of_assumptions(ssp, declared, floored)
 
-    inputs = Inputs(model, in_float_type(build_world(ssp, best, floored.value, recorded, max_steps)), traced)
+    inputs = Inputs(
+        model, in_float_type(build_world(ssp, best, floored.value, recorded, max_steps, leaps=leaps)), traced
+    )
     shapes = jax.eval_shape(first_state, inputs, np.uint32(0), True)
     has_regions = has_values = False
     if shapes.decision.trigger is not None:

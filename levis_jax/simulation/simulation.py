@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from levis_jax._host.errors import warn
-from levis_jax._host.scalars import check_choice
 from levis_jax._numerics.arrays import T, tree_bytes
 from levis_jax.learners.protocol import Learner
 from levis_jax.problems import SSP
 from levis_jax.simulation import snapshots
 from levis_jax.simulation.engines import ENGINES, Engine
 from levis_jax.simulation.memory import chunk_budget, require_room
-from levis_jax.simulation.request import CountOrList, checkpoints_of, seed_numbers
+from levis_jax.simulation.request import CountOrList, checkpoints_of, choose_engine, seed_numbers
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.setup import set_up
 from levis_jax.simulation.state import RunState
 from levis_jax.simulation.workers import Program, Share, Workers
-from levis_jax.status import Status, explain
+from levis_jax.status import OVERSHOT, Status, explain
 
 CPU_LANES, ACCELERATOR_LANES = 1024, 2**17  # for one worker: more are no faster
 
@@ -36,7 +35,8 @@ class Batch(NamedTuple):
 class Simulation:
     """One learner on one problem, in steps that can be timed, stored and resumed.
 
-    The arguments are those of `simulate`. Keep JAX's x64 setting the same for all calls on one object.
+    The arguments are those of `simulate`, but the default engine is "steps", so that a snapshot fits at any
+    horizon. Keep JAX's x64 setting the same for all calls on one object.
     """
 
     def __init__(
@@ -54,13 +54,10 @@ class Simulation:
             raise ValueError(
                 f"Expected a problem and an instance of a Learner, and got {type(ssp)} and {type(learner)}."
             )
-        check_choice("engine", engine, ENGINES)
-        self._workers, self._setup = (
-            Workers.on(devices),
-            set_up(ssp, learner, episodes, checkpoints, max_steps),
-        )
+        self.engine = choose_engine(engine, episodes, learner)
+        self._kind, self._workers = ENGINES[self.engine], Workers.on(devices)
+        self._setup = set_up(ssp, learner, episodes, checkpoints, max_steps, leaps=self._kind.leaps)
         self._programs: dict[tuple[Workers, int], Program] = {}
-        self.engine = engine
         self.episodes = self._setup.checkpoints
         self.max_steps = int(self._setup.inputs.world.max_steps)
         self.bytes_per_seed = 2 * tree_bytes(self._setup.shapes)
@@ -90,11 +87,14 @@ class Simulation:
         return all(share.finished for share in batch.shares)
 
     def progress(self, batch: Batch) -> float:
-        """The share of the batch's work that is done."""
+        """The share of the batch's work that is done: under leaps, on a log scale of episodes."""
         if self.finished(batch):
             return 1.0
         episodes, steps = _collect(batch, lambda state: (state.trajectory.episodes, state.trajectory.steps))
-        return float(np.maximum(episodes / self.episodes[-1], steps / self.max_steps).mean())
+        share = np.maximum(episodes / self.episodes[-1], steps / self.max_steps).clip(0, 1)
+        if self._kind.leaps:
+            share = np.log1p(share * self.episodes[-1]) / np.log1p(self.episodes[-1])
+        return float(share.mean())
 
     def result(self, batch: Batch) -> Runs:
         """The runs so far. A seed that has not reached its last episode is TRUNCATED."""
@@ -113,9 +113,8 @@ class Simulation:
     def _layout(self, seeds: int) -> tuple[Engine, Workers, int]:
         workers = self._workers.at_most(max(seeds, 1))
         lanes = workers.lanes_each(seeds)
-        engine = ENGINES[self.engine].sized(
-            workers.platform, lanes, self._setup.shapes, self._setup.workspace
-        )
+        setup = self._setup
+        engine = self._kind.sized(workers.platform, lanes, setup.inputs, setup.shapes, setup.workspace)
         return engine, workers, lanes
 
     def _program(self, seeds: int) -> Program:
@@ -139,7 +138,7 @@ def simulate(
     checkpoints: CountOrList | None = None,
     max_steps: int | None = None,
     devices: Sequence[Any] | None = None,
-    engine: str = "steps",
+    engine: str = "auto",
 ) -> Runs:
     """Run `learner` for `episodes` episodes under each seed. It warns if any seed's status is not OK.
 
@@ -147,9 +146,12 @@ def simulate(
         seeds: a count (the seeds 0 to n - 1), or a sequence of seed numbers.
         checkpoints: the episodes at which to record regret, or how many log-spaced ones. The default is
             ten in each decade. The last episode is always recorded.
-        max_steps: the cap for each seed. The default is 10⁶ + 100·episodes·T*, and at most `MAX_STEPS`.
+        max_steps: the cap for each seed. The default is 10⁶ + 100·episodes·T*, and at most `MAX_STEPS`
+            (2⁵³ under leaps).
         devices: a list of JAX devices. The default is all local ones, and on a CPU every core.
-        engine: "steps", or "plain", which gives the same runs one seed and one step at a time.
+        engine: "steps" draws every step, and "plain" gives the same runs one step at a time. "leaps" draws
+            many episodes at once, from the same law. "auto" leaps above 10⁶ episodes, in float64, if the
+            learner declares that it can.
     """
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
@@ -161,4 +163,6 @@ def simulate(
     for status in map(Status, np.unique(runs.status[runs.status != Status.OK])):
         advice = explain(status, learner.declare().on_empty)
         warn(f"{np.sum(runs.status == status)} of {len(numbers)} seeds are {status.name}. {advice}")
+    if overshot := np.count_nonzero(runs.overshoots):
+        warn(f"{overshot} of {len(numbers)} seeds overshot. {OVERSHOT}")
     return runs

@@ -27,9 +27,11 @@ def _same(*names: str) -> dict[str, str]:
 # For each class, attribute: stored name.
 _NAMES: dict[type, dict[str, str]] = {
     RunState: _same("seed", "used", "records") | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
-    Trajectory: _same("place", "steps", "episodes", "recorded", "sums", "arrivals") | {"due": "waiting"},
-    Decision: _same("policy", "trigger", "memory"),
-    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "covered", "optimistic"),
+    Trajectory: _same("place", "steps", "episodes", "recorded", "sums", "arrivals", "next_leap")
+    | {"due": "waiting"},
+    Decision: _same("policy", "trigger", "memory", "weights"),
+    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "covered", "optimistic")
+    | _same("leaps", "overshoots"),
     Regression: _same("triangle", "ridge"),
     Design: _same("features", "block", "value", "weight", "baseline"),
     Moments: _same("first", "second", "first_design", "second_design"),
@@ -53,7 +55,7 @@ def from_arrays(snapshot: Mapping[str, np.ndarray], shapes: RunState) -> RunStat
     if version == 1:
         arrays = _from_format_1(arrays, expected)
     if different := sorted(arrays.keys() ^ expected.keys()):
-        raise ValueError(f"The snapshot is of another learner: it differs in {different}.")
+        raise ValueError(f"The snapshot is of another learner or engine: it differs in {different}.")
     for name, one in expected.items():
         array, shape = arrays[name], (len(arrays["seed"]), *one.shape)
         if array.shape != shape or array.dtype != one.dtype:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.lanes import scatter
 from levis_jax.learners.protocol import Learner, Trigger, Visits, policy_rows
 from levis_jax.problems.model import Model
 from levis_jax.simulation.audit import Audit
@@ -25,12 +26,13 @@ class Trajectory(Frozen):
     """Where a seed is, and what it has counted. Steps change it."""
 
     place: Array  # [] int32, the current state
-    steps: Array  # [] int32
-    episodes: Array  # [] int32
+    steps: Array  # [] count: int32, or int64 under leaps
+    episodes: Array  # [] count
     recorded: Array  # [] int32, the checkpoints reached
     sums: Array  # [2, 2]: cost and gap, each as a float and that float's rounding error
     due: Array  # [] bool, whether the epoch is over
-    arrivals: Array | None  # [M, R] int32, in this epoch; None for a learner with no trigger
+    arrivals: Array | None  # [M, R] counts, in this epoch; None for a learner with no trigger
+    next_leap: Array | None  # [] count, under leaps: the step from which to try one
 
 
 class Decision(Frozen):
@@ -39,6 +41,7 @@ class Decision(Frozen):
     policy: Array  # [n] int32 actions, or [n, A padded] uint32 cumulative probabilities times 2³¹
     trigger: Trigger | None
     memory: Any
+    weights: Array | None  # [n, A padded], under leaps: a random policy's probabilities, not rounded
 
 
 class RunState(Frozen):
@@ -58,6 +61,16 @@ class RunState(Frozen):
     def running(self, world: World) -> Array:
         """[] bool: whether the seed has a step or a plan to come."""
         return self.can_step(world) | self.trajectory.due
+
+    def moved(self, world: World, lanes: Array, wanted: Array, new: Trajectory) -> "RunState":
+        """A batch with lanes[W] at new[W] where wanted[W], and any checkpoint that they reach recorded."""
+        checkpoint = take(world.checkpoints, jnp.minimum(new.recorded, len(world.checkpoints) - 1))
+        reached = wanted & (new.episodes >= checkpoint)
+        recording = jnp.where(reached, lanes, len(self.seed))
+        return self.replace(
+            trajectory=scatter(self.trajectory, lanes, wanted, new.replace(recorded=new.recorded + reached)),
+            records=self.records.at[recording, new.recorded].set(new.sums, mode="drop"),
+        )
 
 
 def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Visits:

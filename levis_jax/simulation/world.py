@@ -23,22 +23,29 @@ class World(Frozen):
     gap: Data  # [n·A], Q* - V*
     theta: Data  # [d], or None when the learner has no confidence sets
     ceiling: Data  # [S], V* under the learner's cost floor
-    checkpoints: Data  # [N] int32
-    max_steps: Data  # [] int32
+    checkpoints: Data  # [N], in the type of the run's counts
+    max_steps: Data  # [], in the same type
+    probability: Data  # [n·A, M], under leaps: not rounded, and 0 in the padding
+    start_probability: Data  # the shape of `start_place`, likewise
+
+    @property
+    def leaps(self) -> bool:
+        return self.probability is not None
 
 
 def build_world(
-    ssp: SSP, best: Solution, ceiling: np.ndarray, checkpoints: np.ndarray, max_steps: int
+    ssp: SSP, best: Solution, ceiling: np.ndarray, checkpoints: np.ndarray, max_steps: int, *, leaps: bool
 ) -> World:
     model = ssp.model
     place = np.full(model.states, -1, np.int32)
     place[model.live] = np.arange(len(model.live))
     shape = (len(model.live) * model.actions, -1)
-    threshold, next_state = _table(
+    threshold, next_state, probability = _table(
         ssp.probability[model.live].reshape(shape), ssp.successor[model.live].reshape(shape)
     )
-    start_threshold, start_place = _table(ssp.start[None], place[None])
+    start_threshold, start_place, start_probability = _table(ssp.start[None], place[None])
     gap = np.where(model.available, np.maximum(best.q - best.value[:, None], 0), 0)
+    count = np.int64 if leaps else np.int32
     return World(
         threshold=threshold,
         destination=place[next_state],
@@ -49,8 +56,10 @@ def build_world(
         gap=gap[model.live].ravel(),
         theta=None,
         ceiling=ceiling,
-        checkpoints=checkpoints.astype(np.int32),
-        max_steps=np.int32(max_steps),
+        checkpoints=checkpoints.astype(count),
+        max_steps=count(max_steps),
+        probability=probability if leaps else None,
+        start_probability=start_probability[0] if leaps else None,
     )
 
 
@@ -60,12 +69,13 @@ def identified_theta(ssp: SSP) -> np.ndarray:
     return theta - valid.null @ (valid.null.T @ theta) if isinstance(valid, Polytope) else theta
 
 
-def _table(probability: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Thresholds and outcomes for sampling from each row, without the outcomes of probability 0."""
+def _table(probability: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Thresholds, outcomes and probabilities for sampling from each row, without the impossible outcomes."""
     possible = probability > 0
     last = possible.sum(axis=1, keepdims=True) - 1
     slots = np.arange(power_of_two(int(last.max()) + 1))
     order = np.take_along_axis(np.argsort(~possible, axis=1, kind="stable"), np.minimum(slots, last), axis=1)
     cumulative = np.take_along_axis(np.cumsum(probability, axis=1), order, axis=1)
     threshold = np.minimum(np.rint(cumulative * 2.0**32), 2.0**32 - 1).astype(np.uint32)
-    return threshold, np.take_along_axis(outcome, order, axis=1).astype(np.int32)
+    listed = np.where(slots <= last, np.take_along_axis(probability, order, axis=1), 0)
+    return threshold, np.take_along_axis(outcome, order, axis=1).astype(np.int32), listed

@@ -129,7 +129,7 @@ def test_a_sweep_over_numbers_compiles_once():
 def test_simulation_lowers_for_accelerators(learner, features, float32):
     setup = set_up(lj.instances.gridworld(rows=4, columns=5, features=features), learner, 10, None, None)
     state = jax.tree.map(lambda x: jax.ShapeDtypeStruct((8, *x.shape), x.dtype), setup.shapes)
-    engine = StepsEngine.sized("gpu", 8, setup.shapes, 10**4)
+    engine = StepsEngine.sized("gpu", 8, setup.inputs, setup.shapes, 10**4)
     advance = workers.advancer(engine, workers.Workers(tuple(jax.local_devices()[:1])).mesh)
     with xla.compiling_for("gpu"):
         exported = jax.export.export(advance, platforms=["cuda", "tpu"])(setup.inputs, state, np.int32(5))
@@ -155,7 +155,7 @@ def test_broken_assumptions_warn():
     [
         ({"episodes": 0}, "episodes"),
         ({"episodes": 2.5}, "episodes"),
-        ({"episodes": 10**12}, "1,000,000,000"),
+        ({"episodes": 10**12, "engine": "steps"}, "1,000,000,000"),
         ({"seeds": 10**12}, "4,294,967,296"),
         ({"seeds": range(10**9)}, "limit"),
         ({"seeds": []}, "seeds"),

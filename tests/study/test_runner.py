@@ -161,7 +161,7 @@ def test_a_manifest_that_cannot_be_used_is_kept(folder):
     texts = {
         "{": "is damaged",
         json.dumps(whole | {"cells": 3}): r"damaged \(cells",
-        '{"format": 2}': "Upgrade",
+        '{"format": 3}': "Upgrade",
     }
     for text, message in texts.items():
         path.write_text(text)

@@ -15,11 +15,9 @@ from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.triangular import add_row, solve_upper, triangularize
 from levis_jax._numerics.xla import total
 from levis_jax.learners.parts.triggers import Doubling
-from levis_jax.learners.protocol import Visits, policy_rows
+from levis_jax.learners.protocol import Visits, count_type, policy_rows
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.problems.model import Model
-
-NEVER = 2**31 - 1
 
 
 class Design(Frozen):
@@ -99,8 +97,9 @@ class Regression(Frozen):
     @numpy_rules
     def doubling(self, design: Design, steps: Array | int, *, time_trigger: bool = True) -> Doubling:
         """The trigger of line 9, for an epoch that begins after `steps` steps."""
-        steps = jnp.asarray(steps, jnp.int32)
-        deadline = steps + jnp.minimum(steps, NEVER - steps) if time_trigger else jnp.int32(NEVER)
+        steps = jnp.asarray(steps, count_type())
+        never = jnp.full_like(steps, jnp.iinfo(steps.dtype).max)
+        deadline = steps + jnp.minimum(steps, never - steps) if time_trigger else never
         whitened = self._whiten(design) * design.weight
         size, rows = whitened.shape
         if design.block is not None or rows == 1:

@@ -15,7 +15,7 @@ class Doubling(Trigger):
 
     # With W = the epoch's features whitened by Σ, det Σ grows by det(I + W·diag(count)·Wᵀ).
     whitened: Array  # W as [k, R]; WᵀW as [R, R] if that is smaller; or its diagonal [R], if it is diagonal
-    deadline: Array  # [] int32
+    deadline: Array  # []
     squared: bool = False
 
     @numpy_rules
@@ -39,8 +39,8 @@ class Doubling(Trigger):
 class Quota(Trigger):
     """Due when a pair's visits have doubled, or past a number of episodes."""
 
-    visits: Array  # [n] int32, the earlier visits to each pair of the policy
-    episodes: Array  # [] int32, the most that may be finished in all
+    visits: Array  # [n], the earlier visits to each pair of the policy
+    episodes: Array  # [], the most that may be finished in all
 
     def due(self, visits: Visits) -> Array:
         return jnp.any(visits.count > self.visits) | (visits.episodes > self.episodes)

@@ -1,7 +1,7 @@
 """What an engine is."""
 
 import dataclasses
-from typing import Self
+from typing import ClassVar, Self
 
 from levis_jax._numerics.arrays import Array
 from levis_jax.simulation.state import Inputs, RunState
@@ -14,10 +14,13 @@ class Engine:
     An engine knows nothing of devices, clocks or files.
     """
 
+    leaps: ClassVar[bool] = (
+        False  # whether it needs 64-bit counts, exact probabilities and the state of leaps
+    )
     plan_lanes: int  # how many seeds it plans for at once
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, shapes: RunState, workspace: int) -> Self:
+    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         """For `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
         raise NotImplementedError
 

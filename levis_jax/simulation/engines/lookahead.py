@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, take
+from levis_jax._numerics.arrays import Array, pairwise_sum, power_of_two, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT, computed_once, count_true
 from levis_jax.learners.protocol import Trigger
@@ -36,6 +36,12 @@ class Ahead(NamedTuple):
         return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[4:]))
 
 
+def round_length(shapes: RunState) -> int:
+    """L. It depends on the problem alone, because it sets the order in which costs are added."""
+    arrivals = shapes.trajectory.arrivals
+    return min(max(128, power_of_two(0 if arrivals is None else arrivals.size) // 2), 4096)
+
+
 def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int) -> RunState:
     """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
     (model, world, _), decision = inputs, state.decision
@@ -49,23 +55,15 @@ def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, leng
         model, world, ahead, jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
     )
 
-    count, pair = new.steps - here.steps, jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
+    count = (new.steps - here.steps).astype(jnp.int32)
+    pair = jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
     kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
     paid = jnp.stack(
-        [_sum(jnp.where(kept, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
+        [pairwise_sum(jnp.where(kept, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
     )
     last = take(world.destination.ravel(), taken[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
-    reached = wanted & (new.episodes >= checkpoint)
-    new = new.replace(
-        place=jnp.where(last < 0, start_place(world, seed, new.steps), last),
-        recorded=here.recorded + reached,
-        sums=accumulate(here.sums, paid),
-    )
-    recording = jnp.where(reached, lanes, len(state.seed))
-    return state.replace(
-        trajectory=scatter(state.trajectory, lanes, wanted, new),
-        records=state.records.at[recording, here.recorded].set(new.sums, mode="drop"),
-    )
+    place = jnp.where(last < 0, start_place(world, seed, new.steps), last)
+    return state.moved(world, lanes, wanted, new.replace(place=place, sums=accumulate(here.sums, paid)))
 
 
 def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajectory:
@@ -84,7 +82,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajec
             probe, stops = _after(model, world, part, middle)
             return jnp.where(stops, low, middle), jax.vmap(select)(stops, probe, high)
 
-        first = jnp.zeros(few, jnp.int32), gather(here, lanes)
+        first = jnp.zeros(few, most.dtype), gather(here, lanes)
         found = jax.lax.fori_loop(0, len(ahead.taken).bit_length() - 1, halve, first)[1]
         return scatter((here, pending), lanes, wanted, (found, jnp.zeros(few, bool)))
 
@@ -94,7 +92,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajec
 def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Trajectory, Array]:
     """The counters after count[W] steps, and whether each lane has to stop by then."""
     here, width = ahead.here, world.threshold.shape[1]
-    kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count
+    kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count.astype(jnp.int32)
     here = here.replace(steps=here.steps + count, episodes=here.episodes + count_true(kept & ahead.ended))
     if here.arrivals is not None:
         row = jax.lax.div(ahead.taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
@@ -145,13 +143,6 @@ def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:
     return (
         arrivals.ravel()
         .at[cell]
-        .add(kept.astype(jnp.int32), mode="promise_in_bounds")
+        .add(kept.astype(arrivals.dtype), mode="promise_in_bounds")
         .reshape(arrivals.shape)
     )
-
-
-def _sum(x: Array) -> Array:
-    """The sum over axis 0, pairwise in a fixed order, so that its rounding is the same in any batch."""
-    while len(x) > 1:
-        x = x[: len(x) // 2] + x[len(x) // 2 :]
-    return x[0]

@@ -21,7 +21,7 @@ class PlainEngine(Engine):
     """A round is one step or one plan of each seed."""
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, shapes: RunState, workspace: int) -> Self:
+    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         return cls(plan_lanes=1)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:

@@ -25,6 +25,7 @@ class Cell:
         parameters: "episodes", "max_steps", "problem.<name>" and "learner.<name>", defaults included.
             `cell["d"]` gives one by its short name.
         derived: the parameters that the spec left out and that were taken from the true problem.
+        engine: the one that ran it.
         optimal_value, b_star: V* of the start state, and B*.
         warnings: what was said about the problem and the learner when the cell was built.
     """
@@ -32,7 +33,7 @@ class Cell:
     def __init__(self, store: Store, index: int) -> None:
         self._store, self._parts = store, store.listed("runs", index)
         record = store.manifest.cells[index]
-        self.index = index
+        self.index, self.engine = index, record.engine
         self.learner, self.label = record.learner.label, record.learner.title
         self.problem, self.problem_label = record.problem.label, record.problem.title
         self.episodes, self.checkpoints = record.episodes, np.array(record.checkpoints)

@@ -59,6 +59,7 @@ class Counts:
     empty: int  # with at least one empty confidence set
     covered: int | None  # with θ* in every confidence set; None for a learner that has none
     optimistic: int | None  # with V <= V* in every plan
+    overshot: int = 0  # with at least one leap that passed a trigger
 
     @property
     def trouble(self) -> dict[Status, int]:
@@ -66,9 +67,15 @@ class Counts:
         kinds = (Status.INVALID, Status.TRUNCATED, Status.UNCONVERGED, Status.EMPTY)
         return {kind: count for kind in kinds if (count := getattr(self, kind.name.lower()))}
 
+    @property
+    def named_trouble(self) -> dict[str, int]:
+        """The same by the names of the fields, with the seeds that overshot."""
+        named = {kind.name.lower(): count for kind, count in self.trouble.items()}
+        return named | ({"overshot": self.overshot} if self.overshot else {})
+
 
 def counts(source: Source) -> Counts:
-    totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty"), 0)
+    totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty", "overshot"), 0)
     for runs in source.chunks() if isinstance(source, Cell) else [source]:
         flags = {
             "seeds": np.ones_like(runs.seeds),
@@ -76,6 +83,7 @@ def counts(source: Source) -> Counts:
             "invalid": runs.status == Status.INVALID,
             "unconverged": (runs.unconverged_epochs > 0) | (runs.status == Status.UNCONVERGED),
             "empty": (runs.empty_epochs > 0) | (runs.status == Status.EMPTY),
+            "overshot": runs.overshoots > 0,
             "covered": runs.covered,
             "optimistic": runs.optimistic,
         }

@@ -194,8 +194,8 @@ def _seeds(count: int) -> str:
 def _trouble(sources: Iterable[Source]) -> list[str]:
     totals: dict[str, int] = {}
     for source in sources:
-        for status, count in counts(source).trouble.items():
-            totals[status.name.lower()] = totals.get(status.name.lower(), 0) + count
+        for name, count in counts(source).named_trouble.items():
+            totals[name] = totals.get(name, 0) + count
     return [f"{count:,} {'with an empty set' if name == 'empty' else name}" for name, count in totals.items()]
 
 
@@ -211,7 +211,7 @@ def use_log_axes(ax: "Axes") -> None:
         else:
             largest = np.abs(values).max(initial=0) or 1
             smallest = np.abs(values[values != 0]).min(initial=largest)
-            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, largest * 1e-4))))
+            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, min(largest * 1e-4, 100)))))
     ax.autoscale_view()
 
 

@@ -4,7 +4,7 @@ import io
 import math
 import shutil
 
-from levis_jax.status import explain
+from levis_jax.status import OVERSHOT, explain
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference
 from levis_jax.study.analysis.results import Study, require_study
@@ -81,6 +81,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         "± is a 95% confidence interval over seeds. The slope is of log mean against log episode,\n"
         f"over episodes {fitted[0]:,.0f} to {fitted[1]:,.0f}."
     )
+    if metric == "regret" and any(cell.engine == "leaps" for cell in cells):
+        key += "\nRealised regret has noise that grows as √K. gap_regret has the same mean, without it."
     return [
         _table(["Learner", "Seeds", f"Mean {metric}", "10–90% of seeds", "Slope"], regret) + "\n" + key,
         _table(["Learner", "Pairs", f"Mean {metric} minus {reference.label}"], paired) if paired else "",
@@ -102,6 +104,10 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
     for status, count in found.trouble.items():
         advice = explain(status, cell.parameters.get("learner.on_empty"))
         notes.append(f"{count:,} of {found.seeds:,} seeds are {status.name}, and none is left out. {advice}")
+    if found.overshot:
+        notes.append(f"{found.overshot:,} of {found.seeds:,} seeds overshot. {OVERSHOT}")
+    elif cell.engine == "leaps":
+        notes.append("run by leaps, of which none passed a trigger.")
     return [*notes, f"slope: {slope_note}."] if slope_note else notes
 
 

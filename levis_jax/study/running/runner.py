@@ -39,12 +39,13 @@ def run(
     chunk_size: int | None = None,
     save_every: float = 60.0,
     progress: bool | Progress = False,
+    engine: str | None = None,
 ) -> Study:
     """Run the seeds that the folder `out` does not have yet.
 
     Args:
         spec: a TOML file, a dict of the same shape, or None for the paper's Figure 1.
-        episodes, seeds, dtype: replace the spec's values.
+        episodes, seeds, dtype, engine: replace the spec's values. A stored cell keeps its engine.
         seed_range: run these seed numbers, in place of 0 to `seeds` - 1.
         devices: how many local devices to use. The default is all of them.
         chunk_size: the most seeds to run at once. The default fits the devices' memory.
@@ -56,7 +57,9 @@ def run(
     if not save_every >= 0:
         raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
-    schedule = prepare(spec, **sizes, dtype=dtype, devices=devices, chunk_size=chunk_size)
+    schedule = prepare(
+        spec, **sizes, dtype=dtype, devices=devices, chunk_size=chunk_size, engine=engine, out=out
+    )
     folder, processes = Path(out), jax.process_count()
     for job in schedule.jobs:
         require_room(job.memory_bytes, job.chunk_size, job.simulation.devices)
@@ -110,12 +113,12 @@ class _Runner:
     ) -> None:
         self.store, self.schedule, self.received = store, schedule, received
         self.report, self.save_every = report, save_every
-        self.total = max(len(schedule.own_seeds), 1) * sum(job.record.episodes for job in schedule.jobs)
-        self.left = 0  # episodes to run, over all seeds and cells
+        self.total = max(len(schedule.own_seeds), 1) * sum(job.work_per_seed for job in schedule.jobs)
+        self.left = 0  # work to do, over all seeds and cells
 
     def run(self, pending: list[tuple[list[range], list[range]]]) -> None:
         work = list(zip(self.schedule.jobs, pending, strict=True))
-        self.left = sum(job.record.episodes * ranges.size(saved + new) for job, (saved, new) in work)
+        self.left = sum(job.work_per_seed * ranges.size(saved + new) for job, (saved, new) in work)
         for cell, (job, (saved, new)) in enumerate(work):
             for seeds in saved:
                 self._chunk(cell, job, seeds, resume=True)
@@ -124,7 +127,7 @@ class _Runner:
                     self._chunk(cell, job, part[first : first + job.chunk_size], resume=False)
 
     def _chunk(self, cell: int, job: Job, seeds: range, *, resume: bool) -> None:
-        simulation, work = job.simulation, job.record.episodes * len(seeds)
+        simulation, work = job.simulation, job.work_per_seed * len(seeds)
         state, saved_at = self._begin(cell, job, seeds, resume=resume), time.monotonic()
         # Every seed ends by max_steps, so this loop ends.
         while not simulation.finished(state):

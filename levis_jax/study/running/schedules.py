@@ -8,17 +8,20 @@ from pathlib import Path
 
 import jax
 
+from levis_jax._host.files import PathLike
 from levis_jax.problems import LevisWarning
 from levis_jax.simulation import MAX_SEED, Simulation
 from levis_jax.simulation.memory import chunk_budget
+from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import devices as hardware
 from levis_jax.study.spec.building import Problem, blaming, build_learner
 from levis_jax.study.spec.grids import Point, points
-from levis_jax.study.spec.schema import SpecLike, read_spec
+from levis_jax.study.spec.schema import Spec, SpecLike, read_spec
 from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.manifest import CellRecord, Manifest, identify
+from levis_jax.study.storage.manifest import CellRecord, Manifest, format_of, identify
+from levis_jax.study.storage.store import stored_cells
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Job:
     @property
     def memory_bytes(self) -> int:
         return self.simulation.memory_bytes(self.chunk_size)
+
+    @property
+    def work_per_seed(self) -> int:
+        """In stepped episodes, roughly, to weigh cells in the progress."""
+        return min(self.record.episodes, STEPPED_EPISODES) if self.record.leaps else self.record.episodes
 
     @property
     def disk_bytes_per_seed(self) -> int:
@@ -63,7 +71,8 @@ class Schedule:
             bound = job.record.learner.derived and job.record.learner.parameters["value_bound"]
             lines.append(f"Cell {index}: {job.record.title}")
             lines.append(
-                f"    chunks of {job.chunk_size:,} seeds, {megabytes(job.memory_bytes)}"
+                f"    {job.record.engine}, in chunks of {job.chunk_size:,} seeds, "
+                + megabytes(job.memory_bytes)
                 + (f", value_bound = {bound:g} from the true B*" if bound else "")
             )
         lines += [
@@ -88,9 +97,13 @@ def prepare(
     dtype: str | None = None,
     devices: int | None = None,
     chunk_size: int | None = None,
+    engine: str | None = None,
+    out: PathLike | None = None,
 ) -> Schedule:
     """Check a spec and build all of its cells, without running any. The arguments are those of `run`."""
-    parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype)
+    parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
+    stored = [] if out is None else stored_cells(Path(out))
+    begun = {(index, cell.episodes): cell.engine for index, cell in enumerate(stored)}
     wanted = range(parsed.seeds) if seed_range is None else seed_range
     if not isinstance(wanted, range) or wanted.step != 1 or not 0 <= wanted.start < wanted.stop <= MAX_SEED:
         raise StudyError(
@@ -109,9 +122,9 @@ def prepare(
                 with blaming(point.problem.place), warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always", UserWarning)
                     problems[key] = Problem(point.problem, folder), caught
-            record, simulation = _cell(
-                point, *problems[key], parsed.checkpoints, folder, used if devices else None
-            )
+            engine = begun.get((len(jobs), point.episodes), "auto")
+            chosen = used if devices else None
+            record, simulation = _cell(point, *problems[key], parsed, folder, chosen, engine)
             largest = chunk_size or simulation.chunk_size(budget)
             jobs.append(Job(record, simulation, _even_size(max(len(own), 1), largest)))
     records = [job.record for job in jobs]
@@ -119,6 +132,7 @@ def prepare(
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
         warnings.warn(text, LevisWarning, stacklevel=2)
     manifest = Manifest(
+        format=format_of(records),
         id=identify(precision, records),
         spec=plain(parsed.model_dump(exclude_none=True)),
         dtype=precision,
@@ -133,11 +147,13 @@ def _cell(
     point: Point,
     problem: Problem,
     earlier: list[warnings.WarningMessage],
-    checkpoints: list[int] | None,
+    spec: Spec,
     folder: Path,
     devices: list[jax.Device] | None,
+    begun: str,
 ) -> tuple[CellRecord, Simulation]:
-    recorded = None if checkpoints is None else sorted({*checkpoints, point.episodes})
+    """`begun` is the engine of the stored cell, or "auto" for a new one."""
+    recorded = None if spec.checkpoints is None else sorted({*spec.checkpoints, point.episodes})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         with blaming(point.problem.place):
@@ -152,6 +168,7 @@ def _cell(
                 checkpoints=recorded and [each for each in recorded if each <= point.episodes],
                 max_steps=point.max_steps,
                 devices=devices,
+                engine=begun if spec.engine in (None, "auto") else spec.engine,
             )
     record = CellRecord(
         problem=problem.record,
@@ -163,6 +180,7 @@ def _cell(
         optimal_value=best.start_value,
         b_star=best.b_star,
         warnings=[str(each.message) for each in earlier + caught if issubclass(each.category, UserWarning)],
+        engine=simulation.engine,
     )
     return record, simulation
 

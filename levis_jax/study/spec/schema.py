@@ -13,7 +13,8 @@ import pydantic
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag
 
 from levis_jax._host.files import PathLike, atomic
-from levis_jax.simulation import MAX_EPISODES, MAX_SEED, MAX_STEPS
+from levis_jax.simulation.engines import ENGINES
+from levis_jax.simulation.request import MAX_LEAPT_EPISODES, MAX_LEAPT_STEPS, MAX_SEED
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 
@@ -42,6 +43,10 @@ def _listed(value: Any) -> Any:
 
 def _dtype(value: Any) -> Any:
     return match(value, ("float32", "float64"), "dtype") if isinstance(value, str) else value
+
+
+def _engine(value: Any) -> Any:
+    return match(value, ("auto", *ENGINES), "engine") if isinstance(value, str) else value
 
 
 class _Table(pydantic.BaseModel):
@@ -78,7 +83,7 @@ def _one_or_grid(kind: Any) -> Any:
     ]
 
 
-_Episodes = Annotated[int, _count(MAX_EPISODES)]
+_Episodes = Annotated[int, _count(MAX_LEAPT_EPISODES)]
 _Parameter = _one_or_grid(JsonValue)
 
 
@@ -120,8 +125,9 @@ class Spec(_Table):
     episodes: _one_or_grid(_Episodes)  # type: ignore[valid-type]
     seeds: Annotated[int, _count(MAX_SEED)]
     dtype: Annotated[Literal["float32", "float64"] | None, BeforeValidator(_dtype)] = None
+    engine: Annotated[str | None, BeforeValidator(_engine)] = None
     checkpoints: list[_Episodes] | None = None
-    max_steps: _one_or_grid(Annotated[int, _count(MAX_STEPS)]) | None = None  # type: ignore[valid-type]
+    max_steps: _one_or_grid(Annotated[int, _count(MAX_LEAPT_STEPS)]) | None = None  # type: ignore[valid-type]
     problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
     learner: Annotated[list[Entry], BeforeValidator(_listed), Field(min_length=1)]
 

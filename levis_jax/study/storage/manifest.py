@@ -9,7 +9,7 @@ import pydantic
 
 from levis_jax.study.storage import ranges
 
-FORMAT = 1
+FORMAT = 2  # the newest that this version reads
 
 
 class _Record(pydantic.BaseModel):
@@ -42,6 +42,11 @@ class CellRecord(_Record):
     optimal_value: float  # V* of the start
     b_star: float
     warnings: list[str]
+    engine: str = "steps"
+
+    @property
+    def leaps(self) -> bool:
+        return self.engine == "leaps"
 
     @property
     def title(self) -> str:
@@ -63,7 +68,7 @@ class Environment(_Record):
 
 
 class Manifest(_Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     id: str  # repeated in every NPZ file, which ties the file to this study
     spec: dict[str, Any]
     dtype: Literal["float32", "float64"]
@@ -98,6 +103,8 @@ class Manifest(_Record):
                 yield f"episodes is {new.episodes}, not {old.episodes}"
             elif old.checkpoints != new.checkpoints:
                 yield "the checkpoints differ"
+            if old.leaps != new.leaps:
+                yield f"the engine is {new.engine}, not {old.engine}"
             if (old.max_steps_given or new.max_steps_given) and old.max_steps != new.max_steps:
                 yield f"max_steps is {new.max_steps}, not {old.max_steps}"
 
@@ -116,6 +123,11 @@ def _part_differences(role: str, old: Part, new: Part) -> Iterator[str]:
     for key in sorted(old.hashes.keys() | new.hashes.keys()):
         if old.hashes.get(key) != new.hashes.get(key):
             yield f"the {key} of the {role} {old.label!r} has changed"
+
+
+def format_of(cells: list[CellRecord]) -> Literal[1, 2]:
+    """2 if a cell leaps. A version that knows only format 1 would add stepped seeds, and must refuse."""
+    return 2 if any(cell.leaps for cell in cells) else 1
 
 
 def identify(dtype: str, cells: list[CellRecord]) -> str:

@@ -16,11 +16,11 @@ from levis_jax.simulation import Runs
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.locks import locked
-from levis_jax.study.storage.manifest import FORMAT, Manifest
+from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
 from levis_jax.study.storage.npz import damaged, read_arrays, write_arrays
 
 CURVES = ("regret", "gap_regret")
-COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs")
+COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs", "overshoots")
 OPTIONAL = ("covered", "optimistic")
 FIELDS = ("episodes", "seeds", *CURVES, *COUNTS, *OPTIONAL)
 _STATE = "state/"
@@ -53,6 +53,8 @@ class Store:
         """Fields of a `runs` file, checked against its name and the manifest. None gives unknown ones too."""
         path, wanted = self.path("runs", cell, seeds), {"seeds", *(fields or FIELDS)}
         arrays = self._checked(path, cell, read_arrays(path, None if fields is None else {"id", *wanted}))
+        if "overshoots" in wanted and not self.manifest.cells[cell].leaps:
+            arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         points = len(self.manifest.cells[cell].checkpoints)
         for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
             shape = (points,) if name == "episodes" else (len(seeds), points)[: 1 + (name in CURVES)]
@@ -109,6 +111,11 @@ def _read_manifest(folder: Path) -> Manifest:
         cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault else repr(error)
         raise StudyError(f"{path} is damaged ({cause}). Restore it, or use another folder.") from error
     raise StudyError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade levis-jax.")
+
+
+def stored_cells(folder: Path) -> list[CellRecord]:
+    """Those of the study in `folder`, or none if there is no study."""
+    return _read_manifest(folder).cells if (folder / "manifest.json").exists() else []
 
 
 def require_same(stored: Manifest, new: Manifest, complaint: str, advice: str) -> None:

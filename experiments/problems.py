@@ -1,0 +1,28 @@
+"""Families of problems that the specs sweep over."""
+
+import numpy as np
+
+import levis_jax as lj
+
+WALK = 0.25  # the chance that a step on foot arrives
+
+
+def narrowed(*, d: int = 5, b_star: float = 3.0, cost: float = 1.0, halvings: int = 0) -> lj.SSP:
+    """The hard instance with Δ = cost/(4·b_star), halved so many times."""
+    return lj.instances.hard(d=d, b_star=b_star, cost=cost, gap=cost / (4 * b_star) / 2**halvings)
+
+
+def fare(*, price: float = 0.01, weight: float = 0.8) -> lj.SSP:
+    """A gate that is free to walk to, in 4 steps on average, or costs `price` to ride to in one.
+
+    Resting is free too, so LEVIS needs a floor ρ. Under it the ride is best if price < 4ρ. At the gate,
+    each of two ways out costs 1 to try, and works eight times as often under its own kernel as elsewhere.
+    """
+    kernels, (home, gate, goal) = np.zeros((2, 3, 3, 3)), np.eye(3)
+    kernels[:, 0] = home, home + WALK * (gate - home), gate
+    for kernel, way in np.ndindex(2, 2):
+        kernels[kernel, 1, way] = gate + (0.8 if kernel == way else 0.1) * (goal - gate)
+    available = np.arange(9).reshape(3, 3) != 5
+    return lj.from_kernels(
+        kernels, [weight, 1 - weight], [[0, 0, price], [1, 1, 0], [0, 0, 0]], available=available
+    )

@@ -1,0 +1,102 @@
+"""One seed's leap: the most episodes that its trigger safely allows, if that is cheaper than stepping.
+
+Costs are in units of one stepped transition. They depend on the seed alone, and they decide only how a run is
+drawn, not its law.
+"""
+
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, Data, pairwise_sum, power_of_two, take
+from levis_jax._numerics.lanes import repeat, select
+from levis_jax._numerics.xla import total
+from levis_jax.problems.model import Model
+from levis_jax.simulation import draws
+from levis_jax.simulation.engines.leaping.chain import MAX_DEPTH, Chain, Outlook, look_ahead
+from levis_jax.simulation.engines.leaping.flows import draw_counts
+from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
+
+FIXED_COST = 500  # of a try, whatever its size
+SEARCH_COST = 64  # of finding the number of episodes, for each cell
+DRAW_COST = 4  # of drawing, for each cell and each step of the outlook's depth
+
+
+def cell_count(inputs: Inputs, state: RunState) -> int:
+    """n·O, for one seed or a batch."""
+    weights = state.decision.weights
+    return (
+        len(inputs.model.live)
+        * inputs.world.threshold.shape[1]
+        * (1 if weights is None else weights.shape[-1])
+    )
+
+
+def patience(cells: int, depth: Data = SEARCH_COST) -> Data:
+    """The steps to take after a try in vain, so that such tries add little to the time.
+
+    Depth counts more, because a whole tile waits for its deepest lane.
+    """
+    return 4 * _try_cost(cells, 4 * depth)
+
+
+def _try_cost(cells: int, depth: Data) -> Data:
+    return FIXED_COST + cells * (SEARCH_COST + depth)
+
+
+def leap(inputs: Inputs, run: RunState) -> RunState:
+    """The seed at the end of a leap, or where it was, with the time of its next try."""
+    (model, world, _), here, cells = inputs, run.trajectory, cell_count(inputs, run)
+    chain, left = Chain.of(model, world, run.decision), take(world.checkpoints, here.recorded) - here.episodes
+    # An epoch is seldom longer than the run so far, so a deeper leap would not pay.
+    deepest = jnp.minimum(here.steps // (2 * DRAW_COST * cells), MAX_DEPTH)
+    outlook = look_ahead(chain, world, here.place, left.astype(float), deepest)
+    episodes = _safe_episodes(inputs, run, chain, outlook, jnp.where(outlook.complete, left, 0))
+
+    depth = outlook.depth.astype(here.steps.dtype)
+    gain = total(outlook.means(chain, episodes.astype(float)).ravel())
+    pays = (episodes > 0) & (gain >= _try_cost(cells, depth) + DRAW_COST * cells * depth)
+    key = draws.words(run.seed, draws.LEAP, here.steps)
+    counts, ended = draw_counts(chain, world, here.place, jnp.where(pays, episodes, 0).astype(float), key)
+
+    new = _after(inputs, run, counts, total(counts.ravel()), episodes)
+    paid = jnp.stack([counts * take(table, chain.pair) for table in (world.cost, world.gap)], axis=-1)
+    paid = pairwise_sum(jnp.pad(paid.reshape(cells, 2), ((0, power_of_two(cells) - cells), (0, 0))))
+    new = new.replace(place=draws.start_place(world, run.seed, new.steps), sums=accumulate(here.sums, paid))
+    # Drawing again would bias the run, so a leap that went too far is kept, and counted.
+    overshot = pays & (new.due | (new.steps > world.max_steps) | ~ended)
+    audit = run.audit.replace(leaps=run.audit.leaps + pays, overshoots=run.audit.overshoots + overshot)
+    stayed = here.replace(next_leap=here.steps + patience(cells, depth))
+    return run.replace(trajectory=select(pays, new, stayed), audit=audit)
+
+
+def _safe_episodes(inputs: Inputs, run: RunState, chain: Chain, outlook: Outlook, most: Array) -> Array:
+    """The most episodes, up to `most`, on whose envelope neither the trigger nor `max_steps` is met."""
+
+    def pending(bracket: tuple[Array, Array]) -> Array:
+        return bracket[1] - bracket[0] > 1
+
+    def halve(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        safe, unsafe = bracket
+        middle = jnp.where(unsafe > most, most, (safe + unsafe) >> 1)
+        worst = _after(inputs, run, *outlook.envelope(chain, middle.astype(float)), middle)
+        stops = worst.due | (worst.steps > inputs.world.max_steps)
+        return select(pending(bracket), select(stops, (safe, middle), (middle, unsafe)), bracket)
+
+    return repeat(pending, halve, (jnp.zeros_like(most), most + 1), 64)[0]
+
+
+def _after(inputs: Inputs, run: RunState, counts: Array, steps: Array, episodes: Array) -> Trajectory:
+    """The counters after counts[O, n] more transitions, and whether the trigger is then due."""
+    (model, world, _), here, decision = inputs, run.trajectory, run.decision
+    steps = jnp.minimum(steps, 2.0**60).astype(here.steps.dtype)
+    here = here.replace(steps=here.steps + steps, episodes=here.episodes + episodes)
+    if here.arrivals is None or decision.trigger is None:
+        return here
+    here = here.replace(arrivals=here.arrivals + _as_arrivals(model, counts, here.arrivals))
+    return here.replace(due=decision.trigger.due(visits_of(model, world, decision.policy, here)))
+
+
+def _as_arrivals(model: Model, counts: Array, like: Array) -> Array:
+    """From cells [O, n] to the [M, R] of `Visits`."""
+    width, rows = like.shape
+    by_action = jnp.minimum(counts, 2.0**55).reshape(-1, width, len(model.live))[: rows // len(model.live)]
+    return jnp.moveaxis(by_action, 0, -1).reshape(width, rows).astype(like.dtype)

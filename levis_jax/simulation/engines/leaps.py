@@ -1,0 +1,78 @@
+"""The leaps engine: the steps engine, with a third kind of round that draws many episodes at once.
+
+Its tiles have widths that depend on the problem alone, and not on the batch. After 10¹² steps the last bit of
+a plan decides the step at which an epoch ends, and XLA's rounding can change with an array's shape.
+"""
+
+import dataclasses
+import functools
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array, power_of_two, take
+from levis_jax._numerics.lanes import scatter
+from levis_jax.simulation.engines.interface import Engine
+from levis_jax.simulation.engines.leaping.leap import cell_count, leap, patience
+from levis_jax.simulation.engines.lookahead import round_length, step_tile
+from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve, tile_of
+from levis_jax.simulation.engines.steps import plan_width
+from levis_jax.simulation.state import Inputs, RunState
+
+# A tile has about so many cells, within these widths. Idle slots cost as much as full ones.
+CPU_CELLS, CPU_WIDTH, CPU_STEP_WIDTH = 256, 16, 4
+ACCELERATOR_CELLS, ACCELERATOR_WIDTH = 2**20, 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class LeapsEngine(Engine):
+    """Its rounds are of three kinds: steps, plans and leaps."""
+
+    leaps: ClassVar[bool] = True
+    step_lanes: int
+    leap_lanes: int
+    length: int  # L, the steps in a round
+
+    @classmethod
+    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
+        cells, widest = (
+            (CPU_CELLS, CPU_WIDTH) if platform == "cpu" else (ACCELERATOR_CELLS, ACCELERATOR_WIDTH)
+        )
+        width = min(max(cells // power_of_two(cell_count(inputs, shapes)), 1), widest)
+        return cls(
+            min(width, plan_width(platform, workspace)),
+            max(width, CPU_STEP_WIDTH),
+            width,
+            round_length(shapes),
+        )
+
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+        def moving(state: RunState, leaping: bool) -> Array:
+            here = state.trajectory
+            return state.can_step(inputs.world) & ((here.steps >= here.next_leap) == leaping)
+
+        step = functools.partial(step_tile, inputs, length=self.length)
+        queues = [Queue(functools.partial(moving, leaping=False), self.step_lanes, step)]
+        if state.decision.trigger is not None:
+            plan = functools.partial(_plan_tile, inputs)
+            queues.append(Queue(lambda state: state.trajectory.due, self.plan_lanes, plan))
+        leaping = functools.partial(_leap_tile, inputs)
+        return serve(
+            [*queues, Queue(functools.partial(moving, leaping=True), self.leap_lanes, leaping)], state, rounds
+        )
+
+
+def _plan_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> RunState:
+    """After a long epoch, the next one tries to leap at once. After a short one, it first has to last."""
+    here, wait = state.trajectory, patience(cell_count(inputs, state))
+    assert here.arrivals is not None
+    short = take(here.arrivals, lanes).sum(axis=(1, 2)) < wait
+    next_leap = scatter(here.next_leap, lanes, wanted, take(here.steps, lanes) + jnp.where(short, wait, 0))
+    return plan_tile(inputs, state.replace(trajectory=here.replace(next_leap=next_leap)), lanes, wanted)
+
+
+def _leap_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> RunState:
+    tile = jax.vmap(leap, (None, 0))(inputs, tile_of(state, lanes, wanted))
+    state = state.replace(audit=scatter(state.audit, lanes, wanted, tile.audit))
+    return state.moved(inputs.world, lanes, wanted, tile.trajectory)
