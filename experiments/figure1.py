@@ -4,7 +4,7 @@ import numpy as np
 
 from experiments.bounds import cell_bound
 from experiments.drawing import THEORY, legend_below, panels
-from experiments.findings import Findings, mean_text, power_text, slope_text, table, trouble_text
+from experiments.findings import Findings, mean_text, power_text, rough_text, slope_text, table, trouble_text
 from experiments.measures import at
 from levis_jax import study
 
@@ -23,19 +23,21 @@ def analyse(results: study.Study) -> Findings:
             "K": power_text(end),
             "Gap regret": mean_text(at(levis, end)),
             "Slope over the last decade": slope_text(slope),
-            "Theorem 6.1": f"{bound[episodes == end][0]:.2g}",
+            "Theorem 6.1": rough_text(bound[episodes == end][0]),
         }
         for end, slope in zip(ends.tolist(), slopes, strict=True)
         if end >= 1000 and np.log10(end).is_integer()
     ]
     summary = {
-        "The bound is under random play's regret from": f"K = {episodes[bound < random][0]:.2g}",
+        "The bound is under random play's regret from": f"K = {rough_text(episodes[bound < random][0])}",
         "Largest realised regret / bound, of any seed and K": f"{(runs.regret / bounds).max():.4f}",
         "Epochs": mean_text(runs.epochs),
         "Trouble": trouble_text(results.cells),
     }
 
-    figure, (total, local) = panels("(a) Gap regret", "(b) Its slope over the last decade", height=3.8)
+    figure, (total, local) = panels(
+        "(a) Gap regret", "(b) Slope over the last decade, with its 95% interval", height=3.8
+    )
     study.plot_regret([levis, uniform], ax=total, metric="gap_regret", log=True)
     total.plot(episodes, bound, label="Theorem 6.1", **THEORY)
     total.set(yscale="log", xlim=(100, episodes[-1]), ylim=(30, 3e10))

@@ -30,15 +30,22 @@ def mean_text(values: ArrayLike) -> str:
     if missing := np.isnan(values).sum():
         return f"undefined: {missing:,} of {len(values):,} seeds did not get here"
     error = float(standard_error(values))
-    if error >= 1e5 or abs(values.mean()) >= 1e7:
-        return f"{values.mean():.3g} ± {error:.1g}"
+    if values.mean() >= 1e9:
+        unit = 10 ** math.floor(math.log10(values.mean() + 3 * error))
+        return f"({mean_text(values / unit)})×{power_text(unit)}"
     digits = max(0, 1 - math.floor(math.log10(error))) if error > 1e-9 else 0
     return f"{values.mean():,.{digits}f} ± {error:,.{digits}f}".replace("-", "−")
 
 
-def power_text(episodes: int) -> str:
+def power_text(number: int) -> str:
     """A power of ten, as in 10¹²."""
-    return "10" + str(round(math.log10(episodes))).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return "10" + str(round(math.log10(number))).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def rough_text(number: float) -> str:
+    """Two digits of a large number, as in 8.7×10⁹."""
+    digits, power = f"{number:.1e}".split("e")
+    return f"{digits}×{power_text(10 ** int(power))}"
 
 
 def slope_text(slope: study.Slope) -> str:

@@ -17,7 +17,7 @@ from levis_jax.status import Status
 
 __all__ = ["check_learner"]
 
-_CHAINS, _LINKS = 32, 64
+_CHAINS, _LINKS, _NUMBERS = 32, 64, 2**22
 
 
 def check_learner(
@@ -72,17 +72,13 @@ def _check_leaps(learner: Learner, ssp: SSP) -> None:
         return jax.vmap(ask)(arrivals, steps, episodes)
 
     next_run, due_at_once = jax.jit(replan), []
-    for size in 10 ** np.arange(0, 13):
+    for size in (10**power for power in range(13)):
         place, action = policy_rows(model, model.spread(run.decision.policy))
         chance = world.probability[place * model.actions + action].T
-        # Along each chain, one number rises at a time.
-        rises = np.floor(float(size) ** rng.uniform(0, 1.05, (_CHAINS, _LINKS))).astype(np.int64)
-        risen = rng.choice(np.flatnonzero(np.append(chance > 0, [True, True])), rises.shape)
-        added = np.cumsum(rises[..., None] * (risen[..., None] == np.arange(chance.size + 2)), axis=1)
-        added = np.pad(added, ((0, 0), (1, 0), (0, 0))).reshape(-1, chance.size + 2)
-        answers = np.reshape(
-            due(run, added[:, :-2].reshape(-1, *chance.shape), added[:, -2], added[:, -1]), (_CHAINS, -1)
-        )
+        added = _rising(rng, np.append(chance > 0, [True, True]), size)
+        flat = added.reshape(-1, chance.size + 2)
+        answers = due(run, flat[:, :-2].reshape(-1, *chance.shape), flat[:, -2], flat[:, -1])
+        answers = np.reshape(answers, added.shape[:2])
         if np.any(answers[:, :-1] & ~answers[:, 1:]):
             raise AssertionError(
                 "A trigger that was due is not due at higher counts. To leap, it must stay due when any one "
@@ -93,6 +89,15 @@ def _check_leaps(learner: Learner, ssp: SSP) -> None:
         run = next_run(inputs, run.replace(trajectory=_plus(run, arrivals, arrivals.sum(), size)))
     if due_at_once[-1] and not any(due_at_once[1:8]):
         raise AssertionError("Past 2³¹ steps, a new trigger is due at once. Keep counts in `count_type()`.")
+
+
+def _rising(rng: np.random.Generator, possible: np.ndarray, size: int) -> np.ndarray:
+    """[chains, links, counts]: from 0, one possible[counts] rises at each link, by up to about `size`."""
+    chains = int(np.clip(_NUMBERS // (_LINKS * len(possible)), 1, _CHAINS))
+    rises = np.floor(float(size) ** rng.uniform(0, 1.05, (chains, _LINKS, 1))).astype(np.int64)
+    rises[:, 0] = 0
+    risen = rng.choice(np.flatnonzero(possible), rises.shape)
+    return np.cumsum(rises * (risen == np.arange(len(possible))), axis=1)
 
 
 def _plus(run: RunState, arrivals: Any, steps: Any, episodes: Any) -> Trajectory:

@@ -111,6 +111,7 @@ def test_the_distance_to_the_published_curve_is_in_errors_of_ten_runs():
 def test_a_mean_shows_its_standard_error_and_never_drops_a_seed():
     assert findings.mean_text([-1.0, -2.0, -3.0]) == "−2.00 ± 0.58"
     assert findings.mean_text([1000.0, 3000.0]) == "2,000 ± 1,000"
+    assert findings.mean_text([3e11, 3.2e11]) == "(3.10 ± 0.10)×10¹¹"
     assert findings.mean_text([1.0, 2.0, math.nan]) == "undefined: 1 of 3 seeds did not get here"
 
 

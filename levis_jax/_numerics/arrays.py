@@ -91,7 +91,7 @@ def gram(columns: Array, weights: Array) -> Array:
     return total(total(terms.reshape(*terms.shape[:2], -1, SHORT), axis=2), axis=2)
 
 
-def take(table: Array, index: Array) -> Array:
+def take(table: Data, index: Array) -> Array:
     """table[index] along the first axis, for indices known to be in range."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

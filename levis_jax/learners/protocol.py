@@ -109,7 +109,7 @@ class Learner(Frozen):
     def declare(self) -> Declaration:
         """By default, the learner's attributes that are named like the fields of `Declaration`."""
         named: dict[str, Any] = {name: getattr(self, name, None) for name in Declaration._fields}
-        return Declaration(**named | {"leaps": self._declares_leaps})
+        return Declaration(**named)._replace(leaps=self._declares_leaps)
 
 
 def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:

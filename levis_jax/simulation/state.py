@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, take
+from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import scatter
 from levis_jax.learners.protocol import Learner, Trigger, Visits, policy_rows
@@ -32,7 +32,7 @@ class Trajectory(Frozen):
     sums: Array  # [2, 2]: cost and gap, each as a float and that float's rounding error
     due: Array  # [] bool, whether the epoch is over
     arrivals: Array | None  # [M, R] counts, in this epoch; None for a learner with no trigger
-    next_leap: Array | None  # [] count, under leaps: the step from which to try one
+    next_leap: Data  # [] count, or None without leaps: the step from which to try one
 
 
 class Decision(Frozen):

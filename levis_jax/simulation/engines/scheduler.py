@@ -35,6 +35,9 @@ def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
         chosen = len(queues) - 1 - first_least(-fill[::-1])
         return jnp.where((carry[1].sum() < rounds) & (fill[chosen] > 0), chosen, -1)
 
+    def has_turn(index: int, carry: Carry) -> Array:
+        return turn(carry) == index
+
     def work(index: int, carry: Carry) -> Carry:
         (state, done), queue = carry, queues[index]
         state = queue.work(state, *_laggards(state, queue.waiting(state), queue.width))
@@ -42,7 +45,9 @@ def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
 
     def cycle(carry: Carry) -> Carry:  # loops, because a branch would copy the lanes
         for index in range(len(queues)):
-            carry = jax.lax.while_loop(lambda c, i=index: turn(c) == i, functools.partial(work, index), carry)
+            carry = jax.lax.while_loop(
+                functools.partial(has_turn, index), functools.partial(work, index), carry
+            )
         return carry
 
     return jax.lax.while_loop(

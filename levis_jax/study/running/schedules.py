@@ -114,7 +114,8 @@ def prepare(
     expanded, used = points(parsed), hardware.local_devices(devices)
     precision = parsed.dtype or ("float32" if used[0].platform == "tpu" else "float64")
     own = ranges.share(wanted, jax.process_index(), jax.process_count())
-    budget, problems, jobs = chunk_budget(used), {}, []
+    budget, problems = chunk_budget(used), {}
+    jobs: list[Job] = []
     with jax.enable_x64(precision == "float64"):
         for point in expanded:
             key = json.dumps([point.problem.place, point.problem.values])

@@ -85,7 +85,8 @@ def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: 
             pending(carry), (Outlook(*sums, outlook.depth + 1, complete), (fresh, current, alive)), carry
         )
 
-    blank = Outlook(*jnp.zeros((3, places)), jnp.int32(0), jnp.bool(False))
+    zero = jnp.zeros(places)
+    blank = Outlook(zero, zero, zero, jnp.int32(0), jnp.bool(False))
     return repeat(pending, deepen, (blank, (start, here, jnp.ones(places))), MAX_DEPTH)[0]
 
 
