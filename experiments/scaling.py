@@ -46,7 +46,7 @@ def analyse(results: study.Study) -> Findings:
     by_k = [
         {
             "K": power_text(episodes[i]),
-            "Worst Δ": f"2^−{base.halvings[i]}/12",
+            "Worst Δ": f"1/{12 * 2 ** int(base.halvings[i]):,}",
             "Gap regret": mean_text(base.regret[:, i]),
             "Over √K": f"{base.regret[:, i].mean() / np.sqrt(episodes[i]):.0f}",
             "Theorem 6.1 over it": f"{base.bound[i] / base.regret[:, i].mean():.0f}",
@@ -57,11 +57,15 @@ def analyse(results: study.Study) -> Findings:
     _draw(in_k, episodes, base.regret, base.bound, floor)
     in_k.set(xlabel="Episodes, $K$", ylabel="Gap regret")
 
-    powers, most = [], 0
+    powers, beyond, most = [], [], max(cell["halvings"] for cell in results.cells)
     for ax, (parameter, (name, label, upper, lower)) in zip(axes, SWEEPS.items(), strict=True):
         others = {key: value for key, value in BASE.items() if key != parameter}
-        x = sorted({cell[parameter] for cell in results.select(others)})
-        found = [worst_case(results.select(others | {parameter: value})) for value in x]
+        values = sorted({cell[parameter] for cell in results.select(others)})
+        worst = {value: worst_case(results.select(others | {parameter: value})) for value in values}
+        # Where the smallest Δ is the worst, the true worst case lies beyond the sweep.
+        x = [value for value in values if worst[value].halvings.max() < most]
+        beyond += [f"{name} = {value:g}" for value in values if value not in x]
+        found = [worst[value] for value in x]
         regret = np.stack([each.regret for each in found], axis=2)  # [seeds, N, points]
         slopes = {
             f"K = {power_text(episodes[i])}": slope_text(exponent(x, regret[:, i])) for i in (2, 4, 6, 8)
@@ -73,7 +77,6 @@ def analyse(results: study.Study) -> Findings:
             "Theorem 5.5": lower,
         }
         powers.append(row)
-        most = max(most, *(each.halvings.max() for each in found))
         points = [BASE | {parameter: value} for value in x]
         floors = [
             lower_bound(episodes[-1], d=at["d"], b_star=at["b_star"]) if at["cost"] == 1 else np.nan
@@ -84,7 +87,7 @@ def analyse(results: study.Study) -> Findings:
         tick_at(ax, x)
     summary = {
         "Slope in K, from 10⁶": slope_text(exponent(episodes[2:], base.regret[:, 2:])),
-        "Most halvings chosen": str(most),
+        "Left out: worst Δ beyond the sweep": ", ".join(beyond) or "none",
         "Trouble": trouble_text(results.cells),
     }
     return Findings([table(by_k), table(powers), table([summary])], legend_below(figure))
