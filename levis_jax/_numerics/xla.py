@@ -67,9 +67,8 @@ def compiler_options(device: Any, *, workers: int) -> dict[str, Any]:
 @functools.cache
 def accepts(device: Any, option: str, value: Any) -> bool:
     """Whether XLA compiles with this option."""
-    number = jax.ShapeDtypeStruct((), jnp.int32, sharding=jax.sharding.SingleDeviceSharding(device))
     try:
-        jax.jit(jax.lax.neg).lower(number).compile({option: value})
+        jax.jit(jax.lax.neg).lower(jax.device_put(0, device)).compile({option: value})
     except jax.errors.JaxRuntimeError:
         return False
     return True
