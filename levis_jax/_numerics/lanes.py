@@ -55,7 +55,7 @@ def branch(needed: Array, work: Callable[[], T], otherwise: Callable[[], T]) -> 
 
 
 def pick(rank: Array, count: int) -> tuple[Array, Array]:
-    """The indices of the `count` highest ranks, and which of those are above -inf."""
+    """The indices of the `count` highest ranks, and which of those are above -inf. All come in order."""
     if count == len(rank):
         return jnp.arange(count, dtype=jnp.int32), rank > -jnp.inf
     best, indices = top_k(rank.astype(jnp.float32), count)
@@ -73,6 +73,8 @@ def gather(tree: T, lanes: Array) -> T:
 
 
 def scatter(tree: T, lanes: Array, wanted: Array, new: Any) -> T:
-    """`tree` with new[W] written to its lanes[W] where wanted[W]."""
+    """`tree` with new[W] written to its lanes[W] where wanted[W]. The lanes are as `pick` gives them."""
+    if all(len(x) == len(lanes) for x in jax.tree.leaves(tree)):
+        return jax.vmap(select)(wanted, new, tree)
     targets = jnp.where(wanted, lanes, jnp.iinfo(jnp.int32).max)
     return jax.tree.map(lambda old, x: old.at[targets].set(x, mode="drop"), tree, new)

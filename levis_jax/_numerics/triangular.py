@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, dot, take
 from levis_jax._numerics.lanes import varying_like
-from levis_jax._numerics.xla import total
+from levis_jax._numerics.xla import scan, total
 
 
 def qr(matrix: Array) -> tuple[Array, Array]:
@@ -26,7 +26,7 @@ def qr(matrix: Array) -> tuple[Array, Array]:
         shrink = jax.lax.rsqrt(square)
         return rest - column * (dots / square), (column[:, 0] * shrink, dots * shrink)
 
-    directions, upper = jax.lax.scan(step, matrix, jnp.arange(matrix.shape[1]))[1]
+    directions, upper = scan(step, matrix, jnp.arange(matrix.shape[1]))
     return directions, jnp.triu(upper)
 
 
@@ -44,7 +44,7 @@ def add_row(upper: Array, row: Array) -> Array:
         cosine, sine = line[i] / length, row[i] / length
         return cosine * row - sine * line, cosine * line + sine * row
 
-    return jnp.triu(jax.lax.scan(rotate, row, (jnp.arange(len(upper)), upper))[1])
+    return jnp.triu(scan(rotate, row, (jnp.arange(len(upper)), upper)))
 
 
 def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Array:
@@ -58,7 +58,7 @@ def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Arra
         return rest - line[:, None] * row, row
 
     steps = jnp.arange(len(upper))
-    return jax.lax.scan(substitute, varying_like(upper, right), steps, reverse=not transposed)[1]
+    return scan(substitute, varying_like(upper, right), steps, reverse=not transposed)
 
 
 def eliminate(matrix: Array) -> Array:
@@ -68,7 +68,7 @@ def eliminate(matrix: Array) -> Array:
         row = take(rest, i)
         return rest - jax.lax.dynamic_index_in_dim(rest, i, axis=1) * (row / take(row, i)), row
 
-    return jnp.triu(jax.lax.scan(step, matrix, jnp.arange(len(matrix)))[1])
+    return jnp.triu(scan(step, matrix, jnp.arange(len(matrix))))
 
 
 def cholesky(matrix: Array) -> Array:

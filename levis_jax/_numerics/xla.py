@@ -8,13 +8,14 @@ Two more are whole algorithms, and serve every platform because they fix a seed'
 """
 
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import jaxlib.version
+import numpy as np
 
 T = TypeVar("T")
 SHORT = 16
@@ -37,6 +38,13 @@ WORKAROUNDS = {
     "partial_sort": Workaround("A slice after top_k is merged into it, and the whole array is sorted."),
     "wide_vectors": Workaround("Code for a CPU with AVX-512 uses only half of each register."),
     "serial_loops": Workaround("Loops are split among the cores, even when each core has a worker already."),
+    "unrolled_loops": Workaround(
+        "Each pass of a loop launches several kernels, however little it does.", "gpu"
+    ),
+    "narrow_indices": Workaround(
+        "Results are kept between kernels in their full type, however small.", "gpu"
+    ),
+    "ordered_sums": Workaround("A scatter adds in any order, so its rounding differs between runs.", "gpu"),
 }
 
 _target = jax.make_user_context((None, frozenset()))
@@ -47,11 +55,16 @@ def compiling_for(platform: str | None, *, without: Collection[str] = ()) -> Abs
     return _target((platform, _target.value[1] | frozenset(without)))
 
 
+def target(default: str | None = None) -> str:
+    """The platform that programs are traced for."""
+    return _target.value[0] or default or jax.default_backend()
+
+
 def needed(name: str) -> bool:
     """Whether the program that is being traced gets a workaround."""
-    workaround, (platform, without) = WORKAROUNDS[name], _target.value
+    workaround, without = WORKAROUNDS[name], _target.value[1]
     fixed = workaround.fixed_in is not None and jaxlib.version.__version_info__ >= workaround.fixed_in
-    return workaround.platform == (platform or jax.default_backend()) and not fixed and name not in without
+    return workaround.platform == target() and not fixed and name not in without
 
 
 def compiler_options(device: Any, *, workers: int) -> dict[str, Any]:
@@ -72,6 +85,36 @@ def accepts(device: Any, option: str, value: Any) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+def scan(step: Callable[[T, Any], tuple[T, Any]], first: T, inputs: Any, *, reverse: bool = False) -> Any:
+    """The outputs of `jax.lax.scan`, for a step that is small."""
+    unroll = needed("unrolled_loops") and len(jax.tree.leaves(inputs)[0]) <= SHORT // 2
+    return jax.lax.scan(step, first, inputs, reverse=reverse, unroll=unroll)[1]
+
+
+def narrowed(indices: jax.Array, bound: int) -> jax.Array:
+    """Indices below `bound`, as they are best stored between loops."""
+    return indices.astype(np.min_scalar_type(bound - 1)) if needed("narrow_indices") else indices
+
+
+def scatter_sum(size: int, index: jax.Array, terms: jax.Array) -> jax.Array:
+    """[size]: the sum of the terms >= 0 with each index. Indices out of range are left out.
+
+    Where the order of additions varies, each term is split in two parts, on grids so coarse that their sums
+    are exact. The finer part is rounded up, by at most terms.size·2⁻¹⁰¹ of the total of all terms.
+    """
+
+    def summed(part: jax.Array) -> jax.Array:
+        return jnp.zeros(size, part.dtype).at[index].add(part, mode="drop")
+
+    if not needed("ordered_sums"):
+        return summed(terms)
+    digits, tiny = jnp.finfo(terms.dtype).nmant, jnp.finfo(terms.dtype).tiny
+    coarse = jnp.maximum(jnp.ldexp(2.0**-digits, jnp.frexp(jnp.sum(terms))[1]), tiny)
+    fine = jnp.maximum(coarse * 2.0 ** (terms.size.bit_length() - 1 - digits), tiny)
+    whole = jnp.floor(terms / coarse) * coarse
+    return summed(whole) + summed(jnp.ceil((terms - whole) / fine) * fine)
 
 
 def computed_once(tree: T) -> T:
@@ -113,7 +156,7 @@ def least(x: jax.Array, axis: int = 0) -> jax.Array:
 def first_least(x: jax.Array) -> jax.Array:
     """argmin over the first axis, as int32."""
     if len(x) > SHORT or not needed("fused_reductions"):
-        return jnp.argmin(x, axis=0).astype(jnp.int32)
+        return jax.lax.argmin(x, 0, jnp.int32)
     best, index = x[0], jnp.zeros(x.shape[1:], jnp.int32)
     for i in range(1, len(x)):
         best, index = jnp.minimum(best, x[i]), jnp.where(x[i] < best, i, index)

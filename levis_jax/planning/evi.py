@@ -22,6 +22,7 @@ from levis_jax.status import Status
 ON_EMPTY = ("zero", "nearest")
 # ‖ΔV‖ can equal ε exactly, and does at t = 3 on the hard instance. This keeps rounding from deciding.
 KNIFE_EDGE = 1 - 1e-4
+UNBOUNDED = np.iinfo(np.int32).max  # for loops that `max_sweeps` ends
 
 
 class Expectation(NamedTuple):
@@ -85,13 +86,12 @@ def evi(
     return _evi(*in_float_type((model, region)), *numbers, solver, on_empty)
 
 
-class _Sweep(NamedTuple):
+class _Iterate(NamedTuple):
     q: Array  # [A, n]
     value: Array  # [S]
     sweeps: Array  # []
     settled: Array  # [], whether the last change was under the tolerance
     exact: Array  # [], whether every inner minimum so far was
-    cache: Any
 
 
 @functools.partial(jax.jit, static_argnames=("solver", "on_empty"))
@@ -112,26 +112,42 @@ def _evi(
     region, sound = _sanitised(region, (tolerance, shrink, cost_floor, max_sweeps))
     sound &= (tolerance >= 0) & (shrink >= 0) & (shrink <= 1) & (cost_floor >= 0) & (cost_floor < jnp.inf)
 
-    def iterate(oracle: Oracle) -> Plan:
-        def running(last: _Sweep) -> Array:  # line 5
-            return ~last.settled & (last.sweeps < max_sweeps)
+    def running(last: _Iterate) -> Array:  # line 5
+        return ~last.settled & (last.sweeps < max_sweeps)
 
-        def sweep(last: _Sweep) -> _Sweep:
-            go = running(last)
-            inner, cache = oracle(last.cache, last.value, go & available)
-            # (4.1). The exact iterates never fall, so the maximum removes nothing but rounding.
-            q = jnp.where(go, jnp.fmax(cost + (1 - shrink) * inner.lower, last.q), last.q)
-            value = model.spread(least(q))  # (4.2)
-            threshold = jnp.maximum(KNIFE_EDGE * tolerance, 2 * epsilon() * jnp.max(value))
-            change = jnp.max(value - last.value)
-            settled = last.settled | (go & ((change < threshold) | (change == 0)))
-            exact = last.exact & _tight(inner, last.value, go & available)
-            return _Sweep(q, value, last.sweeps + go, settled, exact, cache)
+    def backup(last: _Iterate, inner: Array, go: Array) -> _Iterate:
+        # (4.1). The exact iterates never fall, so the maximum removes nothing but rounding.
+        q = jnp.where(go, jnp.fmax(cost + (1 - shrink) * inner, last.q), last.q)
+        value = model.spread(least(q))  # (4.2)
+        threshold = jnp.maximum(KNIFE_EDGE * tolerance, 2 * epsilon() * jnp.max(value))
+        change = jnp.max(value - last.value)
+        settled = last.settled | (go & ((change < threshold) | (change == 0)))
+        return _Iterate(q, value, last.sweeps + go, settled, last.exact)
+
+    def reuse(last: _Iterate, solved: Array, inner: Array) -> _Iterate:
+        """The sweeps that follow from the minima inner[A, n] for solved[S], while V is a multiple of that."""
+
+        def sweep(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
+            last, ratio = state
+            return with_ratio(backup(last, ratio * inner, ratio > 0))
+
+        def with_ratio(last: _Iterate) -> tuple[_Iterate, Array]:
+            return last, jnp.where(running(last), _multiple(last.value, solved), 0)
+
+        return repeat(lambda state: state[1] > 0, sweep, with_ratio(last), UNBOUNDED)[0]
+
+    def iterate(oracle: Oracle) -> Plan:
+        def sweep(state: tuple[_Iterate, Any]) -> tuple[_Iterate, Any]:
+            (last, cache), go = state, running(state[0])
+            inner, cache = oracle(cache, last.value, go & available)
+            last = last._replace(exact=last.exact & _tight(inner, last.value, go & available))
+            return reuse(backup(last, inner.lower, go), last.value, inner.lower), cache
 
         skip = ~sound | (oracle.empty & (on_empty == "zero"))  # line 4
         zero = jnp.where(available, real(0), jnp.inf)
-        first = _Sweep(zero, jnp.zeros(model.states), jnp.int32(0), skip, oracle.converged, oracle.cold())
-        end = repeat(running, sweep, first, np.iinfo(np.int32).max)
+        first = _Iterate(zero, jnp.zeros(model.states), jnp.int32(0), skip, oracle.converged)
+        first = backup(first, real(0), running(first))  # for V = 0, every minimum is 0
+        end, _ = repeat(lambda state: running(state[0]), sweep, (first, oracle.cold()), UNBOUNDED)
         status = _status(sound, end.settled & end.exact, oracle.empty)
         return Plan(
             jnp.where(sound, model.spread(end.q.T), jnp.nan),
@@ -163,6 +179,16 @@ def _expectation(model: Model, region: Ellipsoid, value: Array, solver: str) -> 
         return Expectation(jnp.where(sound, low, jnp.nan), jnp.where(sound, gap, jnp.nan), status)
 
     return with_oracle(model, region, solver, once)
+
+
+def _multiple(value: Array, solved: Array) -> Array:
+    """The a with value[S] = a·solved[S], rounded down, or 0 if there is none.
+
+    Every valid θ is a kernel, so a·solved <= value <= b·solved puts each inner minimum for `value` between a
+    and b times that for `solved`.
+    """
+    ratio = jnp.min(value / solved, where=solved > 0, initial=jnp.inf) * (1 - epsilon())
+    return jnp.where(jnp.all(value <= ratio * solved * (1 + 8 * epsilon())), ratio, 0)
 
 
 def _tight(inner: Bounds, value: Array, wanted: Array) -> Array:

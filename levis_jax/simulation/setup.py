@@ -39,12 +39,15 @@ class Setup:
         """The results of a `RunState` in NumPy arrays. A seed short of its last episode is TRUNCATED."""
         here, audit, episodes = state.trajectory, state.audit, self.checkpoints
         reached = np.arange(len(episodes)) < here.recorded[:, None]
-        sums = np.where(reached[..., None], state.records.astype(np.float64).sum(axis=-1), np.nan)
+        cost, gap = (
+            np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
+            for sums in np.moveaxis(state.records, -2, 0)
+        )
         truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
         return Runs(
             episodes=episodes,
-            regret=sums[..., 0] - episodes * self.start_value,
-            gap_regret=sums[..., 1].copy(),
+            regret=cost - episodes * self.start_value,
+            gap_regret=gap,
             seeds=state.seed.astype(np.int64),
             steps=here.steps.astype(np.int64),
             epochs=audit.epochs,

@@ -12,8 +12,10 @@ from levis_jax._numerics.arrays import T, tree_bytes
 from levis_jax.learners.protocol import Learner
 from levis_jax.problems import SSP
 from levis_jax.simulation import snapshots
+from levis_jax.simulation.chunks import even_size, in_chunks
 from levis_jax.simulation.engines import ENGINES, Engine
-from levis_jax.simulation.memory import chunk_budget, require_room
+from levis_jax.simulation.engines.tiling import tiling_for
+from levis_jax.simulation.memory import chunk_budget, device_memory, require_room
 from levis_jax.simulation.request import CountOrList, checkpoints_of, choose_engine, seed_numbers
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.setup import set_up
@@ -21,7 +23,7 @@ from levis_jax.simulation.state import RunState
 from levis_jax.simulation.workers import Program, Share, Workers
 from levis_jax.status import OVERSHOT, Status, explain
 
-CPU_LANES, ACCELERATOR_LANES = 1024, 2**17  # for one worker: more are no faster
+REFITS = 2  # each compiles another program
 
 
 class Batch(NamedTuple):
@@ -56,6 +58,7 @@ class Simulation:
             )
         self.engine = choose_engine(engine, episodes, learner)
         self._kind, self._workers = ENGINES[self.engine], Workers.on(devices)
+        self._tiling = tiling_for(self._workers.platform)
         self._setup = set_up(ssp, learner, episodes, checkpoints, max_steps, leaps=self._kind.leaps)
         self._programs: dict[tuple[Workers, int], Program] = {}
         self.episodes = self._setup.checkpoints
@@ -65,8 +68,23 @@ class Simulation:
 
     def chunk_size(self, memory_bytes: int) -> int:
         """How many seeds to run at once, on all devices together, within `memory_bytes`. It is at least 1."""
-        fastest = self._workers.size * (CPU_LANES if self._workers.platform == "cpu" else ACCELERATOR_LANES)
-        return max(bisect.bisect_right(range(1, fastest + 1), memory_bytes, key=self.memory_bytes), 1)
+        sizes = range(1, self._workers.size * self._tiling.lanes + 1)
+        return max(bisect.bisect_right(sizes, memory_bytes, key=self.memory_bytes), 1)
+
+    def fitted_chunk_size(self, seeds: int) -> int:
+        """How many of `seeds` to run at once, in even chunks, within half of the memory that is free.
+
+        On devices with memory of their own, it compiles the program and goes by the compiler's figures.
+        """
+        budget = chunk_budget(self.devices)
+        size = even_size(seeds, self.chunk_size(budget))
+        for _ in range(0 if device_memory(self.devices) is None else REFITS):
+            fitting = size * budget // max(self._program(size).memory_bytes(), 1)
+            better = even_size(seeds, min(max(fitting, 1), self._workers.size * self._tiling.lanes))
+            if size <= better < 2 * size:
+                break
+            size = better
+        return size
 
     def memory_bytes(self, seeds: int) -> int:
         """An estimate for a batch of `seeds`: their state, and the planner's workspace on each worker."""
@@ -76,7 +94,7 @@ class Simulation:
     def start(self, seeds: CountOrList, capacity: int | None = None) -> Batch:
         """A batch before its first step. Batches of one `capacity` share one compiled program."""
         numbers = seed_numbers(seeds)
-        program = self._program(max(len(numbers), capacity or 0))
+        program = self._program_with_room(max(len(numbers), capacity or 0))
         return Batch(program, program.start(numbers), len(numbers))
 
     def advance(self, batch: Batch, seconds: float = 1.0) -> Batch:
@@ -107,22 +125,28 @@ class Simulation:
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int | None = None) -> Batch:
         """The batch that `snapshot` was taken of, on this simulation's devices."""
         state = snapshots.from_arrays(snapshot, self._setup.shapes)
-        program = self._program(max(len(state.seed), capacity or 0))
+        program = self._program_with_room(max(len(state.seed), capacity or 0))
         return Batch(program, list(map(Share, program.workers.deal(state, program.lanes))), len(state.seed))
 
     def _layout(self, seeds: int) -> tuple[Engine, Workers, int]:
         workers = self._workers.at_most(max(seeds, 1))
         lanes = workers.lanes_each(seeds)
         setup = self._setup
-        engine = self._kind.sized(workers.platform, lanes, setup.inputs, setup.shapes, setup.workspace)
+        engine = self._kind.sized(self._tiling, lanes, setup.inputs, setup.shapes, setup.workspace)
         return engine, workers, lanes
 
     def _program(self, seeds: int) -> Program:
         engine, workers, lanes = self._layout(seeds)
         if (workers, lanes) not in self._programs:
-            require_room(self.memory_bytes(seeds), seeds, self.devices)
-            self._programs[workers, lanes] = Program(self._setup.inputs, engine, workers, lanes)
+            setup = self._setup
+            self._programs[workers, lanes] = Program(setup.inputs, setup.shapes, engine, workers, lanes)
         return self._programs[workers, lanes]
+
+    def _program_with_room(self, seeds: int) -> Program:
+        """The host overcommits its memory, so it is asked first. A device says so when it has run out."""
+        if self._layout(seeds)[1:] not in self._programs and device_memory(self.devices) is None:
+            require_room(self.memory_bytes(seeds), seeds, self.devices)
+        return self._program(seeds)
 
 
 def _collect(batch: Batch, part: Callable[[RunState], T]) -> T:
@@ -156,10 +180,14 @@ def simulate(
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
     simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, **options)
-    largest = simulation.chunk_size(chunk_budget(simulation.devices))
-    chunks = np.array_split(numbers, -(-len(numbers) // largest))
-    batches = (simulation.start(chunk, capacity=len(chunks[0])) for chunk in chunks)
-    runs = Runs.concatenate([simulation.result(simulation.advance(batch, math.inf)) for batch in batches])
+    parts: list[Runs] = []
+
+    def run(rows: range, capacity: int) -> Callable[[], None]:
+        batch = simulation.advance(simulation.start(numbers[rows.start : rows.stop], capacity), math.inf)
+        return lambda: parts.append(simulation.result(batch))
+
+    in_chunks([range(len(numbers))], simulation.fitted_chunk_size(len(numbers)), run)
+    runs = Runs.concatenate(parts)
     for status in map(Status, np.unique(runs.status[runs.status != Status.OK])):
         advice = explain(status, learner.declare().on_empty)
         warn(f"{np.sum(runs.status == status)} of {len(numbers)} seeds are {status.name}. {advice}")

@@ -8,7 +8,7 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +37,7 @@ class Workers(NamedTuple):
     """Each device, under each thread, is one worker. All workers have equally many lanes."""
 
     devices: tuple[Any, ...]
+    platform: str  # whose tiles and workarounds they get
     threads: int = 1
 
     @classmethod
@@ -44,9 +45,8 @@ class Workers(NamedTuple):
         """These devices. With None: all local ones, and every core unless the user has chosen a number."""
         if devices is None:
             local = tuple(jax.local_devices())
-            return cls(
-                local, usable_cores() if local[0].platform == "cpu" and not cpu_devices_chosen() else 1
-            )
+            threads = usable_cores() if local[0].platform == "cpu" and not cpu_devices_chosen() else 1
+            return cls(local, xla.target(local[0].platform), threads)
         listed = tuple(devices) if isinstance(devices, Sequence | np.ndarray) else ()
         if (
             not listed
@@ -57,15 +57,11 @@ class Workers(NamedTuple):
                 "devices must be a list of distinct JAX devices, such as jax.local_devices()[:1], and is "
                 f"{devices!r}. Leave it out to use all of them."
             )
-        return cls(listed)
+        return cls(listed, xla.target(listed[0].platform))
 
     @property
     def size(self) -> int:
         return len(self.devices) * self.threads
-
-    @property
-    def platform(self) -> str:
-        return self.devices[0].platform
 
     @property
     def mesh(self) -> Mesh:
@@ -73,7 +69,7 @@ class Workers(NamedTuple):
 
     def at_most(self, seeds: int) -> "Workers":
         """Without the workers that would get no seed, and would still take a lane's memory."""
-        return Workers(self.devices[:seeds], min(self.threads, seeds))
+        return Workers(self.devices[:seeds], self.platform, min(self.threads, seeds))
 
     def lanes_each(self, seeds: int) -> int:
         return -(-seeds // self.size)
@@ -95,6 +91,8 @@ class Workers(NamedTuple):
         """The inverse of `deal`, as NumPy arrays."""
 
         def rows(*parts: Array) -> np.ndarray:
+            if self.size == 1:
+                return np.array(parts[0])[:seeds]  # a copy, because the next call reuses the buffer
             whole = np.concatenate([np.asarray(part) for part in parts])
             return whole[self._places(seeds, len(whole) // self.size)]
 
@@ -109,17 +107,31 @@ class Share(NamedTuple):
 
     state: RunState
     finished: bool = False
-    rounds: int = 0  # in the last call
-    speed: float = 0.0  # its rounds a second
+    rounds: int = 0  # the most in one call so far
+    speed: float = 0.0  # rounds a second, in the last call
 
 
 class Program:
     """An engine, compiled for some workers that have `lanes` each."""
 
-    def __init__(self, inputs: Inputs, engine: Engine, workers: Workers, lanes: int) -> None:
-        self.engine, self.workers, self.lanes = engine, workers, lanes
+    def __init__(
+        self, inputs: Inputs, shapes: RunState, engine: Engine, workers: Workers, lanes: int
+    ) -> None:
+        self.shapes, self.engine, self.workers, self.lanes = shapes, engine, workers, lanes
         self.inputs = jax.device_put(inputs, NamedSharding(workers.mesh, SHARED))
-        self._compiled: Callable[..., Any] | None = None
+        self._compiled: jax.stages.Compiled | None = None
+
+    def compiled(self) -> jax.stages.Compiled:
+        if self._compiled is None:
+            self._compiled = lowered(
+                self.inputs, self.shapes, self.engine, self.workers, self.lanes
+            ).compile()
+        return self._compiled
+
+    def memory_bytes(self) -> int:
+        """The compiler's figure for the lanes and the workspace of all workers."""
+        needs: Any = self.compiled().memory_analysis()
+        return self.workers.size * (needs.output_size_in_bytes + needs.temp_size_in_bytes)
 
     @numpy_rules
     def start(self, seeds: np.ndarray) -> list[Share]:
@@ -129,11 +141,11 @@ class Program:
 
     def call(self, state: RunState, rounds: int) -> tuple[RunState, Array, Array]:
         """At most `rounds` rounds. Also, for each device, whether more remain and the rounds of each kind."""
-        return self._compile(state)(self.inputs, state, np.int32(rounds))
+        return self.compiled()(self.inputs, state, np.int32(rounds))
 
     def advance(self, shares: Sequence[Share], seconds: float) -> list[Share]:
         """Run each share for about `seconds`, or until it has finished."""
-        self._compile(shares[0].state)  # here, because JAX's settings do not reach other threads
+        self.compiled()  # here, because JAX's settings do not reach other threads
         deadline, stop = time.monotonic() + seconds, threading.Event()
         with ThreadPoolExecutor(len(shares)) as pool:
             try:
@@ -154,13 +166,24 @@ class Program:
                 break
         return share
 
-    def _compile(self, state: RunState) -> Callable[..., Any]:
-        if self._compiled is None:
-            with xla.compiling_for(self.workers.platform):
-                options = xla.compiler_options(self.workers.devices[0], workers=self.workers.size)
-                jitted = advancer(self.engine, self.workers.mesh, tuple(options.items()))
-                self._compiled = numpy_rules(jitted.lower)(self.inputs, state, np.int32(0)).compile()
-        return self._compiled
+
+@numpy_rules
+def lowered(
+    inputs: Inputs, shapes: RunState, engine: Engine, workers: Workers, lanes: int
+) -> jax.stages.Lowered:
+    """`Program.call` for one seed's `shapes`. It allocates nothing."""
+
+    def placed(tree: Any, spec: PartitionSpec, *rows: int) -> Any:
+        sharding = NamedSharding(workers.mesh, spec)
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((*rows, *x.shape), x.dtype, sharding=sharding), tree
+        )
+
+    state = placed(shapes, BY_LANE, lanes * len(workers.devices))
+    with xla.compiling_for(workers.platform):
+        options = xla.compiler_options(workers.devices[0], workers=workers.size)
+        jitted = advancer(engine, workers.mesh, tuple(options.items()))
+        return jitted.lower(placed(inputs, SHARED), state, np.int32(0))
 
 
 @functools.lru_cache(maxsize=64)

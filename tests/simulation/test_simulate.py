@@ -16,6 +16,7 @@ from levis_jax._numerics import xla
 from levis_jax.learners import paper_radius
 from levis_jax.reference import problems
 from levis_jax.simulation import MAX_STEPS, Simulation, draws, workers
+from levis_jax.simulation.engines import tiling
 from levis_jax.simulation.engines.steps import StepsEngine
 from levis_jax.simulation.setup import set_up
 
@@ -46,7 +47,7 @@ def test_a_seed_runs_alone_as_in_a_batch_of_1024():
 def test_chunks_and_devices_change_nothing(tmp_path):
     script = (
         "import jax, numpy, sys, levis_jax as lj; jax.config.update('jax_enable_x64', True);"
-        "lj.simulation.simulation.CPU_LANES = 2;"
+        "t = lj.simulation.engines.tiling; t.CPU = t.CPU._replace(lanes=2);"
         "runs = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19);"
         "assert jax.device_count() == 4; numpy.savez(sys.argv[1], **vars(runs))"
     )
@@ -129,8 +130,8 @@ def test_a_sweep_over_numbers_compiles_once():
 def test_simulation_lowers_for_accelerators(learner, features, float32):
     setup = set_up(lj.instances.gridworld(rows=4, columns=5, features=features), learner, 10, None, None)
     state = jax.tree.map(lambda x: jax.ShapeDtypeStruct((8, *x.shape), x.dtype), setup.shapes)
-    engine = StepsEngine.sized("gpu", 8, setup.inputs, setup.shapes, 10**4)
-    advance = workers.advancer(engine, workers.Workers(tuple(jax.local_devices()[:1])).mesh)
+    engine = StepsEngine.sized(tiling.ACCELERATOR, 8, setup.inputs, setup.shapes, 10**4)
+    advance = workers.advancer(engine, workers.Workers.on(jax.local_devices()[:1]).mesh)
     with xla.compiling_for("gpu"):
         exported = jax.export.export(advance, platforms=["cuda", "tpu"])(setup.inputs, state, np.int32(5))
     assert exported.platforms == ("cuda", "tpu") and "stablehlo.while" in exported.mlir_module()

@@ -86,12 +86,13 @@ def _allocate_and_run(tables, settings, seed, marks, sums):
     places, pairs = len(tables.cost), tables.cost.size
     w, rows = tables.work.copy(), np.empty(places, tables.rows.dtype)
     faces, owner = np.empty(pairs + 1, tables.faces.dtype), np.empty(pairs, np.uint32)
-    q, value, fresh = np.empty(tables.cost.shape), np.empty(places + 1), np.empty(places)
-    return _run(tables, settings, seed, marks, sums, w, rows, faces, owner, q, value, fresh)
+    q, value = np.empty(tables.cost.shape), np.empty(places + 1)
+    scratch = np.empty(places), np.empty(places), np.empty(tables.cost.shape)
+    return _run(tables, settings, seed, marks, sums, w, rows, faces, owner, q, value, scratch)
 
 
 @kernel
-def _run(tables, settings, seed, marks, sums, work, rows, faces, owner, q, value, fresh):
+def _run(tables, settings, seed, marks, sums, work, rows, faces, owner, q, value, scratch):
     """Fills sums[N, 2] with the cost and the gap at marks[N]. Returns the steps, epochs and status."""
     w, places, d = work[0], len(rows), len(work[0].center)
     for j in range(d):
@@ -134,7 +135,7 @@ def _run(tables, settings, seed, marks, sums, work, rows, faces, owner, q, value
                     bound * math.sqrt(d * math.log(inside)) + math.sqrt(ridge * d)
                 )
                 planned = evi(
-                    w, tables.features, tables.cost, faces, owner, q, value, fresh,
+                    w, tables.features, tables.cost, faces, owner, q, value, scratch,
                     radius, 1 / t, settings.max_sweeps,
                 )  # fmt: skip
                 _begin_epoch(tables, w, rows, q, value, seed, t)

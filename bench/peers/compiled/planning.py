@@ -21,30 +21,34 @@ def expect(features, value, out):  # out[d] = φ_V of one pair, for value[n + 1]
 
 
 @kernel
-def evi(w, features, cost, faces, owner, q, value, fresh, radius, tolerance, max_sweeps):
+def evi(w, features, cost, faces, owner, q, value, scratch, radius, tolerance, max_sweeps):
     """Algorithm 2 with ε = q = `tolerance`, into q[n, A] and value[n + 1]. Returns the status.
 
     faces[n·A + 1] ends with the anchor's. owner[n·A] is the face that each pair last used.
+    `scratch` is the next values [n], the last that were solved for [n], and their minima [n, A].
     """
-    places, actions = cost.shape
+    (places, actions), (fresh, solved, inner) = cost.shape, scratch
     anchor = faces[places * actions]
     for place in range(places):
-        value[place] = 0.0
+        value[place] = solved[place] = 0.0
         for action in range(actions):
             q[place, action] = 0.0 if cost[place, action] < inf else inf
-            owner[place * actions + action] = places * actions
+            owner[place * actions + action], inner[place, action] = places * actions, 0.0
     if _prepare(w, anchor, radius):
         return EMPTY
     exact, scale = w.anchored > 0, 0.0
-    for _ in range(max_sweeps):
+    for sweep in range(max_sweeps):
+        ratio = _multiple(value, solved) if sweep else 1.0
         for place in range(places):
             best = inf
             for action in range(actions):
                 if cost[place, action] < inf:
-                    pair = place * actions + action
-                    expect(features[pair], value, w.objective)
-                    lower, upper = _minimise(w, faces, owner, pair, anchor, scale)
-                    exact &= upper - lower <= 1e-7 * scale
+                    pair, lower = place * actions + action, ratio * inner[place, action]
+                    if ratio == 0:
+                        expect(features[pair], value, w.objective)
+                        lower, upper = _minimise(w, faces, owner, pair, anchor, scale)
+                        exact &= upper - lower <= 1e-7 * scale
+                        inner[place, action], solved[place] = lower, value[place]
                     q[place, action] = max(q[place, action], cost[place, action] + (1 - tolerance) * lower)
                     best = min(best, q[place, action])
             fresh[place] = best
@@ -55,6 +59,19 @@ def evi(w, features, cost, faces, owner, q, value, fresh, radius, tolerance, max
         if change < max((1 - 1e-4) * tolerance, 2 * EPSILON * scale):
             return OK if exact else UNCONVERGED
     return UNCONVERGED
+
+
+@inlined
+def _multiple(value, solved):
+    """The a with value = a·solved, or 0 if there is none."""
+    low, high = inf, 0.0
+    for place in range(len(solved)):
+        if solved[place] > 0:
+            ratio = value[place] / solved[place]
+            low, high = min(low, ratio), max(high, ratio)
+        if high > low * (1 + 7 * EPSILON) or value[place] > solved[place] == 0:
+            return 0.0
+    return low * (1 - EPSILON)
 
 
 @inlined

@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar, Self
 
 from levis_jax._numerics.arrays import Array
+from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.state import Inputs, RunState
 
 
@@ -14,13 +15,11 @@ class Engine:
     An engine knows nothing of devices, clocks or files.
     """
 
-    leaps: ClassVar[bool] = (
-        False  # whether it needs 64-bit counts, exact probabilities and the state of leaps
-    )
+    leaps: ClassVar[bool] = False  # whether it needs 64-bit counts, exact probabilities and their state
     plan_lanes: int  # how many seeds it plans for at once
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
+    def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         """For `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
         raise NotImplementedError
 

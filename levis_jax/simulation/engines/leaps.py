@@ -15,14 +15,12 @@ from levis_jax._numerics.arrays import Array, power_of_two, take
 from levis_jax._numerics.lanes import scatter
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.leaping.leap import cell_count, leap, patience
-from levis_jax.simulation.engines.lookahead import round_length, step_tile
+from levis_jax.simulation.engines.lookahead import step_tile
 from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve, tile_of
-from levis_jax.simulation.engines.steps import plan_width
+from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.state import Inputs, RunState
 
-# A tile has about so many cells, within these widths. Idle slots cost as much as full ones.
-CPU_CELLS, CPU_WIDTH, CPU_STEP_WIDTH = 256, 16, 4
-ACCELERATOR_CELLS, ACCELERATOR_WIDTH = 2**20, 4096
+FEWEST_LANES = 4  # in a tile of steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,26 +31,20 @@ class LeapsEngine(Engine):
     step_lanes: int
     leap_lanes: int
     length: int  # L, the steps in a round
+    stop_share: float
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
-        cells, widest = (
-            (CPU_CELLS, CPU_WIDTH) if platform == "cpu" else (ACCELERATOR_CELLS, ACCELERATOR_WIDTH)
-        )
-        width = min(max(cells // power_of_two(cell_count(inputs, shapes)), 1), widest)
-        return cls(
-            min(width, plan_width(platform, workspace)),
-            max(width, CPU_STEP_WIDTH),
-            width,
-            round_length(shapes),
-        )
+    def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
+        width = min(max(tiling.leap_cells // power_of_two(cell_count(inputs, shapes)), 1), tiling.leap_lanes)
+        planning, stepping = min(width, tiling.plan_width(workspace)), max(width, FEWEST_LANES)
+        return cls(planning, stepping, width, tiling.round_length(shapes), tiling.stop_share)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
         def moving(state: RunState, leaping: bool) -> Array:
             here = state.trajectory
             return state.can_step(inputs.world) & ((here.steps >= here.next_leap) == leaping)
 
-        step = functools.partial(step_tile, inputs, length=self.length)
+        step = functools.partial(step_tile, inputs, length=self.length, stop_share=self.stop_share)
         queues = [Queue(functools.partial(moving, leaping=False), self.step_lanes, step)]
         if state.decision.trigger is not None:
             plan = functools.partial(_plan_tile, inputs)

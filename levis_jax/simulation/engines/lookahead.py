@@ -5,14 +5,15 @@ to stop (the trigger, a checkpoint, `max_steps`) stays true once it is true, so 
 step, and the rest of the walk is thrown away.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, pairwise_sum, power_of_two, take
+from levis_jax._numerics.arrays import Array, pairwise_sum, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
-from levis_jax._numerics.xla import SHORT, computed_once, count_true
+from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
 from levis_jax.simulation import draws
@@ -36,13 +37,9 @@ class Ahead(NamedTuple):
         return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[4:]))
 
 
-def round_length(shapes: RunState) -> int:
-    """L. It depends on the problem alone, because it sets the order in which costs are added."""
-    arrivals = shapes.trajectory.arrivals
-    return min(max(128, power_of_two(0 if arrivals is None else arrivals.size) // 2), 4096)
-
-
-def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int) -> RunState:
+def step_tile(
+    inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int, stop_share: float
+) -> RunState:
     """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
     (model, world, _), decision = inputs, state.decision
     here, seed, policy, trigger = gather(
@@ -50,10 +47,10 @@ def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, leng
     )
     taken = _walk_ahead(model, world, decision.policy, lanes, seed, here, length)
     checkpoint = take(world.checkpoints, jnp.minimum(here.recorded, len(world.checkpoints) - 1))
-    ahead = Ahead(here, policy, trigger, checkpoint, taken, take(world.destination.ravel(), taken) < 0)
-    new = _until_stop(
-        model, world, ahead, jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
-    )
+    ended = take(world.destination.ravel(), taken) < 0
+    ahead = Ahead(here, policy, trigger, checkpoint, narrowed(taken, world.destination.size), ended)
+    most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
+    new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_share))
 
     count = (new.steps - here.steps).astype(jnp.int32)
     pair = jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
@@ -66,10 +63,13 @@ def step_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array, leng
     return state.moved(world, lanes, wanted, new.replace(place=place, sums=accumulate(here.sums, paid)))
 
 
-def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajectory:
-    """The counters after most[W] steps, or at the first stop before that."""
+def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int) -> Trajectory:
+    """The counters after most[W] steps, or at the first stop before that.
+
+    Most lanes run their whole length, so those that stop are gathered, `few` at a time.
+    """
     whole, stopped = _after(model, world, ahead, most)
-    few = -(-len(most) // 4)  # most lanes run their whole length, so those that stop are gathered
+    probes = len(ahead.taken).bit_length() - 1
 
     def locate(state: tuple[Trajectory, Array]) -> tuple[Trajectory, Array]:
         here, pending = state
@@ -83,7 +83,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array) -> Trajec
             return jnp.where(stops, low, middle), jax.vmap(select)(stops, probe, high)
 
         first = jnp.zeros(few, most.dtype), gather(here, lanes)
-        found = jax.lax.fori_loop(0, len(ahead.taken).bit_length() - 1, halve, first)[1]
+        found = jax.lax.fori_loop(0, probes, halve, first)[1]
         return scatter((here, pending), lanes, wanted, (found, jnp.zeros(few, bool)))
 
     return jax.lax.while_loop(lambda state: jnp.any(state[1]), locate, (whole, stopped & (most > 1)))[0]
@@ -95,8 +95,9 @@ def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Traj
     kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count.astype(jnp.int32)
     here = here.replace(steps=here.steps + count, episodes=here.episodes + count_true(kept & ahead.ended))
     if here.arrivals is not None:
-        row = jax.lax.div(ahead.taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
-        arrivals = _tally(here.arrivals, ahead.taken & (width - 1), row, kept)
+        taken = ahead.taken.astype(jnp.int32)
+        row = jax.lax.div(taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
+        arrivals = _tally(here.arrivals, taken & (width - 1), row, kept)
         here = here.replace(arrivals=arrivals)
         visits = jax.vmap(visits_of, (None, None, 0, 0))(model, world, ahead.policy, here)
         here = here.replace(due=jax.vmap(lambda t, v: t.due(v))(ahead.trigger, visits))
@@ -129,7 +130,7 @@ def _walk_ahead(
     inputs = for_move, for_action if random else None, restarts
     if places == 1:  # no step depends on the one before
         return computed_once(step(here.place, computed_once(inputs))[1])
-    return jax.lax.scan(step, here.place, inputs)[1]
+    return jax.lax.scan(step, here.place, inputs, unroll=SHORT if needed("unrolled_loops") else 1)[1]
 
 
 def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:

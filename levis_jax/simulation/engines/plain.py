@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array
 from levis_jax.simulation import draws
 from levis_jax.simulation.engines.interface import Engine
+from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.epochs import replan
 from levis_jax.simulation.state import Inputs, RunState, accumulate, visits_of
 
@@ -21,7 +22,7 @@ class PlainEngine(Engine):
     """A round is one step or one plan of each seed."""
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
+    def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         return cls(plan_lanes=1)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:

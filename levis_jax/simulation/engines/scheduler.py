@@ -24,6 +24,7 @@ class Queue(NamedTuple):
     waiting: Callable[[RunState], Array]  # [lanes] bool
     width: int  # W, the lanes of a tile
     work: Callable[[RunState, Array, Array], RunState]  # on lanes[W], where wanted[W]
+    enough: int = 0  # the lanes that count as a full tile, if not W
 
 
 def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
@@ -31,7 +32,8 @@ def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
 
     def turn(carry: Carry) -> Array:
         """The queue whose tile would be fullest, and of those the last. -1 if there is nothing to do."""
-        fill = jnp.stack([jnp.minimum(jnp.sum(queue.waiting(carry[0])) / queue.width, 1) for queue in queues])
+        waiting = jnp.stack([queue.waiting(carry[0]) for queue in queues]).sum(axis=1, dtype=jnp.int32)
+        fill = jnp.minimum(waiting / jnp.array([queue.enough or queue.width for queue in queues]), 1)
         chosen = len(queues) - 1 - first_least(-fill[::-1])
         return jnp.where((carry[1].sum() < rounds) & (fill[chosen] > 0), chosen, -1)
 

@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
+import math
 from typing import Self
 
-from levis_jax._numerics.arrays import Array, power_of_two
+from levis_jax._numerics.arrays import Array
 from levis_jax.simulation.engines.interface import Engine
-from levis_jax.simulation.engines.lookahead import round_length, step_tile
+from levis_jax.simulation.engines.lookahead import step_tile
 from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve
+from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.state import Inputs, RunState
 
-# On CPU a tile should stay in the cache. On an accelerator it should be as large as memory allows.
-CPU_TILE, CPU_STEPS, CPU_WORKSPACE = 64, 2**14, 2**22
-ACCELERATOR_STEPS, ACCELERATOR_WORKSPACE = 2**25, 2**32
+FEWEST_LANES = 64  # in a tile of steps, however long its rounds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,29 +21,19 @@ class StepsEngine(Engine):
 
     step_lanes: int
     length: int  # L, the steps in a round
+    stop_share: float
 
     @classmethod
-    def sized(cls, platform: str, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
-        length, half = (
-            round_length(shapes),
-            -(-lanes // 2),
-        )  # with tiles of half the lanes, one is always full
-        stepping = min(half, max(CPU_TILE, CPU_STEPS // length)) if platform == "cpu" else lanes
-        return cls(
-            min(half, plan_width(platform, workspace)), min(stepping, ACCELERATOR_STEPS // length), length
-        )
+    def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
+        length, half = tiling.round_length(shapes), -(-lanes // 2)  # half the lanes always want the same work
+        stepping = min(math.ceil(lanes * tiling.step_share), max(FEWEST_LANES, tiling.tile_steps // length))
+        return cls(min(half, tiling.plan_width(workspace)), stepping, length, tiling.stop_share)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
-        step = functools.partial(step_tile, inputs, length=self.length)
-        queues = [Queue(lambda state: state.can_step(inputs.world), self.step_lanes, step)]
+        step = functools.partial(step_tile, inputs, length=self.length, stop_share=self.stop_share)
+        enough = min(self.step_lanes, -(-len(state.seed) // 2))  # an idle lane costs less here than in a plan
+        queues = [Queue(lambda state: state.can_step(inputs.world), self.step_lanes, step, enough)]
         if state.decision.trigger is not None:
             plan = functools.partial(plan_tile, inputs)
             queues.append(Queue(lambda state: state.trajectory.due, self.plan_lanes, plan))
         return serve(queues, state, rounds)
-
-
-def plan_width(platform: str, workspace: int) -> int:
-    """The most plans to make at once, when each takes `workspace` bytes."""
-    if platform == "cpu":
-        return min(CPU_TILE, max(power_of_two(CPU_WORKSPACE // workspace + 1) // 2, 1))  # whole registers
-    return max(ACCELERATOR_WORKSPACE // workspace, 1)

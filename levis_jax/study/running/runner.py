@@ -1,6 +1,7 @@
 """Running a schedule in chunks of seeds, and resuming it."""
 
 import contextlib
+import functools
 import shutil
 import signal
 import threading
@@ -15,7 +16,8 @@ import numpy as np
 
 from levis_jax._host.files import PathLike
 from levis_jax.limits import TooLargeError
-from levis_jax.simulation.memory import require_room
+from levis_jax.simulation.chunks import in_chunks
+from levis_jax.simulation.memory import ran_out, require_room
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.progress import Progress, reporter
@@ -115,50 +117,73 @@ class _Runner:
         self.report, self.save_every = report, save_every
         self.total = max(len(schedule.own_seeds), 1) * sum(job.work_per_seed for job in schedule.jobs)
         self.left = 0  # work to do, over all seeds and cells
+        self.saved: dict[int, range] = {}  # the states on disk of the running cell, by their first seed
 
     def run(self, pending: list[tuple[list[range], list[range]]]) -> None:
         work = list(zip(self.schedule.jobs, pending, strict=True))
         self.left = sum(job.work_per_seed * ranges.size(saved + new) for job, (saved, new) in work)
         for cell, (job, (saved, new)) in enumerate(work):
-            for seeds in saved:
-                self._chunk(cell, job, seeds, resume=True)
-            for part in new:
-                for first in range(0, len(part), job.chunk_size):
-                    self._chunk(cell, job, part[first : first + job.chunk_size], resume=False)
+            if not saved + new:
+                continue
+            self._report(job, 0)
+            size, run = (
+                job.fitted_chunk_size(len(self.schedule.own_seeds)),
+                functools.partial(self._chunk, cell, job),
+            )
+            self.saved = {part.start: part for part in saved}
+            for part in saved:
+                in_chunks([part], max(size, len(part)), run)
+            in_chunks(new, size, run)
+            self._report(job, 0)
+            self._stop_if_signalled()
 
-    def _chunk(self, cell: int, job: Job, seeds: range, *, resume: bool) -> None:
+    def _chunk(self, cell: int, job: Job, seeds: range, capacity: int) -> Callable[[], None]:
+        """Run the seeds, and return the work of storing them."""
+        self._stop_if_signalled()
         simulation, work = job.simulation, job.work_per_seed * len(seeds)
-        state, saved_at = self._begin(cell, job, seeds, resume=resume), time.monotonic()
+        state, saved_at = self._begin(cell, job, seeds, capacity), time.monotonic()
         # Every seed ends by max_steps, so this loop ends.
         while not simulation.finished(state):
-            self.report(
-                job.record.title, max(0, 1 - (self.left - work * simulation.progress(state)) / self.total)
-            )
+            self._report(job, work * simulation.progress(state))
             if self.received:
-                self.store.write_state(cell, seeds, simulation.snapshot(state))
+                self._save(cell, seeds, simulation.snapshot(state))
                 raise Interrupted(self.received[0])
             state = simulation.advance(state, seconds=min(_SLICE_SECONDS, self.save_every))
             if time.monotonic() - saved_at >= self.save_every and not simulation.finished(state):
-                self.store.write_state(cell, seeds, simulation.snapshot(state))
+                self._save(cell, seeds, simulation.snapshot(state))
                 saved_at = time.monotonic()
-        self.store.finish(cell, seeds, simulation.result(state))
         self.left -= work
-        self.report(job.record.title, max(0, 1 - self.left / self.total))
-        if self.received:
-            raise Interrupted(self.received[0])
+        return lambda: self.store.finish(cell, seeds, simulation.result(state))
 
-    def _begin(self, cell: int, job: Job, seeds: range, *, resume: bool) -> Any:
-        capacity = max(job.chunk_size, len(seeds))
-        if resume:
-            snapshot = self.store.read_state(cell, seeds)
+    def _begin(self, cell: int, job: Job, seeds: range, capacity: int) -> Any:
+        if saved := self.saved.get(seeds.start):
+            snapshot = self.store.read_state(cell, saved)
+            if rest := saved[len(seeds) :]:
+                # In this order, a kill at any moment leaves states that cover every seed.
+                self._save(cell, rest, {name: rows[len(seeds) :] for name, rows in snapshot.items()})
+                snapshot = {name: rows[: len(seeds)] for name, rows in snapshot.items()}
+                self._save(cell, seeds, snapshot)
+                self.store.drop_state(cell, saved)
             try:
                 return job.simulation.restore(snapshot, capacity=capacity)
-            except TooLargeError:
-                raise
             except ValueError as error:
+                if isinstance(error, TooLargeError) or ran_out(error):
+                    raise
                 path = self.store.path("state", cell, seeds)
                 warnings.warn(f"{path} does not fit this version ({error}). Its seeds restart.", stacklevel=2)
         return job.simulation.start(np.arange(seeds.start, seeds.stop), capacity=capacity)
+
+    def _save(self, cell: int, seeds: range, snapshot: dict[str, np.ndarray]) -> None:
+        self.store.write_state(cell, seeds, snapshot)
+        self.saved[seeds.start] = seeds
+
+    def _report(self, job: Job, done: float) -> None:
+        """`done` is the work on the running chunk."""
+        self.report(job.record.title, max(0, 1 - (self.left - done) / self.total))
+
+    def _stop_if_signalled(self) -> None:
+        if self.received:
+            raise Interrupted(self.received[0])
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import jax
 from levis_jax._host.files import PathLike
 from levis_jax.problems import LevisWarning
 from levis_jax.simulation import MAX_SEED, Simulation
+from levis_jax.simulation.chunks import even_size
 from levis_jax.simulation.memory import chunk_budget
 from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.study.errors import StudyError
@@ -31,10 +32,15 @@ class Job:
     record: CellRecord
     simulation: Simulation
     chunk_size: int
+    chunk_size_given: bool = False  # otherwise it is an estimate, which the compiled program can correct
 
     @property
     def memory_bytes(self) -> int:
         return self.simulation.memory_bytes(self.chunk_size)
+
+    def fitted_chunk_size(self, seeds: int) -> int:
+        """The size to run with, when this process has `seeds` in all."""
+        return self.chunk_size if self.chunk_size_given else self.simulation.fitted_chunk_size(max(seeds, 1))
 
     @property
     def work_per_seed(self) -> int:
@@ -127,7 +133,7 @@ def prepare(
             chosen = used if devices else None
             record, simulation = _cell(point, *problems[key], parsed, folder, chosen, engine)
             largest = chunk_size or simulation.chunk_size(budget)
-            jobs.append(Job(record, simulation, _even_size(max(len(own), 1), largest)))
+            jobs.append(Job(record, simulation, even_size(max(len(own), 1), largest), chunk_size is not None))
     records = [job.record for job in jobs]
     _require_distinct(records)
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
@@ -184,12 +190,6 @@ def _cell(
         engine=simulation.engine,
     )
     return record, simulation
-
-
-def _even_size(seeds: int, largest: int) -> int:
-    """The smallest chunk size that needs no more chunks than `largest` does."""
-    chunks = -(-seeds // largest)
-    return -(-seeds // chunks)
 
 
 def _require_distinct(records: list[CellRecord]) -> None:

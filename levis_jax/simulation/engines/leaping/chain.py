@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.lanes import repeat, select
-from levis_jax._numerics.xla import total
+from levis_jax._numerics.xla import scatter_sum, total
 from levis_jax.problems.model import Model
 from levis_jax.simulation.state import Decision
 from levis_jax.simulation.world import World
@@ -40,8 +40,12 @@ class Chain(NamedTuple):
         )
 
     def arriving(self, flow: Array) -> Array:
-        """[n]: what flow[O, n] brings to each live state."""
+        """[n]: what flow[O, n] of whole numbers brings to each live state."""
         return jnp.zeros(flow.shape[1]).at[self.destination].add(flow, mode="drop")
+
+    def moved(self, mass: Array) -> Array:
+        """[n]: mass[n] one step later."""
+        return scatter_sum(len(mass), self.destination, self.probability * mass)
 
 
 class Outlook(NamedTuple):
@@ -78,7 +82,7 @@ def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: 
     def deepen(carry: Carry) -> Carry:
         outlook, (fresh, current, alive) = carry
         sums = outlook.fresh + fresh, outlook.current + current, outlook.time + alive
-        fresh, current = (chain.arriving(chain.probability * mass) for mass in (fresh, current))
+        fresh, current = chain.moved(fresh), chain.moved(current)
         alive = total(chain.probability * take(jnp.append(alive, 0), chain.destination))
         complete = total(current + (episodes - 1) * fresh) <= RISK / 3
         return select(

@@ -1,0 +1,52 @@
+"""Compiling one program, and holding the counts of its run against their limits."""
+
+import itertools
+import time
+import tomllib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+import jax
+
+from bench.census import hlo, trips
+from bench.census.programs import COUNTED, Kernel, Study
+
+LIMITS = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
+
+
+def totals(kernels: Iterable[hlo.Kernel]) -> dict[str, float]:
+    launches, waits, nbytes = map(sum, zip(*(kernel[2:] for kernel in kernels), strict=True))
+    return {"launches": launches, "waits": waits, "gigabytes": nbytes / 1e9}
+
+
+def census(name: str, program: Study | Kernel) -> tuple[bool, str]:
+    """Whether a run is within its limits, and its counts in all and loop by loop."""
+    sites = trips.Sites()
+    with sites.named(counting=True):
+        program.run()
+        jax.effects_barrier()
+    with sites.named(counting=False):
+        compiled = program.lower().compile()
+    kernels = sorted(hlo.kernels(hlo.parse(compiled.as_text()), sites.passes()))
+    rows = [
+        ("  " * len(place) + (place[-1] if place else "outside loops"), totals(group))
+        for place, group in itertools.groupby(kernels, lambda kernel: kernel.place)
+    ]
+    counts = totals(kernels)
+    lines = [f"{compiled.memory_analysis().temp_size_in_bytes / 1e9:.2f} GB of workspace"]
+    lines.append(f"    {'':40}" + "".join(f"{title:>12}" for title in counts))
+    for title, row in [*rows, ("all", counts), ("limit", LIMITS[name])]:
+        lines.append(f"    {title:40}" + "".join(f"{row[key]:12,.0f}" for key in counts))
+    over = [key for key in counts if counts[key] > LIMITS[name][key]]
+    return not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over])
+
+
+def check(job: tuple[str, str, Study | Kernel]) -> tuple[bool, str]:
+    (name, dtype, program), began = job, time.monotonic()
+    try:
+        with jax.enable_x64(dtype == "float64"):
+            sound, text = census(name, program) if name in COUNTED else (bool(program.lower().compile()), "")
+    except Exception:
+        sound, text = False, traceback.format_exc()
+    return sound, f"{name}: {'ok' if sound else 'FAILED'} in {time.monotonic() - began:.0f} s. {text}"
