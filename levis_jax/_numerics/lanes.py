@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, T, take
-from levis_jax._numerics.xla import top_k
+from levis_jax._numerics.xla import needed, top_k
+
+BURST = 4
 
 
 @jax.custom_batching.custom_vmap
@@ -47,10 +49,21 @@ def repeat(pending: Callable[[T], Array], step: Callable[[T], T], state: T, limi
     )[1]
 
 
-def branch(needed: Array, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
+def until_done(pending: Callable[[T], Array], step: Callable[[T], T], state: T, *, small: bool = False) -> T:
+    """`repeat`, where `pending` has its own bound. A `small` step may be taken several times a test."""
+
+    def steps(last: T) -> T:
+        for _ in range(BURST if small and needed("unrolled_loops") else 1):
+            last = step(last)
+        return varying_like(state, last)
+
+    return jax.lax.while_loop(lambda last: any_lane(pending(last)), steps, varying_like(state, state))
+
+
+def branch(wanted: Array, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
     """`work()` if any lane needs it, and `otherwise()` if none does."""
     return jax.lax.cond(
-        any_lane(needed), lambda: varying_like(needed, work()), lambda: varying_like(needed, otherwise())
+        any_lane(wanted), lambda: varying_like(wanted, work()), lambda: varying_like(wanted, otherwise())
     )
 
 

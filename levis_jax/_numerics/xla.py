@@ -98,23 +98,26 @@ def narrowed(indices: jax.Array, bound: int) -> jax.Array:
     return indices.astype(np.min_scalar_type(bound - 1)) if needed("narrow_indices") else indices
 
 
-def scatter_sum(size: int, index: jax.Array, terms: jax.Array) -> jax.Array:
-    """[size]: the sum of the terms >= 0 with each index. Indices out of range are left out.
+def scatter_sum(size: int, index: jax.Array, terms: jax.Array, *, whole: bool = False) -> jax.Array:
+    """[size]: the sum of the terms >= 0 with each index. Indices from `size` on are left out.
 
-    Where the order of additions varies, each term is split in two parts, on grids so coarse that their sums
-    are exact. The finer part is rounded up, by at most terms.size·2⁻¹⁰¹ of the total of all terms.
+    Where the order of additions varies, `whole` numbers are safe. Others are split in two parts, on grids so
+    coarse that their sums are exact. The finer is rounded up, by at most terms.size·2⁻¹⁰² of the sum of all.
     """
 
     def summed(part: jax.Array) -> jax.Array:
         return jnp.zeros(size, part.dtype).at[index].add(part, mode="drop")
 
-    if not needed("ordered_sums"):
+    if needed("ordered_sums") and size <= SHORT:
+        return jnp.where(index.ravel() == jnp.arange(size)[:, None], terms.ravel(), 0).sum(axis=1)
+    if whole or not needed("ordered_sums"):
         return summed(terms)
     digits, tiny = jnp.finfo(terms.dtype).nmant, jnp.finfo(terms.dtype).tiny
-    coarse = jnp.maximum(jnp.ldexp(2.0**-digits, jnp.frexp(jnp.sum(terms))[1]), tiny)
-    fine = jnp.maximum(coarse * 2.0 ** (terms.size.bit_length() - 1 - digits), tiny)
-    whole = jnp.floor(terms / coarse) * coarse
-    return summed(whole) + summed(jnp.ceil((terms - whole) / fine) * fine)
+    mass = jnp.maximum(jnp.sum(terms), tiny * 4.0**digits)
+    coarse = mass / jnp.frexp(mass)[0] * 2.0**-digits  # a power of two
+    fine = coarse * 2.0 ** (terms.size.bit_length() - 1 - digits)
+    upper = jnp.floor(terms / coarse) * coarse
+    return summed(upper) + summed(jnp.ceil((terms - upper) / fine) * fine)
 
 
 def computed_once(tree: T) -> T:

@@ -10,7 +10,7 @@ import numpy as np
 
 from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
 from levis_jax._numerics.arrays import Array, by_dtype, epsilon, in_float_type, numpy_rules, real
-from levis_jax._numerics.lanes import repeat, varying_like
+from levis_jax._numerics.lanes import until_done, varying_like
 from levis_jax._numerics.xla import least
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.oracle import Oracle, with_oracle
@@ -22,7 +22,6 @@ from levis_jax.status import Status
 ON_EMPTY = ("zero", "nearest")
 # ‖ΔV‖ can equal ε exactly, and does at t = 3 on the hard instance. This keeps rounding from deciding.
 KNIFE_EDGE = 1 - 1e-4
-UNBOUNDED = np.iinfo(np.int32).max  # for loops that `max_sweeps` ends
 
 
 class Expectation(NamedTuple):
@@ -134,7 +133,7 @@ def _evi(
         def with_ratio(last: _Iterate) -> tuple[_Iterate, Array]:
             return last, jnp.where(running(last), _multiple(last.value, solved), 0)
 
-        return repeat(lambda state: state[1] > 0, sweep, with_ratio(last), UNBOUNDED)[0]
+        return until_done(lambda state: state[1] > 0, sweep, with_ratio(last), small=True)[0]
 
     def iterate(oracle: Oracle) -> Plan:
         def sweep(state: tuple[_Iterate, Any]) -> tuple[_Iterate, Any]:
@@ -147,7 +146,7 @@ def _evi(
         zero = jnp.where(available, real(0), jnp.inf)
         first = _Iterate(zero, jnp.zeros(model.states), jnp.int32(0), skip, oracle.converged)
         first = backup(first, real(0), running(first))  # for V = 0, every minimum is 0
-        end, _ = repeat(lambda state: running(state[0]), sweep, (first, oracle.cold()), UNBOUNDED)
+        end, _ = until_done(lambda state: running(state[0]), sweep, (first, oracle.cold()))
         status = _status(sound, end.settled & end.exact, oracle.empty)
         return Plan(
             jnp.where(sound, model.spread(end.q.T), jnp.nan),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, T, dot, epsilon, matmul, norm, take
 from levis_jax._numerics.frozen import Frozen
-from levis_jax._numerics.lanes import branch, select, varying_like
+from levis_jax._numerics.lanes import branch, select, until_done, varying_like
 from levis_jax._numerics.triangular import triangularize
 from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
@@ -61,11 +61,14 @@ class _Block(Frozen):
         corner = Bounds(least(objectives), least(jnp.where(self.vertices[:, None], objectives, jnp.inf)))
         needed = wanted & (corner.upper - corner.lower > 4 * epsilon() * scale)
 
-        def solve() -> tuple[Bounds, Any]:
-            found, new = solver.minimise(cache, objectives, needed, self.room, scale)
-            return select(needed, Bounds(jnp.maximum(found.lower, corner.lower), found.upper), corner), new
+        def solve(state: tuple[Array, Bounds, Any]) -> tuple[Array, Bounds, Any]:
+            needed, corner, cache = state
+            found, cache = solver.minimise(cache, objectives, needed, self.room, scale)
+            found = Bounds(jnp.maximum(found.lower, corner.lower), found.upper)
+            return jnp.zeros_like(needed), select(needed, found, corner), cache
 
-        return branch(needed, solve, lambda: (corner, cache))
+        # A loop of at most one pass, because a branch would copy the cache.
+        return until_done(lambda state: state[0], solve, (needed, corner, cache))[1:]
 
 
 class _Joint(Oracle):

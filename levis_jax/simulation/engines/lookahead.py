@@ -68,6 +68,8 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
 
     Most lanes run their whole length, so those that stop are gathered, `few` at a time.
     """
+    uncounted = {name: getattr(ahead.here, name) for name in ("place", "recorded", "sums", "next_leap")}
+    ahead = ahead._replace(here=ahead.here.replace(**dict.fromkeys(uncounted)))
     whole, stopped = _after(model, world, ahead, most)
     probes = len(ahead.taken).bit_length() - 1
 
@@ -86,7 +88,8 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
         found = jax.lax.fori_loop(0, probes, halve, first)[1]
         return scatter((here, pending), lanes, wanted, (found, jnp.zeros(few, bool)))
 
-    return jax.lax.while_loop(lambda state: jnp.any(state[1]), locate, (whole, stopped & (most > 1)))[0]
+    found = jax.lax.while_loop(lambda state: jnp.any(state[1]), locate, (whole, stopped & (most > 1)))[0]
+    return found.replace(**uncounted)
 
 
 def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Trajectory, Array]:
@@ -130,7 +133,7 @@ def _walk_ahead(
     inputs = for_move, for_action if random else None, restarts
     if places == 1:  # no step depends on the one before
         return computed_once(step(here.place, computed_once(inputs))[1])
-    return jax.lax.scan(step, here.place, inputs, unroll=SHORT if needed("unrolled_loops") else 1)[1]
+    return jax.lax.scan(step, here.place, inputs, unroll=2 * SHORT if needed("unrolled_loops") else 1)[1]
 
 
 def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, take
-from levis_jax._numerics.lanes import repeat, select
+from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import scatter_sum, total
 from levis_jax.problems.model import Model
 from levis_jax.simulation.state import Decision
 from levis_jax.simulation.world import World
 
 RISK = 1e-9  # the most that a leap's chance can be of passing its envelope
-MAX_DEPTH = 2**20
+MAX_DEPTH = 2**20  # the largest `most` of `look_ahead`
 
 
 class Chain(NamedTuple):
@@ -41,7 +41,7 @@ class Chain(NamedTuple):
 
     def arriving(self, flow: Array) -> Array:
         """[n]: what flow[O, n] of whole numbers brings to each live state."""
-        return jnp.zeros(flow.shape[1]).at[self.destination].add(flow, mode="drop")
+        return scatter_sum(flow.shape[1], self.destination, flow, whole=True)
 
     def moved(self, mass: Array) -> Array:
         """[n]: mass[n] one step later."""
@@ -91,7 +91,7 @@ def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: 
 
     zero = jnp.zeros(places)
     blank = Outlook(zero, zero, zero, jnp.int32(0), jnp.bool(False))
-    return repeat(pending, deepen, (blank, (start, here, jnp.ones(places))), MAX_DEPTH)[0]
+    return until_done(pending, deepen, (blank, (start, here, jnp.ones(places))), small=True)[0]
 
 
 def _bound(mean: Array, run: Array, risk: float) -> Array:
