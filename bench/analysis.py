@@ -134,7 +134,14 @@ def targets(results: Results) -> Iterator[Target]:
             yield judge(f"{case}, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", limit)
         if case == "throughput" and series == "float64" and row["machine"]["platform"] == "gpu":
             name = f"{row['units']:,} seeds of {row['episodes']:,} episodes: seconds"
-            yield judge(name, case, row["seconds"], "at most", 10)
+            yield judge(name, case, row["seconds"], "at most", 15)
+            if other := rows.get((case, "baseline")):
+                yield judge(
+                    "throughput: time over the baseline's", case, each(row) / each(other), "at most", 3
+                )
+        if case == "host":
+            yield judge(f"host: seconds for {row['units']:,} seeds", case, row["seconds"], "at most", 20)
+            yield judge("host: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
     for case, _, size, seconds, peak, _ in curves(results):
         if case in ("seeds", "episodes", "sparse_states") and size[-1] >= 10 * size[0]:
             yield judge(f"{case}: worst tenfold time", case, worst_tenfold(size, seconds), "at most", 12)

@@ -16,6 +16,7 @@ class Job(NamedTuple):
     devices: int | None = None  # CPU devices; by default JAX is left as a user finds it
     one_core: bool = False
     cache: str | None = None  # jobs that name the same cache share compiled programs; others start cold
+    environment: tuple[tuple[str, str], ...] = ()
 
 
 def _hard(series: str, size: int | None, seeds: int, episodes: int, **process: Any) -> Job:
@@ -35,6 +36,31 @@ def _devices(sizes: Sizes) -> list[Job]:
             devices=n,
         )
         for n in counts
+    ]
+
+
+def _variants(sizes: Sizes) -> list[Job]:
+    """Each job as it is and with loops on the device, and the large one with other tilings too."""
+
+    def variant(job: str, name: str, flags: str = "", **arguments: Any) -> Job:
+        arguments = {"job": job, "name": name, **arguments}
+        return Job("accelerator.variant", arguments, environment=(("XLA_FLAGS", flags),) if flags else ())
+
+    on_device = "--xla_gpu_enable_command_buffer=+WHILE,+CONDITIONAL --xla_gpu_graph_min_graph_size=1"
+    return [
+        *(variant(job, "default") for job in ("large", "small", "grid", "leaps")),
+        *(variant(job, "loops on the device", on_device) for job in ("large", "small", "grid", "leaps")),
+        variant("large", "longer rounds", changes={"length": 512}),
+        variant("large", "smaller chunks", changes={"lanes": 2**15}),
+        variant("large", "no unrolling", without=["unrolled_loops"]),
+    ]
+
+
+def _throughput(sizes: Sizes) -> list[Job]:
+    return [
+        *_dtypes(sizes.throughput_seeds, sizes.episodes),
+        _hard("CPU", None, sizes.host_cpu_seeds, sizes.episodes, environment=(("JAX_PLATFORMS", "cpu"),)),
+        *(Job("accelerator.baseline", {"program": os.path.abspath(path)}) for path in sizes.baseline),
     ]
 
 
@@ -73,6 +99,8 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "tabular": lambda s: [Job("runs.tabular", {})],
     "cliff": lambda s: [Job("runs.cliff", {})],
     "problem": lambda s: [Job("runs.from_file", {"path": os.path.abspath(path)}) for path in s.problem],
-    "throughput": lambda s: _dtypes(s.throughput_seeds, s.episodes),
+    "throughput": _throughput,
+    "variants": _variants,
+    "host": lambda s: [Job("host.study", {}, devices=cores())],
 }
-DEFAULT_CASES = tuple(name for name in CASES if name != "throughput")
+DEFAULT_CASES = tuple(name for name in CASES if name not in ("throughput", "variants"))

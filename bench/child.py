@@ -29,6 +29,9 @@ def main(request: dict[str, Any]) -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     import jax  # after the affinity is set, which its threads inherit
 
+    from bench.measure.clock import queue_up
+
+    queue_up()
     jax.config.update("jax_enable_x64", job.dtype == "float64")
     if job.devices:
         jax.config.update("jax_num_cpu_devices", job.devices)

@@ -1,5 +1,6 @@
-"""Running each case's jobs, one child process at a time, and keeping whatever they measured."""
+"""Running each case's jobs, each in a child process, and keeping whatever they measured."""
 
+import collections
 import dataclasses
 import json
 import os
@@ -17,31 +18,37 @@ from bench.cases import CASES, Job
 from bench.sizes import Sizes
 
 ROOT = Path(__file__).parent.parent
+TURNS = "BENCH_TURNS"  # names the lock by which jobs that compile at once are timed in turn
 
 
 def run_cases(cases: Sequence[str], sizes: Sizes, folder: Path) -> bool:
     """Whether every row of every case is sound."""
     deadline = time.monotonic() + sizes.total_limit
+    found: dict[str, list[list[Row]]] = {case: [[] for _ in CASES[case](sizes)] for case in cases}
+    saving = threading.Lock()
 
-    def run_case(case: str) -> bool:
-        scratch, rows = Path(temporary, str(threading.get_ident())), []  # two workers share no cache
+    def run_chain(chain: list[tuple[str, int, Job]]) -> None:
+        scratch = Path(temporary, str(threading.get_ident()))  # two workers share no cache
         scratch.mkdir(exist_ok=True)
-        for job in CASES[case](sizes):
+        for case, index, job in chain:
             began = time.monotonic()
-            found = run_job(job, sizes, scratch, deadline)
-            rows += found
-            save_case(folder, case, sizes, rows)
-            outcome = f"{'FAILED' if any(map(fault, found)) else 'ok'} in {time.monotonic() - began:.0f} s"
+            rows = found[case][index] = run_job(job, sizes, scratch, deadline)
+            with saving:
+                save_case(folder, case, sizes, [row for rows in found[case] for row in rows])
+            outcome = f"{'FAILED' if any(map(fault, rows)) else 'ok'} in {time.monotonic() - began:.0f} s"
             print(f"{case} {job.arguments or ''}: {outcome}", file=sys.stderr)
-        return not any(map(fault, rows))
 
+    chains = collections.defaultdict(list)  # jobs that share compiled programs run in order
+    for case in found:
+        for index, job in enumerate(CASES[case](sizes)):
+            chains[job.cache or (case, index)].append((case, index, job))
     with tempfile.TemporaryDirectory() as temporary:
         if sizes.workers <= 1:  # in this thread, where Ctrl-C stops it
-            outcomes = list(map(run_case, dict.fromkeys(cases)))
+            list(map(run_chain, chains.values()))
         else:
             with ThreadPoolExecutor(sizes.workers) as pool:
-                outcomes = list(pool.map(run_case, dict.fromkeys(cases)))
-    return all(outcomes)
+                list(pool.map(run_chain, chains.values()))
+    return not any(fault(row) for jobs in found.values() for rows in jobs for row in rows)
 
 
 def run_job(job: Job, sizes: Sizes, scratch: Path, deadline: float) -> list[Row]:
@@ -50,6 +57,9 @@ def run_job(job: Job, sizes: Sizes, scratch: Path, deadline: float) -> list[Row]
     output.write_text("")
     request = {"job": job._asdict(), "sizes": dataclasses.asdict(sizes), "output": str(output)}
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "NUMBA_CACHE_DIR": str(scratch / "numba")}
+    environment |= dict(job.environment)
+    if sizes.workers > 1:
+        environment |= {TURNS: str(scratch.parent / "turns"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     crash = "not run: the suite reached --total-limit"
     if limit > 0:
         try:

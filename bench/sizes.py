@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+from joblib import cpu_count
+
 
 def _flag(default: Any, text: str) -> Any:
     return dataclasses.field(default=default, metadata={"help": text})
@@ -18,7 +20,9 @@ class Sizes:
     patience: int = _flag(4, "seconds after which no further timed run begins")
     job_limit: int = _flag(900, "seconds after which one child process is stopped")
     total_limit: int = _flag(86_400, "seconds after which the remaining jobs are reported as not run")
-    workers: int = _flag(1, "cases that run at once; more than one spoils the timings")
+    workers: int = _flag(
+        1, "jobs that compile at once, and are timed in turn; on a CPU, that spoils the timings"
+    )
     checked_seeds: int = _flag(64, "seeds of a curve's point that are checked against Numba")
 
     seeds: int = _flag(1024, "of headline, compile, devices, dtype and breakdown")
@@ -29,6 +33,11 @@ class Sizes:
     grid_episodes: int = _flag(1000, "of gridworld, tabular and problem")
     grid_literal_seeds: int = _flag(0, "of the literal version in gridworld, where one takes minutes")
     throughput_seeds: int = _flag(100_000, "of throughput")
+    host_cpu_seeds: int = _flag(16_384, "of throughput, on the CPU beside the accelerator")
+    baseline: tuple[str, ...] = _flag((), "a program that throughput times too, as PROGRAM SEEDS EPISODES")
+    variant_seeds: int = _flag(100_000, "of the large job in variants")
+    variant_leap_seeds: int = _flag(2**15, "of leaps in variants")
+    host_seeds: int = _flag(10**6, "of host")
     command_seeds: int = _flag(0, "of command; 0 keeps the command's own")
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
 
@@ -64,6 +73,7 @@ QUICK_CASES = ("headline", "gridworld", "mixture_d", "inner", "sparse_states")
 QUICK = {
     "repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
     "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
+    "host_cpu_seeds": 8, "variant_seeds": 8, "variant_leap_seeds": 2, "host_seeds": 100,
     "leap_episodes": (10**5,), "leap_grid_seeds": 2, "leap_grid_episodes": 10**5,
     "command_seeds": 4, "command_episodes": 100,
     "inner_problems": ("hard",), "batchings": ("map",), "regions": 4, "peer_regions": 4,
@@ -73,13 +83,9 @@ QUICK = {
 }  # fmt: skip
 
 # Compilation is most of a run on an accelerator, so the preset has few shapes, and the main ones first.
-GPU_CASES = (
-    "throughput", "headline", "gridworld", "inner", "breakdown", "seeds", "episodes", "sparse_states",
-    "mixture_d",
-)  # fmt: skip
+GPU_CASES = ("throughput", "variants", "seeds", "sparse_states", "mixture_d")
 GPU = {
-    "repeats": 3, "patience": 2, "job_limit": 120, "total_limit": 470, "literal_seeds": 1,
-    "grid_seeds": 4096, "inner_problems": ("hard",), "batchings": ("vmap",), "regions": 16_384,
-    "mixture_d": (8, 64), "mixture_regions": 64, "sparse_states": (10_000, 100_000),
-    "seed_counts": (1000, 10_000), "episode_counts": _decades(3, 5), "curve_seeds": 1024,
+    "repeats": 3, "patience": 1, "job_limit": 300, "total_limit": 300, "workers": min(cpu_count(), 16),
+    "throughput_seeds": 10**6, "grid_seeds": 4096, "seed_counts": (8192,), "curve_episodes": 10_000,
+    "mixture_d": (8,), "mixture_regions": 1024, "sparse_states": (100_000,),
 }  # fmt: skip

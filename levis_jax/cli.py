@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from levis_jax import study
+from levis_jax.study.running.doctor import diagnose
 
 app = typer.Typer(
     help="Regret studies of LEVIS and other learners on stochastic shortest path problems.",
@@ -206,6 +207,13 @@ def export(
     _wrote([out])
     if not results.complete:
         warnings.warn("The study is partial, and the table holds only its finished seeds.", stacklevel=1)
+
+
+@app.command()
+def doctor() -> None:
+    """Say which device and float type a run would use, and check a few seeds there against the CPU."""
+    study.configure()
+    diagnose(typer.echo)
 
 
 def main() -> None:

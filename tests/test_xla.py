@@ -71,14 +71,15 @@ def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
     assert not lj.simulate(lj.instances.hard(d=2), lj.UniformRandom(), episodes=10).status.any()
 
 
-def test_other_platforms_get_none_and_the_same_numbers():
+def test_other_platforms_get_their_own_and_the_same_numbers():
     x = np.random.default_rng(0).normal(size=(32, 5))
 
     def reductions(x):
         return xla.total(x), xla.least(x), xla.least(x[:3]), xla.first_least(x[:9]), xla.count_true(x > 0)
 
     with xla.compiling_for("gpu"):
-        assert not any(map(xla.needed, xla.WORKAROUNDS)) and not xla.compiler_options(CPU, workers=4)
+        assert {xla.WORKAROUNDS[name].platform for name in filter(xla.needed, xla.WORKAROUNDS)} == {"gpu"}
+        assert not xla.compiler_options(CPU, workers=4)
         assert "barrier" not in str(jax.make_jaxpr(reductions)(x))
         plain = jax.jit(reductions)(x)
     assert "barrier" in str(jax.make_jaxpr(reductions)(x))

@@ -14,27 +14,24 @@ import jax
 from joblib import cpu_count
 
 from bench.census.checks import check
-from bench.census.programs import COUNTED, compiled_only
+from bench.census.programs import PROGRAMS
 
-SHORT = {"hard", "leaps, UniformRandom in float64", "evi, projected_gradient in float32"}
+SHORT = ("hard", "leaps, UniformRandom in float64", "evi, projected_gradient in float32")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    jobs = [(name, "float64", program) for name, program in COUNTED.items()]
-    jobs += [(f"{name} in {dtype}", dtype, program) for name, dtype, program in compiled_only()]
     parser = argparse.ArgumentParser(prog="python -m bench.census", description=__doc__)
     parser.add_argument("--short", action="store_true", help="the main job and two more programs, as in CI")
-    parser.add_argument("--only", nargs="+", choices=[job[0] for job in jobs], metavar="NAME")
+    parser.add_argument("--only", nargs="+", choices=PROGRAMS, metavar="NAME")
     options = parser.parse_args(arguments)
-    if wanted := options.only or (options.short and SHORT):
-        jobs = [job for job in jobs if job[0] in wanted]
+    names = options.only or (SHORT if options.short else PROGRAMS)
 
     # For the workers: a GPU that is there stays unused, and XLA does not say at each sort that it has none.
     os.environ |= {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2"}
     print(f"Compiling for an H100 with JAX {jax.__version__}", flush=True)
     failures = 0
     with ProcessPoolExecutor(min(cpu_count(), 8), multiprocessing.get_context("spawn")) as pool:
-        for sound, text in pool.map(check, jobs):
+        for sound, text in pool.map(check, names):
             failures += not sound
             print(text, flush=True)
     return 1 if failures else 0

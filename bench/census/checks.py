@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 
 from bench.census import hlo, trips
-from bench.census.programs import COUNTED, Kernel, Study
+from bench.census.programs import COUNTED, PROGRAMS, Kernel, Study
 
 LIMITS = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
 
@@ -42,8 +42,8 @@ def census(name: str, program: Study | Kernel) -> tuple[bool, str]:
     return not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over])
 
 
-def check(job: tuple[str, str, Study | Kernel]) -> tuple[bool, str]:
-    (name, dtype, program), began = job, time.monotonic()
+def check(name: str) -> tuple[bool, str]:
+    (dtype, program), began = PROGRAMS[name], time.monotonic()
     try:
         with jax.enable_x64(dtype == "float64"):
             sound, text = census(name, program) if name in COUNTED else (bool(program.lower().compile()), "")

@@ -122,7 +122,7 @@ COUNTED: dict[str, Study | Kernel] = {
 }
 
 
-def compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
+def _compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
     """The name, the float type and the program, for each choice that a user has."""
     for dtype in ("float64", "float32"):
         engines = [name for name in ("steps", "leaps") if dtype == "float64" or not ENGINES[name].leaps]
@@ -136,3 +136,7 @@ def compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
         yield "steps, tabular Levis", dtype, Study(tabular, _levis, "steps", 4096, 10**4)
         for solver in ("arc", "projected_gradient"):
             yield f"evi, {solver}", dtype, Kernel(lj.instances.random_mixture, solver, 1024)
+
+
+PROGRAMS = {name: ("float64", program) for name, program in COUNTED.items()}
+PROGRAMS |= {f"{name} in {dtype}": (dtype, program) for name, dtype, program in _compiled_only()}

@@ -90,13 +90,11 @@ class Workers(NamedTuple):
     def collect(self, shares: Sequence[T], seeds: int) -> T:
         """The inverse of `deal`, as NumPy arrays."""
 
-        def rows(*parts: Array) -> np.ndarray:
-            if self.size == 1:
-                return np.array(parts[0])[:seeds]  # a copy, because the next call reuses the buffer
-            whole = np.concatenate([np.asarray(part) for part in parts])
-            return whole[self._places(seeds, len(whole) // self.size)]
+        def rows(*parts: np.ndarray) -> np.ndarray:
+            whole = np.concatenate(parts)  # a copy, because the next call reuses the buffers
+            return whole[:seeds] if self.size == 1 else whole[self._places(seeds, len(whole) // self.size)]
 
-        return jax.tree.map(rows, *shares)
+        return jax.tree.map(rows, *jax.device_get(list(shares)))
 
     def _places(self, seeds: int, lanes: int) -> np.ndarray:
         return np.arange(seeds) % self.size * lanes + np.arange(seeds) // self.size

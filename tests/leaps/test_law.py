@@ -59,6 +59,7 @@ def distance_from_closed_form():
     return np.append(np.abs(found - episodes * np.array([mean, square - mean**2])) / np.sqrt(errors), regrets)
 
 
+@pytest.mark.device
 def test_a_fixed_policy_has_its_closed_form_moments():
     assert distance_from_closed_form().max() < LIMIT
 

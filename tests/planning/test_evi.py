@@ -1,5 +1,7 @@
 """Algorithm 2 against its literal version, and inside a caller's transformations."""
 
+import sys
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ SSP, VALID = lj.from_features(PHI, THETA, COST), inner.paper_set(PHI, [4])
 REGION = problems.confidence_set(PHI, THETA, 10**5, np.random.default_rng(0))
 
 
+@pytest.mark.device
 @pytest.mark.parametrize(("t", "floor"), [(3, 0), (10**3, 0.5), (10**5, 0), (10**8, 0)])
 def test_matches_the_literal_algorithm(t, floor):
     region = problems.confidence_set(PHI, THETA, t, np.random.default_rng(t))
@@ -26,6 +29,7 @@ def test_matches_the_literal_algorithm(t, floor):
     np.testing.assert_array_equal(plan.value, plan.q.min(axis=1))
 
 
+@pytest.mark.device
 def test_reused_faces_stay_exact_when_only_some_objectives_go_stale():
     phi, theta, cost = problems.mixture(14, 4, 5, seed=2)  # more objectives than one tile holds
     model = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost).model
@@ -34,6 +38,28 @@ def test_reused_faces_stay_exact_when_only_some_objectives_go_stale():
     plan = lj.evi(model, lj.Ellipsoid(*region), tolerance=1e-3)
     assert (plan.status, plan.sweeps) == (lj.Status.OK, sweeps)
     np.testing.assert_allclose(plan.q, q, atol=1e-7)
+
+
+@pytest.mark.parametrize("states", [2, 4])
+@pytest.mark.parametrize("skew", [0, 1e-6])
+def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew, monkeypatch):
+    """Live states that are copies of one another, or nearly."""
+    phi, theta, cost = problems.mixture(states, 3, 4, seed=3)
+    phi[:-1], cost[:-1] = phi[0], cost[0] + skew * np.arange(states - 1)[:, None]
+    region = problems.confidence_set(phi, theta, 10**5, np.random.default_rng(3))
+    solver = inner.Inner(inner.paper_set(phi, [states - 1]), *region)
+    q, sweeps = inner.evi(phi, cost, [states - 1], solver, 1e-3, 1e-3)
+    module, solves = sys.modules["levis_jax.planning.evi"], []
+    tight = module._tight
+    monkeypatch.setattr(
+        module, "_tight", lambda *x: jax.debug.callback(lambda: solves.append(1)) or tight(*x)
+    )
+    module._evi.clear_cache()
+    plan = lj.evi(lj.from_features(phi, theta, cost).model, lj.Ellipsoid(*region), tolerance=1e-3)
+    module._evi.clear_cache()
+    assert (plan.status, plan.sweeps) == (lj.Status.OK, sweeps) and sweeps > 4
+    np.testing.assert_allclose(plan.q, q, atol=1e-7)
+    assert len(solves) == (sweeps - 1 if skew and states > 2 else 1)
 
 
 def test_knife_edge_at_t_3():

@@ -76,6 +76,7 @@ def errors(case, solver, kind, x64, **options):
     return (minima - value) / top, np.asarray(low.status)
 
 
+@pytest.mark.device
 @pytest.mark.optimised
 @pytest.mark.parametrize("x64", [True, False], ids=["float64", "float32"])
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.state import Inputs, RunState
 
 FEWEST_LANES = 4  # in a tile of steps
+LENGTH = 128  # the fewest steps in a round, on every platform: a leap begins where a round ends
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,8 @@ class LeapsEngine(Engine):
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         width = min(max(tiling.leap_cells // power_of_two(cell_count(inputs, shapes)), 1), tiling.leap_lanes)
         planning, stepping = min(width, tiling.plan_width(workspace)), max(width, FEWEST_LANES)
-        return cls(planning, stepping, width, tiling.round_length(shapes), tiling.stop_share)
+        length = tiling._replace(length=LENGTH).round_length(shapes)
+        return cls(planning, stepping, width, length, tiling.stop_share)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
         def moving(state: RunState, leaping: bool) -> Array:

@@ -8,7 +8,7 @@ from levis_jax.simulation.state import RunState
 
 class Tiling(NamedTuple):
     lanes: int  # the most for one worker: more are no faster
-    length: int  # the fewest steps in a round
+    length: int  # the fewest steps in a round of the steps engine
     step_share: float  # of the lanes, the most in a tile of steps
     tile_steps: int  # lanes times steps in such a tile
     stop_share: float  # of that tile, the lanes whose stops are located at once

@@ -4,6 +4,8 @@ import io
 import math
 import shutil
 
+import numpy as np
+
 from levis_jax.status import OVERSHOT, explain
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference
@@ -91,8 +93,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
     ]
 
 
-def _last(values: Values) -> Values:
-    return Values(values.shape[:1], lambda: (block[:, -1] for block in values.blocks()))
+def _last(values: Values) -> np.ndarray:
+    return np.asarray(Values(values.shape[:1], lambda: (block[:, -1].copy() for block in values.blocks())))
 
 
 def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:

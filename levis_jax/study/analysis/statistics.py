@@ -14,7 +14,7 @@ from scipy import special
 
 from levis_jax.study.analysis.values import Values, as_values
 
-_QUANTILE_BYTES = 2**25
+_QUANTILE_BYTES = 2**29  # of columns held at once: each further share reads every file again
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +44,19 @@ class Slope:
 def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimate:
     """The mean over seeds of values [seeds] or [seeds, N], with Student's t interval at each point."""
     data = as_values(values)
-    count, total, missing = data.shape[0], np.zeros(data.shape[1:]), np.zeros(data.shape[1:], int)
-    for block in data.blocks():
-        total, missing = total + block.sum(0), missing + np.isnan(block).sum(0)
+    if not 0 < level < 1:
+        raise ValueError(f"The level must be between 0 and 1, not {level}.")
+    count, missing = 0, np.zeros(data.shape[1:], int)
+    total = squares = np.zeros(data.shape[1:])
+    for block in filter(len, data.blocks()):  # the squares about each block's mean pool without cancellation
+        own = block.sum(0)
+        between = (own / len(block) - total / max(count, 1)) ** 2 * (
+            count * len(block) / (count + len(block))
+        )
+        squares = squares + between + ((block - own / len(block)) ** 2).sum(0)
+        count, total, missing = count + len(block), total + own, missing + np.isnan(block).sum(0)
     mean = total / (count or math.nan)
-    half = _half_width(data, mean, lambda means: means, level)
+    half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(squares / (count * (count - 1) or math.nan))
     return Estimate(mean, mean - half, mean + half, missing, count, f"{100 * level:g}% interval on the mean")
 
 
@@ -137,11 +145,7 @@ def _half_width(
     For the mean itself this is exactly Student's interval. Unlike a percentile bootstrap it keeps its
     level with a handful of seeds, draws no random numbers, and reads the seeds block by block.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"The level must be between 0 and 1, not {level}.")
     count, centre = data.shape[0], statistic(mean)
-    if count < 2:
-        return centre * math.nan
     total = squares = np.zeros_like(centre)
     for block in data.blocks():
         change = statistic(mean + (mean - block) / (count - 1)) - centre

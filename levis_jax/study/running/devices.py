@@ -4,6 +4,7 @@ import os
 import platform
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 import jax
 import platformdirs
@@ -39,6 +40,11 @@ def local_devices(count: int | None) -> list[jax.Device]:
     if count is not None and not 1 <= count <= len(found):
         raise StudyError(f"devices must be from 1 to the {len(found)} that JAX has here, not {count}.")
     return found[:count]
+
+
+def default_dtype(devices: list[jax.Device]) -> Literal["float32", "float64"]:
+    """Of a study whose spec names none."""
+    return "float32" if devices[0].platform == "tpu" else "float64"
 
 
 def environment(devices: list[jax.Device]) -> Environment:

@@ -118,7 +118,7 @@ def prepare(
     if chunk_size is not None and chunk_size < 1:
         raise StudyError(f"chunk_size must be at least 1, not {chunk_size}.")
     expanded, used = points(parsed), hardware.local_devices(devices)
-    precision = parsed.dtype or ("float32" if used[0].platform == "tpu" else "float64")
+    precision = parsed.dtype or hardware.default_dtype(used)
     own = ranges.share(wanted, jax.process_index(), jax.process_count())
     budget, problems = chunk_budget(used), {}
     jobs: list[Job] = []

@@ -37,6 +37,7 @@ class Moving(NamedTuple):
 def draw_counts(chain: Chain, world: World, place: Array, episodes: Array, key: Key) -> tuple[Array, Array]:
     """counts[O, n] until `episodes` have ended, of which the first is at `place`. And whether all did end."""
     places = chain.probability.shape[1]
+    key = computed_once(key)  # jaxlib 0.11.2 never finishes compiling one cipher fused into another
     later = jnp.maximum(episodes - 1, 0)[None]
     starts, placed = _flow(world.start_probability[:, None], later, None, threefry(key, (jnp.uint32(0),) * 2))
     walkers = (
@@ -48,7 +49,7 @@ def draw_counts(chain: Chain, world: World, place: Array, episodes: Array, key: 
 
 def _flow(probability: Array, walkers: Array, chain: Chain | None, key: Key) -> tuple[Array, Array]:
     """Send walkers[n] through the cells of probability[O, n], and on along the chain if there is one."""
-    levels = _levels(probability)
+    levels, key = _levels(probability), computed_once(key)
 
     def pending(moving: Moving) -> Array:
         return jnp.stack([jnp.any(each > 0) for each in moving.waiting]).any()

@@ -1,0 +1,63 @@
+"""The host's share of a large study: everything in `levis-jax run` but the device's work."""
+
+import contextlib
+import io
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+import levis_jax as lj
+from bench.analysis import Row
+from bench.measure.clock import memory, once
+from bench.sizes import Sizes
+from levis_jax import cli
+from levis_jax.simulation import Simulation
+from levis_jax.study.storage.store import Store
+
+EPISODES, CHECKPOINTS = 100, 38  # a short run, with curves as long as those of 10⁴ episodes
+SPEC = f"""
+episodes = {EPISODES}
+checkpoints = {list(range(EPISODES - CHECKPOINTS + 1, EPISODES + 1))}
+[problem]
+name = "hard"
+[[learner]]
+name = "uniform_random"
+"""
+
+
+def study(sizes: Sizes) -> Iterator[Row]:
+    """Work that is done beside the device's is counted in full, as if nothing overlapped."""
+    spent = {"advance": 0.0, "result": 0.0, "finish": 0.0}
+
+    def clocked(owner: type, name: str) -> Any:
+        method: Callable[..., Any] = getattr(owner, name)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            began = time.perf_counter()
+            try:
+                return method(*arguments, **options)
+            finally:
+                spent[name] += time.perf_counter() - began
+
+        return mock.patch.object(owner, name, call)
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        clocked(Simulation, "advance"),
+        clocked(Simulation, "result"),
+        clocked(Store, "finish"),
+        mock.patch.object(lj.study, "configure"),  # this process has its devices and its cache already
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        Path(folder, "spec.toml").write_text(SPEC)
+        arguments = ["run", f"{folder}/spec.toml", f"--out={folder}/out", f"--seeds={sizes.host_seeds}"]
+        whole = once(lambda: cli.app(arguments, standalone_mode=False))[1]
+        row = memory() | {"whole_seconds": whole, "parts_seconds": spent}
+        status = np.asarray(lj.load(f"{folder}/out").cell().values("status"))
+    row |= {"series": "host", "seconds": whole - spent["advance"] + spent["result"] + spent["finish"]}
+    yield row | {"units": len(status), "unit": "seed", "failures": np.count_nonzero(status)}
