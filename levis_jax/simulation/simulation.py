@@ -79,9 +79,10 @@ class Simulation:
         budget = chunk_budget(self.devices)
         size = even_size(seeds, self.chunk_size(budget))
         for _ in range(0 if device_memory(self.devices) is None else REFITS):
-            fitting = size * budget // max(self._program(size).memory_bytes(), 1)
-            better = even_size(seeds, min(max(fitting, 1), self._workers.size * self._tiling.lanes))
-            if size <= better < 2 * size:
+            share = max(self._program(size).memory_bytes(), 1) / max(budget, 1)
+            fitting = max(int(0.9 * size / share), 1)  # a margin, as some memory does not follow the seeds
+            better = even_size(seeds, min(fitting, self._workers.size * self._tiling.lanes))
+            if share <= 1 and better < 2 * size:
                 break
             size = better
         return size

@@ -34,7 +34,7 @@ def stored(name, kind):
         return {key.removeprefix(kind): arrays[key] for key in arrays if key.startswith(kind)}
 
 
-@pytest.mark.parametrize("engine", ["steps", "plain"])
+@pytest.mark.parametrize("engine", [pytest.param("steps", marks=pytest.mark.device), "plain"])
 @pytest.mark.parametrize("name", cases.RUNS)
 def test_seeds_keep_their_runs_and_snapshots_resume(name, engine):
     """Both engines meet the same stored runs, which holds them together for every built-in learner."""

@@ -36,6 +36,7 @@ def narrow_leaps(monkeypatch):
         monkeypatch.setattr(tiling, "ACCELERATOR", tiling.ACCELERATOR._replace(leap_lanes=8))
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     ("ssp", "learner", "options"),
     [
@@ -43,7 +44,11 @@ def narrow_leaps(monkeypatch):
         (GRID, lj.TightLevis(), {"episodes": 300}),
         (awkward(), Exploring(), {"episodes": 400}),
         (HARD, lj.Levis(3.0), {"episodes": 10**7, "engine": "leaps"}),
-        (GRID, lj.UniformRandom(), {"episodes": 10**8, "engine": "leaps", "checkpoints": 3}),
+        (
+            GRID,
+            lj.FixedPolicy(lj.solve(GRID).policy),
+            {"episodes": 10**8, "engine": "leaps", "checkpoints": 3},
+        ),
     ],
     ids=["hard", "grid", "random policy", "hard by leaps", "grid by leaps"],
 )
