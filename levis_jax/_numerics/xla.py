@@ -1,7 +1,7 @@
 """Every workaround for XLA, with its reason, and the platform and the versions that need it.
 
-None changes a result by more than rounding. `tests/test_xla.py` fails when the symptom of one has gone, and
-`python -m bench --only workarounds` times the main job without each.
+None changes a result by more than rounding. For the CPU's, `tests/test_xla.py` fails when a symptom has gone,
+and `python -m bench --only workarounds` times the main job without each. `make gpu-check` watches the GPU's.
 
 Two more are whole algorithms, and serve every platform because they fix a seed's draws or its rounding:
 `threefry` and `triangular`. The same tests watch their reasons.

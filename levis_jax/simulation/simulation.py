@@ -144,9 +144,11 @@ class Simulation:
         return self._programs[workers, lanes]
 
     def _program_with_room(self, seeds: int) -> Program:
-        """The host overcommits its memory, so it is asked first. A device says so when it has run out."""
-        if self._layout(seeds)[1:] not in self._programs and device_memory(self.devices) is None:
-            require_room(self.memory_bytes(seeds), seeds, self.devices)
+        """The host overcommits its memory, so all of it must fit. A device says so when it has run out."""
+        if self._layout(seeds)[1:] not in self._programs:
+            on_host = device_memory(self.devices) is None
+            needed = self.memory_bytes(seeds) if on_host else seeds * tree_bytes(self._setup.shapes)
+            require_room(needed, seeds, self.devices)
         return self._program(seeds)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
 from levis_jax._numerics.lanes import pick, repeat, select, varying_like
+from levis_jax._numerics.xla import target
 from levis_jax.planning.solvers.face import Arc, follow
 from levis_jax.planning.solvers.geometry import Bounds, Certificate, Room, Support, support_of
 from levis_jax.planning.solvers.interface import Solver
@@ -32,7 +33,7 @@ class ArcSolver(Solver):
 
         # The arcs of a tile advance together, so stale objectives are gathered into small tiles.
         count = len(stale)
-        tile = count if count <= 32 else min(max(16, count // 16), 4096)
+        tile = count if count <= 32 else min(max(16, count // 16), 4096 if target() == "cpu" else 2**16)
 
         def refresh(state: tuple[Known, Array]) -> tuple[Known, Array]:
             known, stale = state

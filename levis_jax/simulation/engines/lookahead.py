@@ -21,6 +21,8 @@ from levis_jax.simulation.draws import invert, start_place
 from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.world import World
 
+UNROLLED = 32  # steps of the walk
+
 
 class Ahead(NamedTuple):
     """The lanes of a tile, and the transitions that lie ahead of them."""
@@ -68,6 +70,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
 
     Most lanes run their whole length, so those that stop are gathered, `few` at a time.
     """
+    # What steps do not count stays out of the loops.
     uncounted = {name: getattr(ahead.here, name) for name in ("place", "recorded", "sums", "next_leap")}
     ahead = ahead._replace(here=ahead.here.replace(**dict.fromkeys(uncounted)))
     whole, stopped = _after(model, world, ahead, most)
@@ -133,7 +136,7 @@ def _walk_ahead(
     inputs = for_move, for_action if random else None, restarts
     if places == 1:  # no step depends on the one before
         return computed_once(step(here.place, computed_once(inputs))[1])
-    return jax.lax.scan(step, here.place, inputs, unroll=2 * SHORT if needed("unrolled_loops") else 1)[1]
+    return jax.lax.scan(step, here.place, inputs, unroll=UNROLLED if needed("unrolled_loops") else 1)[1]
 
 
 def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:

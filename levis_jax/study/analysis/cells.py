@@ -83,10 +83,6 @@ class Cell:
             arrays = self._store.read(self.index, part)
             yield Runs(**{name: arrays.get(name) for name in FIELDS})  # type: ignore[arg-type]
 
-    def _outcomes(self) -> Iterator[dict[str, np.ndarray]]:
-        """Each file's fields, without the curves."""
-        return (self._store.read(self.index, part, (*COUNTS, *OPTIONAL)) for part in self._parts)
-
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed."""
         field = match(field, (*CURVES, *COUNTS, *OPTIONAL), "field")

@@ -76,16 +76,16 @@ class Counts:
 
 def counts(source: Source) -> Counts:
     totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty", "overshot"), 0)
-    for runs in source._outcomes() if isinstance(source, Cell) else [vars(source)]:
+    for runs in source.chunks() if isinstance(source, Cell) else [source]:
         flags = {
-            "seeds": np.ones_like(runs["seeds"]),
-            "truncated": runs["status"] == Status.TRUNCATED,
-            "invalid": runs["status"] == Status.INVALID,
-            "unconverged": (runs["unconverged_epochs"] > 0) | (runs["status"] == Status.UNCONVERGED),
-            "empty": (runs["empty_epochs"] > 0) | (runs["status"] == Status.EMPTY),
-            "overshot": runs["overshoots"] > 0,
-            "covered": runs.get("covered"),
-            "optimistic": runs.get("optimistic"),
+            "seeds": np.ones_like(runs.seeds),
+            "truncated": runs.status == Status.TRUNCATED,
+            "invalid": runs.status == Status.INVALID,
+            "unconverged": (runs.unconverged_epochs > 0) | (runs.status == Status.UNCONVERGED),
+            "empty": (runs.empty_epochs > 0) | (runs.status == Status.EMPTY),
+            "overshot": runs.overshoots > 0,
+            "covered": runs.covered,
+            "optimistic": runs.optimistic,
         }
         totals |= {
             name: totals.get(name, 0) + int(each.sum()) for name, each in flags.items() if each is not None

@@ -125,11 +125,10 @@ class _Runner:
         for cell, (job, (saved, new)) in enumerate(work):
             if not saved + new:
                 continue
-            self._report(job, 0)
-            size, run = (
-                job.fitted_chunk_size(len(self.schedule.own_seeds)),
-                functools.partial(self._chunk, cell, job),
-            )
+            if not saved:  # how far a saved chunk has come is known once it is restored
+                self._report(job, 0)
+            size = job.fitted_chunk_size(len(self.schedule.own_seeds))
+            run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
             for part in saved:
                 in_chunks([part], max(size, len(part)), run)
