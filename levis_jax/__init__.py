@@ -14,7 +14,14 @@ from levis_jax.learners import (
     TightLevis,
     UniformRandom,
 )
-from levis_jax.planning import Ellipsoid, evi, optimistic_expectation
+from levis_jax.planning import (
+    Ellipsoid,
+    bellman_residual,
+    evi,
+    optimistic_expectation,
+    optimistic_parameters,
+    plan,
+)
 from levis_jax.problems import (
     SSP,
     LevisWarning,
@@ -26,9 +33,10 @@ from levis_jax.problems import (
     from_kernels,
     from_transitions,
     solve,
+    to_gymnasium,
 )
 from levis_jax.problems.files import load_problem, save_problem
-from levis_jax.simulation import Runs, simulate
+from levis_jax.simulation import Agent, Runs, Trace, simulate, trace
 from levis_jax.status import Status
 
 if TYPE_CHECKING:
@@ -36,6 +44,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SSP",
+    "Agent",
     "BernsteinLevis",
     "Ellipsoid",
     "FixedPolicy",
@@ -48,7 +57,9 @@ __all__ = [
     "Runs",
     "Status",
     "TightLevis",
+    "Trace",
     "UniformRandom",
+    "bellman_residual",
     "evaluate",
     "evi",
     "from_factors",
@@ -61,9 +72,13 @@ __all__ = [
     "load",
     "load_problem",
     "optimistic_expectation",
+    "optimistic_parameters",
+    "plan",
     "save_problem",
     "simulate",
     "solve",
+    "to_gymnasium",
+    "trace",
 ]
 
 

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from levis_jax import study
 from levis_jax.study.running.doctor import diagnose
+from levis_jax.study.running.replay import chosen_cell, worst_seed
 
 app = typer.Typer(
     help="Regret studies of LEVIS and other learners on stochastic shortest path problems.",
@@ -207,6 +208,27 @@ def export(
     _wrote([out])
     if not results.complete:
         warnings.warn("The study is partial, and the table holds only its finished seeds.", stacklevel=1)
+
+
+@app.command()
+def trace(
+    folder: Folder,
+    cell: Annotated[
+        str | None, Option(help="Its number in the report, or its label. Needed if there are several.")
+    ] = None,
+    seed: Annotated[int | None, _count("The default is the seed with the most gap regret.")] = None,
+    spec: Annotated[Path | None, Option(help="The study's spec, if that names files or code.")] = None,
+    out: Annotated[Path | None, Option(help="The folder for the figure. The default is DIR/figures.")] = None,
+) -> None:
+    """Run one seed again, and draw its estimate, its plans, its actions and its regret."""
+    study.configure(cpu_devices=1)
+    chosen = chosen_cell(study.load(folder), cell)
+    seed = worst_seed(chosen) if seed is None else seed
+    traced = study.trace(chosen, seed, spec=spec)
+    title = f"{chosen.label} on {chosen.problem_label}, seed {seed}"
+    typer.echo(f"{title}\n{traced}")
+    stem = (out or folder / "figures") / f"trace-cell-{chosen.index}-seed-{seed}"
+    _wrote(study.save_figure(study.plot_trace(traced, title=title), stem))
 
 
 @app.command()

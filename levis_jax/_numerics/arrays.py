@@ -105,6 +105,10 @@ def tree_bytes(tree: Any) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
+def same_structure(first: Any, second: Any) -> bool:
+    return bool(jax.tree.structure(first) == jax.tree.structure(second))  # type: ignore[operator]
+
+
 def pairwise_sum(x: Array) -> Array:
     """The sum over axis 0, whose length is a power of two. Its fixed order rounds alike in any batch."""
     while len(x) > 1:

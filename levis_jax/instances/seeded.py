@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_factors, from_features, from_kernels, inputs
-from levis_jax.problems.constructors.mixtures import FEATURE_BYTES, KERNEL_BYTES
+from levis_jax.problems.families import FEATURE_BYTES, KERNEL_BYTES
 
 
 def random_mixture(

@@ -7,7 +7,7 @@ import numpy as np
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_features, inputs
-from levis_jax.problems.constructors.mixtures import FEATURE_BYTES
+from levis_jax.problems.families import FEATURE_BYTES
 
 
 def hard(

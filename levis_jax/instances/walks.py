@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_kernels, from_transitions, inputs
-from levis_jax.problems.constructors.mixtures import KERNEL_BYTES
+from levis_jax.problems.families import KERNEL_BYTES
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # up, right, down, left
 

@@ -10,7 +10,7 @@ from levis_jax.learners.protocol import Epoch, Learner
 from levis_jax.problems import Model, policy_probabilities
 
 
-class UniformRandom(Learner, leaps=True):
+class UniformRandom(Learner, leaps=True, hidden_costs=True):
     """Draws each action afresh, uniformly among those that are available."""
 
     def start(self, model: Model, key: Array) -> Epoch:
@@ -18,7 +18,7 @@ class UniformRandom(Learner, leaps=True):
         return Epoch(available / available.sum(axis=1, keepdims=True))
 
 
-class FixedPolicy(Learner, leaps=True):
+class FixedPolicy(Learner, leaps=True, hidden_costs=True):
     """Follows policy[S], or draws from probabilities[S, A]. The entries of goal states are ignored."""
 
     policy: Data

@@ -27,7 +27,8 @@ class Visits(Frozen):
     """The transitions of the current epoch, as counts.
 
     There is one row for each pair that the policy can take (see `policy_rows`): R = n rows for a
-    deterministic policy, and n·A for a random one. Counts have the type `count_type()`.
+    deterministic policy, and n·A for a random one. Each row has M outcomes. With random costs, several can
+    share a next state. Counts have the type `count_type()`.
     """
 
     state: Array  # [R]
@@ -36,6 +37,7 @@ class Visits(Frozen):
     arrivals: Array  # [M, R], how often each row led to each `next_state`
     steps: Array  # [], t, counted from the start of the run
     episodes: Array  # [], those finished since the start of the run
+    cost: Array = None  # type: ignore[assignment]  # [M, R], what each of those arrivals cost
 
     @property
     def count(self) -> Array:
@@ -45,6 +47,25 @@ class Visits(Frozen):
     def total(self, value: Array) -> Array:
         """[R]: the sum of value[s'] over each row's transitions."""
         return total(real(self.arrivals) * take(value, self.next_state))
+
+    @property
+    def total_cost(self) -> Array:
+        """[R]: what each row's transitions cost in all."""
+        return total(real(self.arrivals) * self.cost)
+
+    def add_to(self, counts: Array) -> Array:
+        """counts[S, A] plus each pair's visits, or counts[S, A, S'] plus each transition's, in their type."""
+        counts = jnp.asarray(counts)
+        if counts.ndim == 2:
+            return counts.at[self.state, self.action].add(self.count.astype(counts.dtype))
+        if counts.ndim == 3:
+            return counts.at[self.state, self.action, self.next_state].add(self.arrivals.astype(counts.dtype))
+        raise ValueError(f"counts must be [S, A] or [S, A, S'], and has the shape {counts.shape}.")
+
+    def transition(self) -> tuple[Array, Array, Array, Array]:
+        """The state, action, next state and cost of an epoch of one step. Of more, the commonest outcome."""
+        slot, row = jnp.unravel_index(jnp.argmax(self.arrivals), self.arrivals.shape)
+        return self.state[row], self.action[row], self.next_state[slot, row], self.cost[slot, row]
 
 
 class Trigger(Frozen):
@@ -69,6 +90,7 @@ class Epoch(Frozen):
     status: Data = 0  # [], the `Status` of the plan
     value: Array | None = None  # [S], the planned values, which the simulator compares with V*
     region: Ellipsoid | None = None  # the confidence set, in which the simulator looks for θ*
+    info: dict[str, Any] | None = None  # numbers of your own, for traces, results, tables and plots
 
 
 class Declaration(NamedTuple):
@@ -80,20 +102,22 @@ class Declaration(NamedTuple):
     radius_scale: float | None = None  # shown in legends, unless it is 1
     on_empty: str | None = None  # what it plans when a confidence set is empty
     leaps: bool = False  # whether "auto" may leap with it
+    hidden_costs: bool = False  # whether it can do without `model.cost`
 
 
 class Learner(Frozen):
     """The base class. Annotated class attributes are its parameters, and numbers among them are traced.
 
     `class Mine(Learner, leaps=True)` declares that it can leap: its triggers meet the rule of `Trigger.due`,
-    and it works with 64-bit counts. A subclass has to declare that again.
+    and it works with 64-bit counts. `hidden_costs=True` declares that it does not need `model.cost`.
+    A subclass has to declare these again.
     """
 
-    _declares_leaps = False
+    _declares_leaps = _declares_hidden_costs = False
 
-    def __init_subclass__(cls, *, leaps: bool = False) -> None:
+    def __init_subclass__(cls, *, leaps: bool = False, hidden_costs: bool = False) -> None:
         super().__init_subclass__()
-        cls._declares_leaps = leaps
+        cls._declares_leaps, cls._declares_hidden_costs = leaps, hidden_costs
 
     def start(self, model: Model, key: Array) -> Epoch:
         """The first epoch."""
@@ -109,7 +133,9 @@ class Learner(Frozen):
     def declare(self) -> Declaration:
         """By default, the learner's attributes that are named like the fields of `Declaration`."""
         named: dict[str, Any] = {name: getattr(self, name, None) for name in Declaration._fields}
-        return Declaration(**named)._replace(leaps=self._declares_leaps)
+        return Declaration(**named)._replace(
+            leaps=self._declares_leaps, hidden_costs=self._declares_hidden_costs
+        )
 
 
 def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:

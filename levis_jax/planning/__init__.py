@@ -1,6 +1,22 @@
 """Optimistic planning: confidence sets, the inner solvers, and extended value iteration."""
 
+from levis_jax.planning.certain import plan
 from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.evi import Expectation, Plan, evi, optimistic_expectation
+from levis_jax.planning.evi import Plan, evi
+from levis_jax.planning.expectation import (
+    Expectation,
+    bellman_residual,
+    optimistic_expectation,
+    optimistic_parameters,
+)
 
-__all__ = ["Ellipsoid", "Expectation", "Plan", "evi", "optimistic_expectation"]
+__all__ = [
+    "Ellipsoid",
+    "Expectation",
+    "Plan",
+    "bellman_residual",
+    "evi",
+    "optimistic_expectation",
+    "optimistic_parameters",
+    "plan",
+]

@@ -43,7 +43,7 @@ class Oracle(Frozen):
         return Bounds(best, best), cache
 
 
-class _Block(Frozen):
+class Block(Frozen):
     """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
 
     solver: Solver | None  # None when the valid set is one point
@@ -71,10 +71,10 @@ class _Block(Frozen):
         return until_done(lambda state: state[0], solve, (needed, corner, cache))[1:]
 
 
-class _Joint(Oracle):
+class Joint(Oracle):
     """A dense precision: one geometry, which all states and actions share."""
 
-    block: _Block
+    block: Block
 
     def cold(self) -> Any:
         return self.block.cold(self.model.actions * len(self.model.live))
@@ -89,27 +89,29 @@ class _Joint(Oracle):
         return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
 
 
-class _Separate(Oracle):
+class Separate(Oracle):
     """Tabular features and a block-diagonal precision: each pair has its own simplex and geometry."""
 
-    blocks: _Block  # stacked as [A·n]
+    blocks: Block  # stacked as [A·n]
 
     def cold(self) -> Any:
         return jax.vmap(lambda block: block.cold(1))(self.blocks)
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        bounds, cache = jax.vmap(_Block.minimise, (0, 0, None, 0, None))(
+        bounds, cache = jax.vmap(Block.minimise, (0, 0, None, 0, None))(
             self.blocks, cache, value[:, None], wanted.reshape(-1, 1), jnp.max(jnp.abs(value))
         )
         return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
 
 
-def with_oracle(model: Model, region: Ellipsoid, solver: str, run: Callable[[Oracle], T]) -> T:
-    """`run` on the cheapest oracle that is exact for this model and region."""
+def with_oracle(
+    model: Model, region: Ellipsoid, solver: str, run: Callable[[Oracle], T], *, shortcut: bool = True
+) -> T:
+    """`run` on the cheapest oracle that is exact for this model and region. Only a `shortcut` is the base."""
     if solver not in SOLVERS:
         raise ValueError(f"solver must be one of {list(SOLVERS)}, and is {solver!r}.")
     if model.tabular and region.factor.shape[:-1] == (model.states * model.actions, model.states):
-        return _with_separate(model, region, SOLVERS[solver], run)
+        return _with_separate(model, region, SOLVERS[solver], run, shortcut)
     pairs, size = model.actions * len(model.live), model.valid.dimension
     numbers = 4 * model.dimension**2 + pairs * (2 * size**2 * (solver == "arc") + 8 * model.dimension)
     require_memory(
@@ -119,10 +121,20 @@ def with_oracle(model: Model, region: Ellipsoid, solver: str, run: Callable[[Ora
     return run(_joint(model, region, SOLVERS[solver]))
 
 
+def dense_factor(factor: Array) -> Array:
+    """[d, d], from that or from [blocks, k, k]."""
+    if factor.ndim == 2:
+        return factor
+    return (jnp.eye(len(factor))[:, None, :, None] * factor[:, :, None]).reshape(factor[..., 0].size, -1)
+
+
+def pairs_of(model: Model) -> Array:
+    """[A·n]: the number s·A + a of each objective."""
+    return (model.live * model.actions + jnp.arange(model.actions)[:, None]).ravel()
+
+
 def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
-    center, factor, radius = region.center, region.factor, region.radius
-    if factor.ndim == 3:
-        factor = (jnp.eye(len(factor))[:, None, :, None] * factor[:, :, None]).reshape(len(center), -1)
+    center, factor, radius = region.center, dense_factor(region.factor), region.radius
     valid, shape = model.valid, model.valid.polytope()
     middle = Ellipsoid.from_factor(center, factor, radius).distance(shape.origin)
     # A region that holds the whole valid set is swapped for a round one, which is well conditioned.
@@ -143,8 +155,8 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
         vertices = _vertex_squares(center, factor) <= radius**2
-    return _Joint(
-        model, empty & converged, converged, _Block(solver, Room.of(radius, distance, noise), vertices)
+    return Joint(
+        model, empty & converged, converged, Block(solver, Room.of(radius, distance, noise), vertices)
     )
 
 
@@ -154,7 +166,9 @@ def _point_distance(model: Model, center: Array, factor: Array) -> Array:
     return triangularize(columns)[-1, -1]
 
 
-def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Callable[[Oracle], T]) -> T:
+def _with_separate(
+    model: Model, region: Ellipsoid, kind: type[Solver], run: Callable[[Oracle], T], shortcut: bool
+) -> T:
     valid, factor = model.valid, region.factor
     assert isinstance(valid, Simplices)
     center, free = region.center.reshape(valid.blocks, valid.size), valid.vertex < 0
@@ -165,7 +179,7 @@ def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Cal
     binds = ~(jnp.sum(to_middle) + farthest <= region.radius**2)
 
     def solve() -> T:
-        pairs = (model.live * model.actions + jnp.arange(model.actions)[:, None]).ravel()
+        pairs = pairs_of(model)
         simplex = jax.tree.map(jnp.asarray, Simplices.product(1, valid.size))
         solvers = jax.vmap(kind.prepare, (None, 0, 0))(simplex, take(center, pairs), take(factor, pairs))
         geometry = solvers.geometry
@@ -175,10 +189,10 @@ def _with_separate(model: Model, region: Ellipsoid, kind: type[Solver], run: Cal
         converged = ~binds | jnp.all(geometry.converged | ~free[pairs])
         empty = _misses(distance, region.radius, center, factor, jnp.zeros(()))
         vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + room.spare**2)
-        blocks = _Block(solvers, jax.tree.map(lambda x: jnp.full(len(pairs), x), room), vertices)
-        return run(_Separate(model, binds & empty & converged, converged, blocks))
+        blocks = Block(solvers, jax.tree.map(lambda x: jnp.full(len(pairs), x), room), vertices)
+        return run(Separate(model, binds & empty & converged, converged, blocks))
 
-    return branch(binds, solve, lambda: run(Oracle(model, binds, ~binds)))
+    return branch(binds, solve, lambda: run(Oracle(model, binds, ~binds))) if shortcut else solve()
 
 
 def _vertex_squares(center: Array, factor: Array) -> Array:

@@ -3,7 +3,7 @@
 from levis_jax._host.errors import LevisWarning
 from levis_jax.problems.constructors.linear_factored import from_factors
 from levis_jax.problems.constructors.mixtures import from_features, from_kernels
-from levis_jax.problems.constructors.toy_text import from_gymnasium
+from levis_jax.problems.constructors.toy_text import from_gymnasium, to_gymnasium
 from levis_jax.problems.constructors.transitions import from_transitions
 from levis_jax.problems.exact.values import Evaluation, Solution, evaluate, policy_probabilities, solve
 from levis_jax.problems.model import Model
@@ -23,5 +23,6 @@ __all__ = [
     "from_transitions",
     "policy_probabilities",
     "solve",
+    "to_gymnasium",
     "zero_cost_cycle",
 ]

@@ -1,4 +1,4 @@
-"""Checking a table of costs."""
+"""Checking tables of costs."""
 
 from typing import Any
 
@@ -26,3 +26,22 @@ def cost_table(cost: Any, acting: np.ndarray) -> np.ndarray:
             + NEGATIVE_COST_ADVICE
         )
     return table
+
+
+def transition_costs(cost: Any, successor: np.ndarray, acting: np.ndarray) -> np.ndarray:
+    """The cost of each successor[S, A, M], from a table [S, A, S'] or a function of three arrays."""
+    states, actions = acting.shape
+    index = np.broadcast_arrays(np.arange(states)[:, None, None], np.arange(actions)[:, None], successor)
+    if callable(cost):
+        paid = inputs.floats("cost", cost(*index))
+    else:
+        table = inputs.floats("cost", cost)
+        paid = inputs.shaped("cost", table, state=states, action=actions, next_state=states)[*index]
+    paid = np.where(acting[..., None], np.broadcast_to(paid, successor.shape), 0.0)
+    if (wrong := ~(np.isfinite(paid) & (paid >= 0))).any():
+        at = tuple(np.argwhere(wrong)[0])
+        raise ValueError(
+            f"cost must be finite and at least 0, but is {inputs.spelled(paid[at])} at state {at[0]}, action "
+            f"{at[1]}, next state {successor[at]}"
+        )
+    return paid

@@ -4,12 +4,37 @@ Only live states have rows, because the valid set fixes what follows a goal. The
 actions are zero. State and action axes come last (see `levis_jax._numerics.arrays`).
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, dot, einsum, matmul, take
 from levis_jax._numerics.frozen import Frozen, static
 from levis_jax._numerics.xla import computed_once
+
+
+class Kernel(NamedTuple):
+    """The transitions of the live states. It is in NumPy arrays if the features and θ were."""
+
+    successor: Data  # [M, A, n], or [S, 1, 1] if every state is listed
+    probability: Data  # [M, A, n]
+
+    @classmethod
+    def dense(cls, probability: Data) -> "Kernel":
+        return cls(np.arange(len(probability), dtype=np.int32)[:, None, None], probability)
+
+    def expected(self, value: Array) -> Array:
+        """[A, n]: the mean of value[S] after one step."""
+        return jnp.sum(self.probability * take(value, self.successor), axis=0)
+
+
+def _mixed(weight: Data, theta: Data) -> Data:
+    """weight[M, d, A, n] times theta[d, A, n]. On the host, a fixed order gives all machines one result."""
+    if isinstance(weight, np.ndarray) and isinstance(theta, np.ndarray):
+        return sum(weight[:, i] * theta[i] for i in range(len(theta)))
+    return einsum("mdan,dan->man", weight, theta)
 
 
 class Features(Frozen):
@@ -22,6 +47,10 @@ class Features(Frozen):
 
     def apply(self, value: Array) -> Array:
         """φ_V as [d, A, n], for value[S]."""
+        raise NotImplementedError
+
+    def kernel(self, theta: Data) -> Kernel:
+        """<φ, θ> for theta[d, 1, 1], or for each pair's own theta[d, A, n]."""
         raise NotImplementedError
 
 
@@ -38,6 +67,9 @@ class Dense(Features):
         flat = jnp.reshape(self.weight, (len(value), -1))
         return matmul(value[None], flat).reshape(self.weight.shape[1:])
 
+    def kernel(self, theta: Data) -> Kernel:
+        return Kernel.dense(_mixed(self.weight, theta))
+
 
 class Sparse(Features):
     """Successor lists, padded with zero weights."""
@@ -51,6 +83,9 @@ class Sparse(Features):
 
     def apply(self, value: Array) -> Array:
         return _sparse_product(self.successor, self.weight, value[:, None])[..., 0]
+
+    def kernel(self, theta: Data) -> Kernel:
+        return Kernel(self.successor, _mixed(self.weight, theta))
 
 
 def _product(successor: Array, weight: Array, values: Array) -> Array:
@@ -83,6 +118,9 @@ class Shared(Features):
     def apply(self, value: Array) -> Array:
         return einsum("sd,s->d", self.weight, value)[:, None, None]
 
+    def kernel(self, theta: Data) -> Kernel:
+        return Kernel.dense(_mixed(self.weight[..., None, None], theta))
+
 
 class Product(Features):
     """φ(s'|s, a) = ψ(s, a) ⊗ inner(s'|s, a): Example A.2 over base kernels, and A.3 over `Shared`."""
@@ -96,6 +134,10 @@ class Product(Features):
 
     def apply(self, value: Array) -> Array:
         return (self.psi[:, None] * self.inner.apply(value)).reshape(-1, *self.psi.shape[1:])
+
+    def kernel(self, theta: Data) -> Kernel:
+        blocks = theta.reshape(len(self.psi), -1, *theta.shape[1:])
+        return self.inner.kernel(_mixed(blocks.swapaxes(0, 1), self.psi))
 
 
 class Tabular(Features):

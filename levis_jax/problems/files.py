@@ -37,14 +37,14 @@ def save_problem(ssp: SSP, path: PathLike) -> None:
     if not isinstance(ssp, SSP):
         raise ValueError(f"save_problem takes a problem and then a path, not {type(ssp).__name__} first")
     arrays = schema.to_arrays(ssp)
-    header = {VERSION_KEY: np.array(schema.VERSION), CHECKSUM_KEY: np.array(_checksum(arrays))}
+    header = {VERSION_KEY: np.array(schema.version(ssp)), CHECKSUM_KEY: np.array(_checksum(arrays))}
     with atomic(Path(path)) as file:
         np.savez_compressed(file, **header, **arrays)  # type: ignore[arg-type]
 
 
 def load_problem(path: PathLike) -> SSP:
     """Read a file of `save_problem`, or a plain NPZ file that holds the arguments of `from_transitions`."""
-    arrays = _read(Path(path))
+    arrays = read_arrays(Path(path))
     if VERSION_KEY not in arrays:
         try:
             inspect.signature(from_transitions).bind(**arrays)
@@ -55,9 +55,9 @@ def load_problem(path: PathLike) -> SSP:
             ) from error
         return from_transitions(**arrays)
     version = arrays.pop(VERSION_KEY).tolist()
-    if version != schema.VERSION:
+    if version not in range(1, schema.VERSION + 1):
         raise ValueError(
-            f"{path} has format version {version!r}, and this levis_jax reads version {schema.VERSION}: "
+            f"{path} has format version {version!r}, and this levis_jax reads up to {schema.VERSION}: "
             "upgrade it"
         )
     if str(arrays.pop(CHECKSUM_KEY, None)) != _checksum(arrays):
@@ -65,7 +65,7 @@ def load_problem(path: PathLike) -> SSP:
     return SSP(**schema.from_arrays(arrays))
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as listing:

@@ -1,12 +1,41 @@
 """What a learner may know about a problem."""
 
+from collections.abc import Callable
+from typing import Any, Self, overload
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
-from levis_jax.problems.features import Features, Tabular
+from levis_jax.limits import require_memory
+from levis_jax.problems import inputs
+from levis_jax.problems.entries import normalised, packed_features, require_absorbing
+from levis_jax.problems.families import PAIR_BYTES, FeatureTable, Mixture, tabular_simplices
+from levis_jax.problems.features import Features, Kernel, Tabular
+from levis_jax.problems.frame import NO_START, Frame
+from levis_jax.problems.polytope.derive import NO_KERNEL
 from levis_jax.problems.valid import Polytope, Simplices
+
+
+class _Tabular:
+    """`Model.tabular(states, actions, cost)` builds a model, and `model.tabular` says whether it is such."""
+
+    @overload
+    def __get__(self, model: None, owner: type) -> Callable[..., "Model"]: ...
+    @overload
+    def __get__(self, model: "Model", owner: type) -> bool: ...
+    def __get__(self, model: "Model | None", owner: type) -> Callable[..., "Model"] | bool:
+        return self.tabular if model is None else isinstance(model.features, Tabular)
+
+    @staticmethod
+    def tabular(states: int, actions: int, cost: Any, *, goal: Any = -1, available: Any = None) -> "Model":
+        """The model that allows every kernel (Example A.1)."""
+        states, actions = inputs.count("states", states, 2), inputs.count("actions", actions, 1)
+        require_memory(PAIR_BYTES * states * actions, f"A model of {states:,} states and {actions:,} actions")
+        frame = Frame.checked(states, actions, cost, NO_START, goal, available)
+        return Model._of(frame, Tabular(states, actions), tabular_simplices(frame))
 
 
 class Model(Frozen):
@@ -14,10 +43,44 @@ class Model(Frozen):
 
     features: Features
     valid: Polytope | Simplices
-    cost: Data  # [S, A], 0 at goals and for unavailable actions
+    cost: Data  # [S, A], 0 at goals and for unavailable actions. NaN elsewhere, if costs are hidden.
     available: Data  # [S, A] bool, all true at goals
     goal: Data  # [S] bool
     live: Data  # [n] int32, the states that are not goals, in order
+    cost_bound: Data = None  # [], if costs are hidden: the most that a step can cost
+
+    tabular = _Tabular()
+
+    @classmethod
+    def _of(cls, frame: Frame, features: Features, valid: Polytope | Simplices) -> Self:
+        return cls(features, valid, frame.cost, frame.available, frame.goal, frame.live)
+
+    @classmethod
+    def from_features(cls, phi: Any, cost: Any, *, goal: Any = -1, available: Any = None) -> Self:
+        """The model of `lj.from_features`, with no θ."""
+        frame, entries, at_goals = table = FeatureTable.checked(phi, cost, NO_START, goal, available)
+        if not entries.sums(frame)[frame.acting.ravel()].any(axis=1).all():
+            raise ValueError(f"{NO_KERNEL}: those of some state and action sum to 0. Is it not `available`?")
+        valid = table.valid_set(None)[0]
+        try:
+            normalised(frame, entries.mixed(valid.origin, table.rounding))
+            require_absorbing(frame, at_goals.mixed(valid.origin, table.rounding))
+        except ValueError as error:
+            raise ValueError(f"{NO_KERNEL}. At the nearest, {error}") from error
+        return cls._of(frame, packed_features(frame, entries), valid)
+
+    @classmethod
+    def from_kernels(
+        cls, kernels: Any, cost: Any, *, psi: Any = None, goal: Any = -1, available: Any = None
+    ) -> Self:
+        """The model of `lj.from_kernels`, with no weights."""
+        mixture = Mixture.checked(kernels, psi, cost, NO_START, goal, available)
+        return cls._of(mixture.frame, *mixture.family())
+
+    def with_hidden_cost(self, bound: float) -> Self:
+        """The same model, which says of costs only that each step's is from 0 to `bound`."""
+        hidden = np.where(self.available & ~self.goal[:, None], np.nan, 0.0)
+        return self.replace(cost=hidden, cost_bound=np.array(inputs.number("bound", bound)))
 
     @property
     def states(self) -> int:
@@ -31,10 +94,6 @@ class Model(Frozen):
     def dimension(self) -> int:
         """d."""
         return self.features.dimension
-
-    @property
-    def tabular(self) -> bool:
-        return isinstance(self.features, Tabular)
 
     def spread(self, rows: Array) -> Array:
         """From rows[n, ...] over the live states to [S, ...], with zeros at the goals."""
@@ -51,3 +110,11 @@ class Model(Frozen):
         pair = self.live * self.actions + jnp.arange(self.actions)[:, None]
         block = jax.nn.one_hot(pair, self.states * self.actions, axis=0, dtype=float)
         return (block[:, None] * value[:, None, None]).reshape(-1, *pair.shape)
+
+    def kernel(self, theta: Data) -> Kernel:
+        """The transitions that theta[d] gives, or theta[S, A, d] with one θ for each state and action."""
+        if not self.tabular:
+            return self.features.kernel(theta[:, None, None] if theta.ndim == 1 else theta[self.live].T)
+        pair = self.live * self.actions + np.arange(self.actions)[:, None]
+        blocks = theta.reshape(-1, self.cost.size, self.states)
+        return Kernel.dense(blocks[pair * (theta.ndim > 1), pair].transpose(2, 0, 1))

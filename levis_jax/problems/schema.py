@@ -1,4 +1,4 @@
-"""Format 1 of a problem: the names under which files and fingerprints hold it.
+"""The formats of a problem: the names under which files and fingerprints hold it.
 
 Every string on the left of this table is permanent. A class, an attribute or a layout can change, as long
 as this file still maps it to the stored name and the stored axes. Axis letters are those of
@@ -6,7 +6,8 @@ as this file still maps it to the stored name and the stored axes. Axis letters 
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from levis_jax.problems.features import Dense, Product, Shared, Sparse, Tabular
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Polytope, Simplices
 
-VERSION = 1
+VERSION = 2  # the newest that this version reads
 ROOT, ROOT_TAG = "ssp", "SSP"
 # Stored name: attribute.
 ROOT_PARTS = {
@@ -25,6 +26,13 @@ ROOT_PARTS = {
     "start": "start",  # [S]
     "parameter": "parameter",  # [d], or absent
     "goal_features": "goal_features",  # [any, d], or absent
+}
+# Format 2 adds these, each absent unless it is used. A problem that uses none is stored in format 1.
+ADDED_PARTS = {
+    "fit_error": "fit_error",  # []
+    "transition_cost": "transition_cost",  # [S, A, M]
+    "bernoulli_scale": "bernoulli_scale",  # []
+    "hidden_cost": "hidden_cost",  # [S, A]
 }
 
 
@@ -44,6 +52,7 @@ KINDS = {
             "available": "available",  # [S, A]
             "goal": "goal",  # [S]
             "live": "live",  # [n]
+            "cost_bound": "cost_bound",  # [], with hidden costs
         },
     ),
     "Dense": Kind(Dense, {"weight": "weight"}),  # [S, d, A, n]
@@ -66,35 +75,68 @@ KINDS = {
     "Simplices": Kind(Simplices, {"free": "free", "vertex": "vertex"}, (("size", "size"),)),
 }
 # What the fingerprint covers, in order. A derived polytope is left out, because its bits depend on the
-# machine's linear algebra. The features define it.
+# machine's linear algebra. The features define it. So is a θ that was fitted.
 _FINGERPRINTED = (
     *("model.features", "model.valid", "model.cost", "model.available", "model.goal"),
     *("successor", "probability", "start", "parameter", "goal_features"),
 )
+_ADDED_TO_FINGERPRINT = ("transition_cost", "bernoulli_scale", "hidden_cost", "model.cost_bound")
+
+
+def version(ssp: Any) -> int:
+    """The oldest format that holds the problem."""
+    return 2 if _used(ssp) else 1
+
+
+def _used(ssp: Any) -> dict[str, str]:
+    return {stored: name for stored, name in ADDED_PARTS.items() if getattr(ssp, name) is not None}
 
 
 def to_arrays(ssp: Any) -> dict[str, np.ndarray]:
     """Each array under its path from the problem. The path of an object holds the tag of its kind."""
-    return {ROOT: np.array(ROOT_TAG), **dict(_entries(ssp, ROOT, ROOT_PARTS, sizes=True))}
+    return {ROOT: np.array(ROOT_TAG), **dict(_entries(ssp, ROOT, ROOT_PARTS | _used(ssp), sizes=True))}
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The arguments of `SSP`."""
-    return _parts(arrays, ROOT, ROOT_PARTS)
+    added = {name: part for name, part in _parts(arrays, ROOT, ADDED_PARTS).items() if part is not None}
+    return _parts(arrays, ROOT, ROOT_PARTS) | {name: x if x.ndim else float(x) for name, x in added.items()}
 
 
 def fingerprint(ssp: Any) -> str:
-    arrays = dict(_entries(ssp, ROOT, ROOT_PARTS, sizes=False))
+    return _digest(ssp, ROOT_PARTS | _used(ssp))
+
+
+def joint_fingerprint(problems: Sequence[Any]) -> str:
+    """Of several problems that share a model, which is read once."""
+    digest = hashlib.sha256(fingerprint(problems[0]).encode())
+    for ssp in problems[1:]:
+        parts = {stored: name for stored, name in (ROOT_PARTS | _used(ssp)).items() if stored != "model"}
+        _absorb(digest, dict(_entries(ssp, ROOT, parts, sizes=False)), fitted=ssp.fit_error is not None)
+    return digest.hexdigest()
+
+
+def model_fingerprint(model: Model) -> str:
+    return _digest(types.SimpleNamespace(model=model, fit_error=None), {"model": "model"})
+
+
+def _digest(ssp: Any, parts: dict[str, str]) -> str:
+    arrays = dict(_entries(ssp, ROOT, parts, sizes=False))
     features, valid = (str(arrays[f"{ROOT}.model.{part}"]) for part in ("features", "valid"))
     digest = hashlib.sha256(f"{features} {valid}".encode())
-    for part in _FINGERPRINTED:
-        if part == "model.valid" and valid == "Polytope":
+    _absorb(digest, arrays, fitted=ssp.fit_error is not None)
+    return digest.hexdigest()
+
+
+def _absorb(digest: Any, arrays: dict[str, np.ndarray], *, fitted: bool) -> None:
+    derived = {"model.valid": str(arrays.get(f"{ROOT}.model.valid")) == "Polytope", "parameter": fitted}
+    for part in _FINGERPRINTED + _ADDED_TO_FINGERPRINT:
+        if derived.get(part):
             continue
         for name, array in arrays.items():
             if f"{name}.".startswith(f"{ROOT}.{part}.") and array.dtype.kind != "U":
-                digest.update(str(array.shape).encode())
+                digest.update((part * (part in _ADDED_TO_FINGERPRINT) + str(array.shape)).encode())
                 digest.update(np.ascontiguousarray(array + 0.0, dtype="<f8").data)  # adding 0 turns -0 into 0
-    return digest.hexdigest()
 
 
 def _entries(node: Any, path: str, parts: dict[str, str], *, sizes: bool) -> Iterator[tuple[str, np.ndarray]]:

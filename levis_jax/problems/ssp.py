@@ -7,9 +7,12 @@ import jax
 import numpy as np
 
 from levis_jax.limits import require_memory
-from levis_jax.problems import graph, schema
-from levis_jax.problems.costs import cost_table
+from levis_jax.problems import graph, inputs, schema
+from levis_jax.problems.coherence import difference, require_coherent, require_model
+from levis_jax.problems.costs import cost_table, transition_costs
+from levis_jax.problems.misfit import nearest_theta
 from levis_jax.problems.model import Model
+from levis_jax.problems.truths import truth_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,8 +29,13 @@ class SSP:
     start: np.ndarray  # [S], a distribution
     parameter: np.ndarray | None  # [d]; None for tabular features, whose θ* is the kernel
     goal_features: np.ndarray | None = None  # [any, d], goals' features that shaped a derived valid set
+    fit_error: float | None = None  # the misfit, if `parameter` was fitted to the truth
+    transition_cost: np.ndarray | None = None  # [S, A, M], if a step's cost depends on its successor
+    bernoulli_scale: float | None = None  # if a step costs either this or 0
+    hidden_cost: np.ndarray | None = None  # [S, A], the mean costs, if the model hides them
 
     def __post_init__(self) -> None:
+        require_coherent(self)
         for leaf in jax.tree.leaves([getattr(self, field.name) for field in dataclasses.fields(self)]):
             if isinstance(leaf, np.ndarray):
                 leaf.setflags(write=False)
@@ -36,12 +44,24 @@ class SSP:
         model = self.model
         return (
             f"SSP(states={model.states}, actions={model.actions}, d={model.dimension}, "
-            f"features={type(model.features).__name__}, valid={type(model.valid).__name__})"
+            f"features={type(model.features).__name__}, valid={type(model.valid).__name__}"
+            + f", misfit={self.misfit:.3g}" * (self.misfit > 0)
+            + ")"
         )
 
     @property
+    def misfit(self) -> float:
+        """The largest total variation between the truth and the nearest θ's kernel. 0 if the model fits."""
+        return self.fit_error or 0.0
+
+    @property
+    def cost(self) -> np.ndarray:
+        """[S, A], the mean cost of a step, whether or not the model shows it."""
+        return self.model.cost if self.hidden_cost is None else self.hidden_cost
+
+    @property
     def theta(self) -> np.ndarray:
-        """θ* as [d]. For tabular features it is the dense kernel, built on each request."""
+        """θ* as [d], or with a misfit the nearest θ. For tabular features it is the kernel, built anew."""
         return self.kernel().ravel() if self.parameter is None else self.parameter
 
     def kernel(self) -> np.ndarray:
@@ -54,8 +74,63 @@ class SSP:
 
     def with_cost(self, cost: Any) -> "SSP":
         """The same problem with another cost[S, A], or with one cost for every step."""
-        acting = self.model.available & ~self.model.goal[:, None]
-        return dataclasses.replace(self, model=self.model.replace(cost=cost_table(cost, acting)))
+        self._require_plain_costs("with_cost")
+        return dataclasses.replace(self, model=self.model.replace(cost=cost_table(cost, self._acting)))
+
+    def with_transition_cost(self, cost: Any) -> "SSP":
+        """Steps cost cost[s, a, s'], or cost(s, a, s') for a function of arrays. The model has the means."""
+        self._require_plain_costs("with_transition_cost")
+        paid = transition_costs(cost, self.successor, self._acting)
+        model = self.model.replace(cost=np.sum(self.probability * paid, axis=2))
+        return dataclasses.replace(self, model=model, transition_cost=paid)
+
+    def with_bernoulli_cost(self, scale: float = 1.0) -> "SSP":
+        """Each step costs `scale` or 0, at random and with the same mean as before."""
+        return dataclasses.replace(self, bernoulli_scale=inputs.number("scale", scale))
+
+    def with_hidden_cost(self, bound: float | None = None) -> "SSP":
+        """A learner is told only a bound on a step's cost, which is by default the largest."""
+        model = self.model.with_hidden_cost(self.outcomes()[2].max() if bound is None else bound)
+        return dataclasses.replace(self, model=model, hidden_cost=self.cost)
+
+    def with_theta(self, theta: Any) -> "SSP":
+        """The same model with another truth, theta[d]. For tabular features it can be a kernel[S, A, S']."""
+        if self.transition_cost is not None:
+            raise ValueError("Another θ changes the mean costs. Call with_theta before with_transition_cost.")
+        successor, probability, parameter = truth_of(self.model, theta)
+        if not np.array_equal(successor, self.successor):
+            graph.require_proper(successor, probability, self.model.goal)
+        changes: dict[str, Any] = {"successor": successor, "probability": probability, "parameter": parameter}
+        return dataclasses.replace(self, **changes, fit_error=None)
+
+    def with_model(self, model: Model) -> "SSP":
+        """The same truth, seen through features that may not fit it. `misfit` says by how much."""
+        require_model(model)
+        if part := difference(self.model, model, features=False):
+            raise ValueError(f"The problem and the model have different {part}. Only features may differ.")
+        kernel = graph.pair_matrix(self.successor, self.probability)
+        parameter, error = (None, None) if model.tabular else nearest_theta(model, kernel)
+        return dataclasses.replace(
+            self, model=model, parameter=parameter, fit_error=error, goal_features=None
+        )
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The successor, the probability and the cost of each way that a step can go. All are [S, A, any]."""
+        paid = self.cost[..., None] if self.transition_cost is None else self.transition_cost
+        paid, scale = np.broadcast_to(paid, self.successor.shape), self.bernoulli_scale
+        if not scale:
+            return self.successor, self.probability, paid
+        chance = self.probability[..., None] * np.stack([1 - paid / scale, paid / scale], axis=-1)
+        chance = chance.reshape(*self.cost.shape, -1)
+        return np.repeat(self.successor, 2, axis=2), chance, np.resize([0.0, scale], chance.shape)
+
+    @property
+    def _acting(self) -> np.ndarray:
+        return self.model.available & ~self.model.goal[:, None]
+
+    def _require_plain_costs(self, method: str) -> None:
+        if any(part is not None for part in (self.transition_cost, self.bernoulli_scale, self.hidden_cost)):
+            raise ValueError(f"The costs are already random or hidden. Call {method} before that.")
 
     def fingerprint(self) -> str:
         """A SHA-256 of the content, in hexadecimal.
@@ -77,7 +152,7 @@ def require_problem(ssp: Any) -> None:
 def zero_cost_cycle(ssp: SSP) -> np.ndarray:
     """The live states from which some policy avoids the goal for ever at no cost. Empty if there are none."""
     require_problem(ssp)
-    return cycle_within(ssp, ssp.model.cost == 0)
+    return cycle_within(ssp, ssp.cost == 0)
 
 
 def cycle_within(ssp: SSP, pairs: np.ndarray) -> np.ndarray:

@@ -1,5 +1,8 @@
 """The valid set: the parameters θ that give a transition kernel (the paper's set B)."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,6 +30,9 @@ class Polytope(Frozen):
         return self.basis.shape[1]
 
     def polytope(self) -> "Polytope":
+        return self
+
+    def on_host(self) -> "Polytope":
         return self
 
     def tangent(self, vectors: Array) -> Array:
@@ -68,16 +74,23 @@ class Simplices(Frozen):
 
     def polytope(self) -> Polytope:
         """The same set as inequalities, one for each coordinate of a free block."""
+        return self._inequalities(jnp, real)
+
+    def on_host(self) -> Polytope:
+        """`polytope`, in NumPy's float64."""
+        return self._inequalities(np, lambda x: np.asarray(x, float))
+
+    def _inequalities(self, xp: Any, floats: Callable[[Any], Data]) -> Polytope:
         basis = scipy.linalg.helmert(self.size).T  # [size, size - 1]
         length = np.sqrt(1 - 1 / self.size)  # of each row of the basis
         rows = self.size if self.size > 1 else 0
-        count = self.free.shape[0]
+        count, vertex = self.free.shape[0], self.vertex[:, None]
         return Polytope(
-            origin=self.middle().ravel(),
-            basis=jnp.kron(jax.nn.one_hot(self.free, self.blocks, dtype=float).T, real(basis)),
-            null=jnp.zeros((self.blocks * self.size, 0)),
-            normals=jnp.kron(jnp.eye(count), real(-basis[:rows] / length)),
-            offsets=jnp.ones(count * rows) / (self.size * length),
-            extent=jnp.tile(real(np.abs(basis).max(axis=0)), count),
-            slack=real(0.0),
+            origin=xp.where(vertex < 0, 1 / self.size, floats(vertex == xp.arange(self.size))).ravel(),
+            basis=xp.kron(floats(self.free == xp.arange(self.blocks)[:, None]), floats(basis)),
+            null=xp.zeros((self.blocks * self.size, 0)),
+            normals=xp.kron(xp.eye(count), floats(-basis[:rows] / length)),
+            offsets=xp.ones(count * rows) / (self.size * length),
+            extent=xp.tile(floats(np.abs(basis).max(axis=0)), count),
+            slack=floats(0.0),
         )

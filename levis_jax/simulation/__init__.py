@@ -1,7 +1,20 @@
 """Seeds and devices: the only layer that sees both a learner and the true problem."""
 
+from levis_jax.simulation.agent import Agent
 from levis_jax.simulation.request import MAX_EPISODES, MAX_SEED, MAX_STEPS
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.simulation import Simulation, simulate
+from levis_jax.simulation.traces import Trace
+from levis_jax.simulation.tracing import trace
 
-__all__ = ["MAX_EPISODES", "MAX_SEED", "MAX_STEPS", "Runs", "Simulation", "simulate"]
+__all__ = [
+    "MAX_EPISODES",
+    "MAX_SEED",
+    "MAX_STEPS",
+    "Agent",
+    "Runs",
+    "Simulation",
+    "Trace",
+    "simulate",
+    "trace",
+]

@@ -1,5 +1,7 @@
 """Warning, before a run, where the true problem breaks what a learner assumes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from levis_jax._host.errors import warn
@@ -10,12 +12,24 @@ from levis_jax.problems.ssp import cycle_within
 SWEEPS = 10_000  # the default limit of `evi`
 
 
-def warn_of_assumptions(ssp: SSP, declared: Declaration, floored: Solution) -> None:
-    """`floored` is the optimum under the learner's cost floor."""
+def warn_of_assumptions(problems: Sequence[SSP], declared: Declaration, floored: Sequence[Solution]) -> None:
+    """`floored` has their optima under the learner's cost floor."""
     if declared.value_bound is not None:
-        _check_radius(ssp, declared.value_bound, floored.b_star)
+        longest = max(problems, key=lambda ssp: 0 if ssp.model.tabular else np.linalg.norm(ssp.theta))
+        _check_radius(longest, declared.value_bound, max(each.b_star for each in floored))
     if declared.cost_floor is not None:
-        _check_cycles(ssp, declared.cost_floor, floored.value, max(declared.max_sweeps or 0, SWEEPS))
+        # Cycles depend only on which transitions are possible, so the dearest problem stands for its kind.
+        ranked = sorted(zip(problems, floored, strict=True), key=lambda pair: pair[1].b_star)
+        for ssp, best in {ssp.successor.tobytes(): (ssp, best) for ssp, best in ranked}.values():
+            if _check_cycles(ssp, declared.cost_floor, best.value, max(declared.max_sweeps or 0, SWEEPS)):
+                break
+
+
+def warn_of_misfit(misfit: float) -> None:
+    warn(
+        f"No θ gives the true kernel: the nearest is off by {misfit:.3g} in total variation. So there is no "
+        "coverage to report, and no guarantee."
+    )
 
 
 def _check_radius(ssp: SSP, bound: float, b_star: float) -> None:
@@ -29,9 +43,9 @@ def _check_radius(ssp: SSP, bound: float, b_star: float) -> None:
         )
 
 
-def _check_cycles(ssp: SSP, floor: float, value: np.ndarray, sweeps: int) -> None:
+def _check_cycles(ssp: SSP, floor: float, value: np.ndarray, sweeps: int) -> bool:
     """A sweep raises a cycle's value by its cost, and it looks best until that has passed V*."""
-    cost = np.maximum(ssp.model.cost, floor)
+    cost = np.maximum(ssp.cost, floor)
     if len(cycle := cycle_within(ssp, cost == 0)):
         warn(
             f"The problem has a cycle of zero cost (states {cycle[:8].tolist()}), in which a learner with "
@@ -43,3 +57,4 @@ def _check_cycles(ssp: SSP, floor: float, value: np.ndarray, sweeps: int) -> Non
             f"{cycle[:8].tolist()}), in which a learner can stay until max_steps. Raise cost_floor, or else "
             "max_sweeps and max_steps."
         )
+    return len(cycle) > 0

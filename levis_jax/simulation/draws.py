@@ -29,9 +29,11 @@ def learner_key(seed: Array, step: Array) -> Array:
 
 def start_place(world: World, seed: Array, step: Array) -> Array:
     """Where the episode that begins after `step` steps starts."""
-    word = words(seed, START, step)[0]
-    slot = invert(lambda i: take(world.start_threshold, i), len(world.start_place), word)
-    return take(world.start_place, slot)
+    word, first = words(seed, START, step)[0], world.first(world.start_place, seed)
+    slot = invert(
+        lambda i: take(world.start_threshold, first + i), len(world.start_place) // world.truths, word
+    )
+    return take(world.start_place, first + slot)
 
 
 def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:

@@ -1,6 +1,7 @@
 """Checking the arguments of a run."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from levis_jax._host.scalars import check_choice, check_count
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
+from levis_jax.problems import SSP
+from levis_jax.problems.coherence import require_one_model
 from levis_jax.simulation.engines import ENGINES
 
 MAX_SEED = 2**32
@@ -16,8 +19,29 @@ MAX_STEPS = 2**31 - 2**16  # counters are int32, and a round looks ahead by less
 MAX_LEAPT_EPISODES = 10**13
 MAX_LEAPT_STEPS = 2**53  # leaps count in float64
 STEPPED_EPISODES = 10**6  # up to here, "auto" takes every step
+TABLE_BYTES = 256  # at the peak of a run's set-up, for each successor of each truth
 
 CountOrList = int | Sequence[int] | np.ndarray
+Problems = SSP | Sequence[SSP]
+
+
+def problems_of(ssp: Problems, learner: Learner) -> Sequence[SSP]:
+    """The truths of a run, which share one model."""
+    problems: Any = ssp if isinstance(ssp, list | tuple) and ssp else [ssp]
+    wrong = [each for each in problems if not isinstance(each, SSP)]
+    if wrong or not isinstance(learner, Learner):
+        got = type((wrong or problems)[0])
+        raise ValueError(
+            f"Expected a problem and an instance of a Learner, and got {got} and {type(learner)}."
+        )
+    require_one_model(problems)
+    if len(problems) > 1:
+        require_room_for_truths(len(problems), max(problems, key=lambda each: each.successor.size))
+    return problems
+
+
+def require_room_for_truths(count: int, widest: SSP) -> None:
+    require_memory(count * (TABLE_BYTES * widest.successor.size + 2048), f"A run with {count:,} truths")
 
 
 def choose_engine(engine: str, episodes: int, learner: Learner) -> str:

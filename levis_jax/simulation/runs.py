@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+NEVER, UNRECORDED = -1, -2  # in place of the step of a failure: there was none, or an older release ran it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,19 +27,41 @@ class Runs:
         np.ndarray | None
     )  # [seeds] bool: every planned V was at most V*. None if there were no plans.
     overshoots: np.ndarray = None  # type: ignore[assignment]  # [seeds], the leaps that passed a trigger
+    policy: np.ndarray | None = None  # [seeds, S] actions or [seeds, S, A] probabilities: the last one
+    info: dict[str, np.ndarray] = dataclasses.field(
+        default_factory=dict
+    )  # [seeds, N, ...], from `Epoch.info`
+    uncovered_step: np.ndarray | None = None  # [seeds], the step of the first set that missed θ*, or -1
+    unoptimistic_step: np.ndarray | None = None  # [seeds], the step of the first plan above V*, or -1
 
     def __post_init__(self) -> None:
         if self.overshoots is None:
             object.__setattr__(self, "overshoots", np.zeros(np.shape(self.seeds), np.int32))
+        for name, held in (("uncovered_step", self.covered), ("unoptimistic_step", self.optimistic)):
+            if getattr(self, name) is None and held is not None:
+                object.__setattr__(self, name, np.where(held, NEVER, UNRECORDED))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """The seeds of all the parts, in order."""
         if not parts or any(not np.array_equal(part.episodes, parts[0].episodes) for part in parts):
             raise ValueError("Runs can be joined only if there are some, and all have the same checkpoints.")
-        columns = {
-            field.name: np.concatenate([getattr(part, field.name) for part in parts])
-            for field in dataclasses.fields(cls)
-            if field.name != "episodes" and getattr(parts[0], field.name) is not None
-        }
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "episodes"]
+        columns = {name: _joined([getattr(part, name) for part in parts]) for name in names}
         return dataclasses.replace(parts[0], **columns)
+
+
+def is_shared(rows: np.ndarray) -> bool:
+    """Whether rows[seeds, ...] is a read-only view of one row, as a policy that all seeds have is."""
+    return rows.strides[0] == 0 and len(rows) > 0
+
+
+def _joined(columns: list[Any]) -> Any:
+    first = columns[0]
+    if any(column is None for column in columns):
+        return None
+    if isinstance(first, dict):
+        return {name: _joined([column[name] for column in columns]) for name in first}
+    if all(is_shared(np.asarray(column)) and np.array_equal(column[0], first[0]) for column in columns):
+        return np.broadcast_to(first[0], (sum(map(len, columns)), *first.shape[1:]))
+    return np.concatenate(columns)

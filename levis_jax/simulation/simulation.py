@@ -10,13 +10,20 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax._numerics.arrays import T, tree_bytes
 from levis_jax.learners.protocol import Learner
-from levis_jax.problems import SSP
+from levis_jax.limits import require_memory
 from levis_jax.simulation import snapshots
 from levis_jax.simulation.chunks import even_size, in_chunks
 from levis_jax.simulation.engines import ENGINES, Engine
 from levis_jax.simulation.engines.tiling import tiling_for
 from levis_jax.simulation.memory import chunk_budget, device_memory, require_room
-from levis_jax.simulation.request import CountOrList, checkpoints_of, choose_engine, seed_numbers
+from levis_jax.simulation.request import (
+    CountOrList,
+    Problems,
+    checkpoints_of,
+    choose_engine,
+    problems_of,
+    seed_numbers,
+)
 from levis_jax.simulation.runs import Runs
 from levis_jax.simulation.setup import set_up
 from levis_jax.simulation.state import RunState
@@ -24,6 +31,7 @@ from levis_jax.simulation.workers import Program, Share, Workers
 from levis_jax.status import OVERSHOT, Status, explain
 
 REFITS = 2  # each compiles another program
+_UNREPORTED = dict.fromkeys(("trigger", "memory", "weights"))
 
 
 class Batch(NamedTuple):
@@ -43,7 +51,7 @@ class Simulation:
 
     def __init__(
         self,
-        ssp: SSP,
+        ssp: Problems,
         learner: Learner,
         *,
         episodes: int,
@@ -52,10 +60,7 @@ class Simulation:
         devices: Sequence[Any] | None = None,
         engine: str = "steps",
     ) -> None:
-        if not isinstance(ssp, SSP) or not isinstance(learner, Learner):
-            raise ValueError(
-                f"Expected a problem and an instance of a Learner, and got {type(ssp)} and {type(learner)}."
-            )
+        problems_of(ssp, learner)
         self.engine = choose_engine(engine, episodes, learner)
         self._kind, self._workers = ENGINES[self.engine], Workers.on(devices)
         self._tiling = tiling_for(self._workers.platform)
@@ -117,7 +122,9 @@ class Simulation:
 
     def result(self, batch: Batch) -> Runs:
         """The runs so far. A seed that has not reached its last episode is TRUNCATED."""
-        return self._setup.runs(_collect(batch, lambda state: state.replace(decision=None)))
+        return self._setup.runs(
+            _collect(batch, lambda state: state.replace(decision=state.decision.replace(**_UNREPORTED)))
+        )
 
     def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
         """The whole state of the batch, as arrays with one row for each seed."""
@@ -157,7 +164,7 @@ def _collect(batch: Batch, part: Callable[[RunState], T]) -> T:
 
 
 def simulate(
-    ssp: SSP,
+    ssp: Problems,
     learner: Learner,
     *,
     episodes: int,
@@ -170,6 +177,7 @@ def simulate(
     """Run `learner` for `episodes` episodes under each seed. It warns if any seed's status is not OK.
 
     Args:
+        ssp: a problem, or a list of n that share a model. Seed i then meets problem i mod n.
         seeds: a count (the seeds 0 to n - 1), or a sequence of seed numbers.
         checkpoints: the episodes at which to record regret, or how many log-spaced ones. The default is
             ten in each decade. The last episode is always recorded.
@@ -183,6 +191,8 @@ def simulate(
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
     simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, **options)
+    reports = 4 * len(numbers) * tree_bytes(simulation._setup.shapes.reports)
+    require_memory(reports, f"Holding the `info` of {len(numbers):,} seeds at every checkpoint")
     parts: list[Runs] = []
 
     def run(rows: range, capacity: int) -> Callable[[], None]:
@@ -191,9 +201,13 @@ def simulate(
 
     in_chunks([range(len(numbers))], simulation.fitted_chunk_size(len(numbers)), run)
     runs = Runs.concatenate(parts)
+    warn_of_trouble(runs, learner)
+    return runs
+
+
+def warn_of_trouble(runs: Runs, learner: Learner) -> None:
     for status in map(Status, np.unique(runs.status[runs.status != Status.OK])):
         advice = explain(status, learner.declare().on_empty)
-        warn(f"{np.sum(runs.status == status)} of {len(numbers)} seeds are {status.name}. {advice}")
+        warn(f"{np.sum(runs.status == status)} of {len(runs.seeds)} seeds are {status.name}. {advice}")
     if overshot := np.count_nonzero(runs.overshoots):
-        warn(f"{overshot} of {len(numbers)} seeds overshot. {OVERSHOT}")
-    return runs
+        warn(f"{overshot} of {len(runs.seeds)} seeds overshot. {OVERSHOT}")

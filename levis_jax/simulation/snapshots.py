@@ -15,9 +15,11 @@ from levis_jax.learners.parts.regression import Design, Regression
 from levis_jax.learners.parts.triggers import Doubling, Quota
 from levis_jax.learners.posterior import Posterior
 from levis_jax.simulation.audit import Audit
-from levis_jax.simulation.state import Decision, RunState, Trajectory
+from levis_jax.simulation.decisions import Decision
+from levis_jax.simulation.runs import NEVER, UNRECORDED
+from levis_jax.simulation.state import RunState, Trajectory
 
-VERSION, VERSION_KEY = 2, "format"  # format 1 has no such key
+VERSION, VERSION_KEY = 3, "format"  # format 1 has no such key
 
 
 def _same(*names: str) -> dict[str, str]:
@@ -26,12 +28,13 @@ def _same(*names: str) -> dict[str, str]:
 
 # For each class, attribute: stored name.
 _NAMES: dict[type, dict[str, str]] = {
-    RunState: _same("seed", "used", "records") | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
+    RunState: _same("seed", "used", "records", "reports")
+    | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
     Trajectory: _same("place", "steps", "episodes", "recorded", "sums", "arrivals", "next_leap")
     | {"due": "waiting"},
     Decision: _same("policy", "trigger", "memory", "weights"),
-    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "covered", "optimistic")
-    | _same("leaps", "overshoots"),
+    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "leaps", "overshoots", "info")
+    | _same("uncovered_step", "unoptimistic_step"),
     Regression: _same("triangle", "ridge"),
     Design: _same("features", "block", "value", "weight", "baseline"),
     Moments: _same("first", "second", "first_design", "second_design"),
@@ -43,17 +46,19 @@ _NAMES: dict[type, dict[str, str]] = {
 
 def to_arrays(state: RunState) -> dict[str, np.ndarray]:
     """From a batch in NumPy arrays."""
-    return dict(_named(state)) | {VERSION_KEY: np.full(len(state.seed), VERSION, np.int8)}
+    return dict(named(state)) | {VERSION_KEY: np.full(len(state.seed), VERSION, np.int8)}
 
 
 def from_arrays(snapshot: Mapping[str, np.ndarray], shapes: RunState) -> RunState:
     """A batch in NumPy arrays, from any format so far. `shapes` are those of one seed."""
-    arrays, expected = dict(snapshot), dict(_named(shapes))
+    arrays, expected = dict(snapshot), dict(named(shapes))
     version = int(np.max(arrays.pop(VERSION_KEY, 1)))
     if version > VERSION:
         raise ValueError(f"The snapshot has format {version}, and this version reads {VERSION}. Upgrade it.")
     if version == 1:
         arrays = _from_format_1(arrays, expected)
+    if version <= 2:
+        arrays = _from_format_2(arrays)
     if different := sorted(arrays.keys() ^ expected.keys()):
         raise ValueError(f"The snapshot is of another learner or engine: it differs in {different}.")
     for name, one in expected.items():
@@ -75,11 +80,19 @@ def _from_format_1(arrays: dict[str, np.ndarray], expected: Mapping[str, Any]) -
     }
 
 
-def _named(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+def _from_format_2(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Format 2 kept whether coverage and optimism had held, and not when they failed."""
+    for old, new in (("mind.covered", "mind.uncovered_step"), ("mind.optimistic", "mind.unoptimistic_step")):
+        if old in arrays and "walk.steps" in arrays:
+            arrays[new] = np.where(arrays.pop(old), NEVER, UNRECORDED).astype(arrays["walk.steps"].dtype)
+    return arrays
+
+
+def named(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The leaves under their stored names, in the order of `jax.tree.leaves`."""
     for keys, child in jax.tree.leaves_with_path(node, is_leaf=lambda x: x is not node):
         if not keys:
             yield ".".join(path), child
         else:
             name = jax.tree_util.keystr(keys, simple=True)
-            yield from _named(child, (*path, _NAMES[type(node)][name] if type(node) in _NAMES else name))
+            yield from named(child, (*path, _NAMES[type(node)][name] if type(node) in _NAMES else name))

@@ -1,15 +1,17 @@
 """The state of a run, which all engines share. Shapes are one seed's: a batch adds an axis of lanes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.frozen import Frozen
-from levis_jax._numerics.lanes import scatter
-from levis_jax.learners.protocol import Learner, Trigger, Visits, policy_rows
+from levis_jax._numerics.lanes import gather, scatter
+from levis_jax.learners.protocol import Learner, Visits, policy_rows
 from levis_jax.problems.model import Model
 from levis_jax.simulation.audit import Audit
+from levis_jax.simulation.decisions import Decision
 from levis_jax.simulation.world import World
 from levis_jax.status import Status
 
@@ -20,6 +22,10 @@ class Inputs(NamedTuple):
     model: Model
     world: World
     learner: Learner
+
+    def of(self, seed: Array) -> "Inputs":
+        """With only one seed's truth."""
+        return self._replace(world=self.world.of(seed))
 
 
 class Trajectory(Frozen):
@@ -35,15 +41,6 @@ class Trajectory(Frozen):
     next_leap: Data  # [] count, or None without leaps: the step from which to try one
 
 
-class Decision(Frozen):
-    """What is kept of the learner's last `Epoch`. Plans change it."""
-
-    policy: Array  # [n] int32 actions, or [n, A padded] uint32 cumulative probabilities times 2³¹
-    trigger: Trigger | None
-    memory: Any
-    weights: Array | None  # [n, A padded], under leaps: a random policy's probabilities, not rounded
-
-
 class RunState(Frozen):
     seed: Array  # [] uint32
     used: Array  # [] bool, false for a lane that only pads a batch
@@ -51,6 +48,7 @@ class RunState(Frozen):
     decision: Decision
     audit: Audit
     records: Array  # [N, 2, 2], `sums` at each checkpoint that has been reached
+    reports: dict[str, Array]  # [N, ...], `audit.info` likewise
 
     def can_step(self, world: World) -> Array:
         """[] bool: whether the seed has steps left to take, and a policy to take them with."""
@@ -67,9 +65,14 @@ class RunState(Frozen):
         checkpoint = take(world.checkpoints, jnp.minimum(new.recorded, len(world.checkpoints) - 1))
         reached = wanted & (new.episodes >= checkpoint)
         recording = jnp.where(reached, lanes, len(self.seed))
+
+        def recorded(records: Array, now: Array) -> Array:
+            return records.at[recording, new.recorded].set(now, mode="drop")
+
         return self.replace(
             trajectory=scatter(self.trajectory, lanes, wanted, new.replace(recorded=new.recorded + reached)),
-            records=self.records.at[recording, new.recorded].set(new.sums, mode="drop"),
+            records=recorded(self.records, new.sums),
+            reports=jax.tree.map(recorded, self.reports, gather(self.audit.info, lanes)),
         )
 
 
@@ -77,8 +80,10 @@ def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Vi
     """One seed's counts as a learner sees them. Successors that it has not met stay hidden."""
     assert here.arrivals is not None
     place, action = policy_rows(model, model.spread(policy))
-    next_state = jnp.where(here.arrivals > 0, take(world.next_state, place * model.actions + action).T, 0)
-    return Visits(take(model.live, place), action, next_state, here.arrivals, here.steps, here.episodes)
+    pair, met = place * model.actions + action, here.arrivals > 0
+    next_state = jnp.where(met, take(world.next_state, pair).T, 0)
+    cost = jnp.where(met, take(world.cost, pair).T, 0)
+    return Visits(take(model.live, place), action, next_state, here.arrivals, here.steps, here.episodes, cost)
 
 
 def accumulate(sums: Array, term: Array) -> Array:

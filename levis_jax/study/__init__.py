@@ -6,15 +6,17 @@ Plotting, terminal and dataframe libraries load only when a function needs them.
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
 from levis_jax.study.analysis.figures import save_figure, write_figures
-from levis_jax.study.analysis.plots import plot_difference, plot_estimate, plot_regret, plot_sweep
+from levis_jax.study.analysis.plots import plot_difference, plot_estimate, plot_info, plot_regret, plot_sweep
 from levis_jax.study.analysis.reports import report
 from levis_jax.study.analysis.results import Study, load
 from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.trace_figure import plot_trace
 from levis_jax.study.analysis.values import Values
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge
+from levis_jax.study.running.replay import trace
 from levis_jax.study.running.runner import run
 from levis_jax.study.running.schedules import Schedule, prepare
 from levis_jax.study.spec.schema import write_example
@@ -39,13 +41,16 @@ __all__ = [
     "paired_difference",
     "plot_difference",
     "plot_estimate",
+    "plot_info",
     "plot_regret",
     "plot_sweep",
+    "plot_trace",
     "prepare",
     "quantile_band",
     "report",
     "run",
     "save_figure",
+    "trace",
     "write_example",
     "write_figures",
 ]

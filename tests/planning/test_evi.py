@@ -50,9 +50,9 @@ def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew
     solver = inner.Inner(inner.paper_set(phi, [states - 1]), *region)
     q, sweeps = inner.evi(phi, cost, [states - 1], solver, 1e-3, 1e-3)
     module, solves = sys.modules["levis_jax.planning.evi"], []
-    tight = module._tight
+    tight = module.is_tight
     monkeypatch.setattr(
-        module, "_tight", lambda *x: jax.debug.callback(lambda: solves.append(1)) or tight(*x)
+        module, "is_tight", lambda *x: jax.debug.callback(lambda: solves.append(1)) or tight(*x)
     )
     module._evi.clear_cache()
     plan = lj.evi(lj.from_features(phi, theta, cost).model, lj.Ellipsoid(*region), tolerance=1e-3)

@@ -57,7 +57,7 @@ def test_a_plain_file_of_transitions(tmp_path):
         ({"state": [0]}, "missing a required argument: 'action'"),
         ({**PLAIN, "goals": [1]}, "unexpected keyword argument 'goals'"),
         ({**PLAIN, "cost": np.array([{}, {}])}, "plain arrays"),
-        ({"levis_jax_problem": 2}, "format version 2"),
+        ({"levis_jax_problem": 3}, "format version 3"),
         ({"levis_jax_problem": 1}, "checksum"),
     ],
 )

@@ -38,9 +38,9 @@ class ArcSolver(Solver):
         def refresh(state: tuple[Known, Array]) -> tuple[Known, Array]:
             known, stale = state
             if tile == count:
-                return select(stale, self._solve(gradient, stale, spare), known), jnp.zeros_like(stale)
+                return select(stale, self.solve(gradient, stale, spare), known), jnp.zeros_like(stale)
             picks, used = pick(jnp.where(stale, 0, -jnp.inf), tile)
-            found = self._solve(take(gradient.T, picks).T, used, spare)
+            found = self.solve(take(gradient.T, picks).T, used, spare)
             picks = jnp.where(used, picks, count)
             known = jax.tree.map(lambda old, new: old.at[..., picks].set(new, mode="drop"), known, found)
             return known, stale.at[picks].set(False, mode="drop")
@@ -48,7 +48,7 @@ class ArcSolver(Solver):
         (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
         return geometry.unwhitened(bounds, objectives, gradient, room.doubt), cache
 
-    def _solve(self, gradient: Array, wanted: Array, spare: Array) -> Known:
+    def solve(self, gradient: Array, wanted: Array, spare: Array) -> Known:
         """Follow the arcs of gradient[k, J] from the anchor."""
         geometry = self.geometry
         start = Arc(

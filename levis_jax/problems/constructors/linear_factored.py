@@ -7,10 +7,10 @@ import numpy as np
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.assembly import assemble
-from levis_jax.problems.constructors.entries import Entries, normalised, require_absorbing
-from levis_jax.problems.constructors.frame import Frame, action_mask
-from levis_jax.problems.constructors.mixtures import FEATURE_BYTES, KERNEL_BYTES
+from levis_jax.problems.entries import Entries, normalised, require_absorbing
+from levis_jax.problems.families import FEATURE_BYTES, KERNEL_BYTES
 from levis_jax.problems.features import Product, Shared
+from levis_jax.problems.frame import Frame, action_mask
 from levis_jax.problems.polytope.derive import Constraints, derive_polytope
 from levis_jax.problems.polytope.hull import distinct, extreme_rays
 from levis_jax.problems.ssp import SSP

@@ -1,14 +1,14 @@
-"""Problems from Gymnasium environments that publish their transition table, such as the toy-text ones."""
+"""Problems from and to Gymnasium environments that publish their table, such as the toy-text ones."""
 
 from typing import Any
 
 import numpy as np
 
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.frame import action_mask, start_distribution
 from levis_jax.problems.constructors.transitions import from_transitions
 from levis_jax.problems.costs import NEGATIVE_COST_ADVICE, cost_table
-from levis_jax.problems.ssp import SSP
+from levis_jax.problems.frame import action_mask, start_distribution
+from levis_jax.problems.ssp import SSP, require_problem
 
 
 def from_gymnasium(env: Any, *, cost: Any = None, start: Any = None, available: Any = None) -> SSP:
@@ -57,6 +57,18 @@ def from_gymnasium(env: Any, *, cost: Any = None, start: Any = None, available: 
     return from_transitions(
         state, action, next_state, probability, paid, start=start, goal=goal, available=acting
     )
+
+
+def to_gymnasium(ssp: SSP) -> Any:
+    """The problem as an environment with discrete spaces, whose reward is minus the cost.
+
+    An episode terminates at a goal, and is never truncated. `info["action_mask"]` marks the available
+    actions. Any other stays where it is, at the largest cost.
+    """
+    from levis_jax.problems.environment import Environment
+
+    require_problem(ssp)
+    return Environment(ssp)
 
 
 def _rows(env: Any) -> np.ndarray:

@@ -7,16 +7,14 @@ import numpy as np
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.assembly import assemble
-from levis_jax.problems.constructors.entries import Entries, normalised, packed_features
-from levis_jax.problems.constructors.frame import Frame, action_mask, goal_mask
-from levis_jax.problems.constructors.mixtures import distribution_constraints
 from levis_jax.problems.costs import NEGATIVE_COST_ADVICE
+from levis_jax.problems.entries import Entries, normalised, packed_features
+from levis_jax.problems.families import PAIR_BYTES, distribution_constraints, tabular_simplices
 from levis_jax.problems.features import Tabular
+from levis_jax.problems.frame import Frame, action_mask, goal_mask
 from levis_jax.problems.polytope.derive import derive_polytope
 from levis_jax.problems.ssp import SSP
 from levis_jax.problems.valid import Simplices
-
-PAIR_BYTES = 128  # at the peak of construction, for each state and action
 
 
 def from_transitions(
@@ -82,7 +80,7 @@ def from_transitions(
     given = Entries(keys // states, keys % states, np.bincount(group, probability))
     truth = normalised(frame, given)
     if features is None:
-        return assemble(frame, truth, Tabular(states, actions), _tabular_simplices(frame), None)
+        return assemble(frame, truth, Tabular(states, actions), tabular_simplices(frame), None)
 
     theta = inputs.finite("theta", theta, feature=None)
     features = column("features", features, least=-np.inf, feature=len(theta))
@@ -111,12 +109,6 @@ def _expected(pair: np.ndarray, probability: np.ndarray, cost: np.ndarray, pairs
     np.minimum.at(least, pair, cost)
     mass = np.bincount(pair, probability, pairs)
     return least + np.bincount(pair, probability * (cost - least[pair]), pairs) / np.where(mass > 0, mass, 1)
-
-
-def _tabular_simplices(frame: Frame) -> Simplices:
-    """One distribution for each pair. Those from which no step is taken are pinned to their own state."""
-    vertex = np.where(frame.acting, -1, np.arange(frame.states)[:, None]).ravel().astype(np.int32)
-    return Simplices(np.flatnonzero(vertex < 0).astype(np.int32), vertex, frame.states)
 
 
 def _require_match(frame: Frame, mixed: Entries, given: Entries) -> None:

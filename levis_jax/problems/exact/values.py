@@ -48,7 +48,7 @@ def solve(ssp: SSP, *, cost_floor: float = 0.0) -> Solution:
     model, floor = ssp.model, inputs.number("cost_floor", cost_floor)
     kernel = graph.pair_matrix(ssp.successor, ssp.probability)
     steps = np.where(model.goal[:, None], 0.0, np.where(model.available, 1.0, np.inf))
-    cost = np.where(steps == 1, np.maximum(model.cost, floor), steps)
+    cost = np.where(steps == 1, np.maximum(ssp.cost, floor), steps)
     policy = _proper_policy(ssp, kernel)
     try:
         policy, value, time = _policy_iteration(kernel, cost, model.goal, policy)
@@ -71,7 +71,7 @@ def evaluate(ssp: SSP, policy: Any) -> Evaluation:
     require_problem(ssp)
     weight = policy_probabilities(ssp.model, policy)
     chain = graph.policy_chain(graph.pair_matrix(ssp.successor, ssp.probability), weight)
-    cost = (weight * ssp.model.cost).sum(axis=1)
+    cost = (weight * ssp.cost).sum(axis=1)
     paying = graph.reaches(chain, cost > 0)
     endless = graph.reaches(chain, ~graph.reaches(chain, ~paying))
     value = np.where(endless, np.inf, cost_and_time(chain, cost, paying & ~endless)[0])

@@ -15,6 +15,7 @@ from levis_jax.problems.polytope.hull import distinct
 from levis_jax.problems.valid import Polytope
 
 DUST = 1e-14  # what float64 arithmetic leaves of a zero, next to numbers of size 1
+NO_KERNEL = "No θ turns these features into a transition kernel"
 
 
 class Constraints(NamedTuple):
@@ -39,12 +40,16 @@ class _Flat(NamedTuple):
     tilt: float  # the angle by which rounding can have turned it
 
 
-def derive_polytope(constraints: Constraints, theta: np.ndarray, rounding: float) -> Polytope:
+def derive_polytope(constraints: Constraints, theta: np.ndarray | None, rounding: float) -> Polytope:
     """The set of θ that meet `constraints`, whose numbers carry the relative error `rounding`.
 
-    θ* only reveals how coarsely the features were rounded. It does not place the origin.
+    θ* only reveals how coarsely the features were rounded. It does not place the origin. Without it, the
+    least-squares solution of the equalities does that, and the caller checks that the set is not empty.
     """
     nonnegative, equal, target, magnitude = constraints
+    known = theta is not None
+    if theta is None:
+        theta = np.linalg.lstsq(equal, target, rcond=1e-7)[0]
     size = np.maximum(np.abs(nonnegative).max(axis=0), np.abs(equal).max(axis=0))
     real = size * np.maximum(1.0, np.abs(theta)) > DUST
     scale = np.where(real, 2.0 ** np.round(np.log2(np.where(real, size, 1.0))), 1.0)
@@ -54,13 +59,15 @@ def derive_polytope(constraints: Constraints, theta: np.ndarray, rounding: float
     sums = (np.column_stack([equal * real / scale, target]))[length > DUST] / length[length > DUST, None]
     sums = sums[distinct(sums)]  # [e, d + 1]
     miss = np.abs(sums[:, :-1] @ truth - sums[:, -1]).max() / np.linalg.norm(truth)
+    if not (known or miss < 1e-3):
+        raise ValueError(f"{NO_KERNEL}: none makes every row sum to 1 and every goal absorb.")
     rounding = max(rounding, miss) if miss > DUST else rounding
     noise = max(4 * rounding, DUST)
 
     rows = nonnegative[distinct(nonnegative)] * real / scale
     length = np.linalg.norm(rows, axis=1)
     # A row that θ* breaks outright passed the check of probabilities only by being rounding itself.
-    kept = (length > DUST) & (rows @ truth >= -1e-3 * length * np.linalg.norm(truth))
+    kept = (length > DUST) & ((rows @ truth >= -1e-3 * length * np.linalg.norm(truth)) | (not known))
     rows = rows[kept] / length[kept, None]
 
     seen, unseen = _split(np.vstack([rows, sums[:, :-1]]), noise)
@@ -82,7 +89,7 @@ def derive_polytope(constraints: Constraints, theta: np.ndarray, rounding: float
     found = Polytope(
         origin, basis, null, normals / length[:, None], margins / length, extent, np.array(slack)
     )
-    return found.replace(slack=np.array(max(slack, 2 * _distance(found, theta))))
+    return found.replace(slack=np.array(max(slack, 2 * distance(found, theta)))) if known else found
 
 
 def _split(rows: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +171,7 @@ def _aligned(span: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return np.linalg.solve(np.linalg.cholesky(echelon.T @ echelon), echelon.T).T
 
 
-def _distance(polytope: Polytope, theta: np.ndarray) -> float:
+def distance(polytope: Polytope, theta: np.ndarray) -> float:
     """An upper bound on the distance from θ to the set: to its flat, and then towards its origin."""
     shift = theta - polytope.origin
     z = polytope.basis.T @ shift

@@ -6,7 +6,7 @@ step, and the rest of the walk is thrown away.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, 
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
 from levis_jax.simulation import draws
+from levis_jax.simulation.decisions import is_due
 from levis_jax.simulation.draws import invert, start_place
 from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.world import World
@@ -27,6 +28,7 @@ UNROLLED = 32  # steps of the walk
 class Ahead(NamedTuple):
     """The lanes of a tile, and the transitions that lie ahead of them."""
 
+    seed: Array  # [W]
     here: Trajectory
     policy: Array
     trigger: Trigger | None
@@ -35,8 +37,8 @@ class Ahead(NamedTuple):
     ended: Array  # [L, W] bool, whether the transition ends an episode
 
     def some(self, lanes: Array) -> "Ahead":
-        by_lane = gather(self[:4], lanes)
-        return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[4:]))
+        by_lane = gather(self[:5], lanes)
+        return Ahead(*by_lane, *(take(x.T, lanes).T for x in self[5:]))
 
 
 def step_tile(
@@ -49,18 +51,20 @@ def step_tile(
     )
     taken = _walk_ahead(model, world, decision.policy, lanes, seed, here, length)
     checkpoint = take(world.checkpoints, jnp.minimum(here.recorded, len(world.checkpoints) - 1))
-    ended = take(world.destination.ravel(), taken) < 0
-    ahead = Ahead(here, policy, trigger, checkpoint, narrowed(taken, world.destination.size), ended)
+    width = world.threshold.shape[1]
+    outcome = taken + world.first(world.threshold, seed) * width  # in the tables of all truths
+    ended = take(world.destination.ravel(), outcome) < 0
+    narrow = narrowed(taken, world.destination.size // world.truths)
+    ahead = Ahead(seed, here, policy, trigger, checkpoint, narrow, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
     new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_share))
 
     count = (new.steps - here.steps).astype(jnp.int32)
-    pair = jax.lax.div(taken, jnp.int32(world.threshold.shape[1]))
+    pair = jax.lax.div(outcome, jnp.int32(width))
     kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
-    paid = jnp.stack(
-        [pairwise_sum(jnp.where(kept, take(table, pair), 0)) for table in (world.cost, world.gap)], axis=1
-    )
-    last = take(world.destination.ravel(), taken[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
+    terms = world.paid(pair, outcome & (width - 1)), take(world.gap, pair)
+    paid = jnp.stack([pairwise_sum(jnp.where(kept, each, 0)) for each in terms], axis=1)
+    last = take(world.destination.ravel(), outcome[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
     place = jnp.where(last < 0, start_place(world, seed, new.steps), last)
     return state.moved(world, lanes, wanted, new.replace(place=place, sums=accumulate(here.sums, paid)))
 
@@ -105,8 +109,11 @@ def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Traj
         row = jax.lax.div(taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
         arrivals = _tally(here.arrivals, taken & (width - 1), row, kept)
         here = here.replace(arrivals=arrivals)
-        visits = jax.vmap(visits_of, (None, None, 0, 0))(model, world, ahead.policy, here)
-        here = here.replace(due=jax.vmap(lambda t, v: t.due(v))(ahead.trigger, visits))
+
+        def due(seed: Array, policy: Array, trigger: Any, here: Trajectory) -> Array:
+            return is_due(trigger, visits_of(model, world.of(seed), policy, here))
+
+        here = here.replace(due=jax.vmap(due)(ahead.seed, ahead.policy, ahead.trigger, here))
     return here, here.due | (here.episodes >= ahead.checkpoint)
 
 
@@ -118,7 +125,11 @@ def _walk_ahead(
     steps = here.steps + jnp.arange(length, dtype=jnp.int32)[:, None]
     for_move, for_action = draws.words(seed, draws.STEP, steps)
     random = policies.ndim == 3
-    restarts = start_place(world, seed, steps + 1) if len(world.start_place) > 1 else None
+    restarts = start_place(world, seed, steps + 1) if len(world.start_place) > world.truths else None
+    home, offset = (
+        take(world.start_place, world.first(world.start_place, seed)),
+        world.first(world.threshold, seed),
+    )
 
     def step(place: Array, inputs: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
         move, choice, restart = inputs
@@ -128,10 +139,10 @@ def _walk_ahead(
         else:
             options = policies.shape[2]
             action = invert(lambda i: take(policies.ravel(), own * options + i), options, choice >> 1)
-        first = (place * model.actions + action) * width
+        first = (offset + place * model.actions + action) * width
         taken = first + invert(lambda i: take(world.threshold.ravel(), first + i), width, move)
         arrived = take(world.destination.ravel(), taken)
-        return jnp.where(arrived < 0, world.start_place[0] if restart is None else restart, arrived), taken
+        return jnp.where(arrived < 0, home if restart is None else restart, arrived), taken - offset * width
 
     inputs = for_move, for_action if random else None, restarts
     if places == 1:  # no step depends on the one before

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
 from levis_jax.simulation import draws
+from levis_jax.simulation.decisions import is_due
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.epochs import replan
@@ -40,15 +41,20 @@ class PlainEngine(Engine):
 
 
 def step(inputs: Inputs, run: RunState) -> RunState:
-    model, world, _ = inputs
+    return stepped(inputs, run)[0]
+
+
+def stepped(inputs: Inputs, run: RunState) -> tuple[RunState, Array]:
+    """The seed after one step, and the outcome that it took: pair·M + slot."""
+    model, world, _ = inputs.of(run.seed)
     here, policy, trigger = run.trajectory, run.decision.policy, run.decision.trigger
     for_move, for_action = draws.words(run.seed, draws.STEP, here.steps)
 
     # Line 6: take the policy's action, pay its cost, and observe the next state.
     action = policy[here.place] if policy.ndim == 1 else _draw(policy[here.place], for_action >> 1)
     pair = here.place * model.actions + action
-    sums = accumulate(here.sums, jnp.stack([world.cost[pair], world.gap[pair]]))
     slot = _draw(world.threshold[pair], for_move)
+    sums = accumulate(here.sums, jnp.stack([world.paid(pair, slot), world.gap[pair]]))
 
     # Line 4: at the goal, the next episode begins.
     ended = world.destination[pair, slot] < 0
@@ -60,11 +66,18 @@ def step(inputs: Inputs, run: RunState) -> RunState:
     # Lines 7 and 8: count the transition, which the learner adds to Σ and b. Line 9: ask the trigger.
     if trigger is not None and here.arrivals is not None:
         new = new.replace(arrivals=here.arrivals.at[slot, here.place if policy.ndim == 1 else pair].add(1))
-        new = new.replace(due=trigger.due(visits_of(model, world, policy, new)))
+        new = new.replace(due=is_due(trigger, visits_of(model, world, policy, new)))
 
     reached = new.episodes == world.checkpoints[here.recorded]
-    records = run.records.at[here.recorded].set(jnp.where(reached, sums, 0))
-    return run.replace(trajectory=new.replace(recorded=here.recorded + reached), records=records)
+    records, reports = jax.tree.map(
+        lambda old, now: old.at[here.recorded].set(jnp.where(reached, now, 0)),
+        (run.records, run.reports),
+        (sums, run.audit.info),
+    )
+    run = run.replace(
+        trajectory=new.replace(recorded=here.recorded + reached), records=records, reports=reports
+    )
+    return run, pair * world.threshold.shape[1] + slot
 
 
 def _draw(thresholds: Array, word: Array) -> Array:

@@ -71,7 +71,9 @@ def _laggards(state: RunState, eligible: Array, count: int) -> tuple[Array, Arra
 
 def tile_of(state: RunState, lanes: Array, wanted: Array) -> RunState:
     """lanes[W] without their records. An idle slot repeats a real lane, so it adds no iterations."""
-    return gather(state.replace(records=None), jnp.where(wanted, lanes, lanes[jnp.argmax(wanted)]))
+    return gather(
+        state.replace(records=None, reports=None), jnp.where(wanted, lanes, lanes[jnp.argmax(wanted)])
+    )
 
 
 def plan_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> RunState:

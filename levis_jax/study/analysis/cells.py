@@ -11,7 +11,7 @@ from levis_jax.study.analysis.values import Values
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.store import COUNTS, CURVES, FIELDS, OPTIONAL, Store
+from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, INFO, OPTIONAL, Store
 
 
 class Cell:
@@ -27,6 +27,9 @@ class Cell:
         derived: the parameters that the spec left out and that were taken from the true problem.
         engine: the one that ran it.
         optimal_value, b_star: V* of the start state, and B*.
+        truths: how many problems its seeds meet. With several, V* is their mean, and B* their largest.
+        misfit: as in `SSP`.
+        info: the shape of each number that the learner reports.
         warnings: what was said about the problem and the learner when the cell was built.
     """
 
@@ -38,6 +41,8 @@ class Cell:
         self.problem, self.problem_label = record.problem.label, record.problem.title
         self.episodes, self.checkpoints = record.episodes, np.array(record.checkpoints)
         self.optimal_value, self.b_star = record.optimal_value, record.b_star
+        self.truths, self.misfit = record.truths, record.misfit
+        self.info = {name: tuple(shape) for name, shape in record.info.items()}
         self.derived = tuple(f"learner.{name}" for name in record.learner.derived)
         self.warnings = tuple(record.warnings)
         self.parameters: dict[str, Any] = {"episodes": record.episodes, "max_steps": record.max_steps}
@@ -79,13 +84,15 @@ class Cell:
 
     def chunks(self) -> Iterator[Runs]:
         """The same seeds, one file at a time."""
-        for part in self._parts:
-            arrays = self._store.read(self.index, part)
-            yield Runs(**{name: arrays.get(name) for name in FIELDS})  # type: ignore[arg-type]
+        return (self._store.runs(self.index, part) for part in self._parts)
 
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
-        """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed."""
-        field = match(field, (*CURVES, *COUNTS, *OPTIONAL), "field")
+        """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed.
+
+        A number that the learner reports is "info.<name>".
+        """
+        known = (*CURVES, *COUNTS, *OPTIONAL, *FAILURES, *(INFO + name for name in self.info))
+        field = field if field in known else match(field, known, "field")
         chosen = None if seeds is None else np.unique(seeds)
         if chosen is not None:
             ends = np.searchsorted(chosen, [(part.start, part.stop) for part in self._parts] or [(0, 0)])
@@ -99,10 +106,13 @@ class Cell:
                     rows = chosen[slice(*ends[index])] - part.start
                     if not rows.size:
                         continue
-                arrays = self._store.read(self.index, part, [field])
-                if field not in arrays:
+                if field in FAILURES:
+                    arrays = vars(self._store.runs(self.index, part))
+                else:
+                    arrays = self._store.read(self.index, part, [field])
+                if arrays.get(field) is None:
                     raise StudyError(f"{self.label} does not record {field!r}.")
                 yield arrays[field][rows]
 
         count = self.count if chosen is None else len(chosen)
-        return Values((count, len(self.checkpoints)) if field in CURVES else (count,), blocks)
+        return Values(self._store.shape(self.index, field, count), blocks)

@@ -1,7 +1,10 @@
 """Statistics of whole cells, or of what `simulate` returns: paired differences and counts of trouble."""
 
+import collections
 import dataclasses
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +18,7 @@ from levis_jax.study.storage.store import CURVES
 
 Source = Cell | Runs
 _PAIRS_AT_ONCE = 2**14
+_COUNTS: "weakref.WeakKeyDictionary[Cell, Counts]" = weakref.WeakKeyDictionary()
 
 
 def checkpoints(source: Source) -> np.ndarray:
@@ -60,6 +64,9 @@ class Counts:
     covered: int | None  # with θ* in every confidence set; None for a learner that has none
     optimistic: int | None  # with V <= V* in every plan
     overshot: int = 0  # with at least one leap that passed a trigger
+    first_uncovered: tuple[int, int] | None = None  # the earliest step with such a failure, and its seed
+    first_unoptimistic: tuple[int, int] | None = None
+    first_troubled: int | None = None  # the first seed whose status is not OK
 
     @property
     def trouble(self) -> dict[Status, int]:
@@ -75,8 +82,22 @@ class Counts:
 
 
 def counts(source: Source) -> Counts:
+    if isinstance(source, Runs):
+        return _counted([source])
+    if source not in _COUNTS:  # a cell's files never change
+        _COUNTS[source] = _counted(source.chunks())
+    return _COUNTS[source]
+
+
+def _counted(parts: Iterable[Runs]) -> Counts:
+    firsts: dict[str, list[Any]] = collections.defaultdict(list)
     totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty", "overshot"), 0)
-    for runs in source.chunks() if isinstance(source, Cell) else [source]:
+    for runs in parts:
+        firsts["first_troubled"] += runs.seeds[runs.status != Status.OK][:1].tolist()
+        for name in ("uncovered", "unoptimistic"):
+            if (steps := getattr(runs, f"{name}_step")) is not None and (steps >= 0).any():
+                row = np.where(steps >= 0, steps, np.inf).argmin()
+                firsts[f"first_{name}"].append((int(steps[row]), int(runs.seeds[row])))
         flags = {
             "seeds": np.ones_like(runs.seeds),
             "truncated": runs.status == Status.TRUNCATED,
@@ -90,7 +111,8 @@ def counts(source: Source) -> Counts:
         totals |= {
             name: totals.get(name, 0) + int(each.sum()) for name, each in flags.items() if each is not None
         }
-    return Counts(covered=totals.pop("covered", None), optimistic=totals.pop("optimistic", None), **totals)
+    earliest = {name: min(found, default=None) for name, found in firsts.items()}
+    return Counts(**{"covered": None, "optimistic": None} | totals | earliest)  # type: ignore[arg-type]
 
 
 def by_problem(cells: tuple[Cell, ...]) -> list[list[Cell]]:

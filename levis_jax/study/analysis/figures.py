@@ -42,7 +42,10 @@ def write_figures(
     band: str = "quantile",
     log: bool = False,
 ) -> list[Path]:
-    """For each problem, the two panels of the paper's Figure 1. They go to `out`, or the study's figures/."""
+    """For each problem, the two panels of the paper's Figure 1. They go to `out`, or the study's figures/.
+
+    Numbers that the learners report get a figure of their own.
+    """
     require_study(study)
     metric, band = match(metric, CURVES, "metric"), match(band, plots.BANDS, "band")
     folder, groups = study.folder / "figures" if out is None else Path(out), by_problem(study.cells)
@@ -51,11 +54,31 @@ def write_figures(
     for index, cells in enumerate(groups):
         if any(cell.count for cell in cells):
             words = re.findall(r"[A-Za-z0-9]+", f"{cells[0].problem_label[:60]} K{cells[0].episodes}")
-            name = "-".join([metric, *([f"{index:02d}", *words] if len(groups) > 1 else []), *options])
-            paths += save_figure(_figure(cells, study.requested, metric, band, log=log), folder / name)
+            rest = [*([f"{index:02d}", *words] if len(groups) > 1 else []), *options]
+            figure = _figure(cells, study.requested, metric, band, log=log)
+            paths += save_figure(figure, folder / "-".join([metric, *rest]))
+            if names := [name for cell in cells for name, shape in cell.info.items() if not shape]:
+                figure = _info_figure(cells, list(dict.fromkeys(names)), band, log=log)
+                paths += save_figure(figure, folder / "-".join(["info", *rest]))
     if not paths:
         raise StudyError(f"{study.folder} has no finished seeds to draw yet.")
     return paths
+
+
+def _info_figure(cells: list[Cell], names: list[str], band: str, *, log: bool) -> "Figure":
+    from matplotlib.figure import Figure
+
+    columns = min(len(names), 2)
+    rows = -(-len(names) // columns)
+    figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+    for place, name in enumerate(names, 1):
+        ax = figure.add_subplot(rows, columns, place)
+        for index, cell in enumerate(cells):
+            if cell.info.get(name) == ():
+                plots.plot_info(cell, name, ax=ax, band=band, log=log, **plots.look(index))
+        ax.set_xscale("log")
+    figure.suptitle(plots.literal(cells[0].problem_label, width=50 * columns))
+    return figure
 
 
 def _figure(cells: list[Cell], requested: int, metric: str, band: str, *, log: bool) -> "Figure":

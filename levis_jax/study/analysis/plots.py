@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Source, checkpoints, counts, curves, paired_difference
 from levis_jax.study.analysis.statistics import Estimate, mean_interval, quantile_band
+from levis_jax.study.analysis.values import Values
 from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import INFO
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +31,11 @@ def literal(text: str, *, width: int = 64) -> str:
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
+def look(index: int) -> dict[str, Any]:
+    """The colour and the dashes of a panel's curve number `index`."""
+    return {"color": _COLOURS[index % 7], "linestyle": _DASHES[index % 4]}
+
+
 def plot_estimate(
     x: ArrayLike, estimate: Estimate, *, ax: "Axes | None" = None, label: str = "", **style: Any
 ) -> "Axes":
@@ -39,18 +46,18 @@ def plot_estimate(
     ax = _axes(ax)
     drawn = sum(line.get_gid() == "estimate" for line in ax.lines)
     lone = np.isfinite(estimate.value).sum() == 1
-    defaults = {"color": _COLOURS[drawn % 7], "linestyle": _DASHES[drawn % 4], "marker": "o" if lone else ""}
+    defaults = look(drawn) | {"marker": "o" if lone else ""}
     style = defaults | normalize_kwargs(style, Line2D)
     (line,) = ax.plot(x, estimate.value, label=literal(label), gid="estimate", **style)
     if np.isfinite(estimate.low).any():
         # Intervals on a mean have an outline, which tells them from the spread of the seeds.
-        look: dict[str, Any] = {"alpha": 0.22, "linewidth": 0.8 if "mean" in estimate.band else 0}
-        look["edgecolor"] = "black"
-        ax.fill_between(x, estimate.low, estimate.high, facecolor=line.get_color(), **look)
+        fill: dict[str, Any] = {"alpha": 0.22, "linewidth": 0.8 if "mean" in estimate.band else 0}
+        fill["edgecolor"] = "black"
+        ax.fill_between(x, estimate.low, estimate.high, facecolor=line.get_color(), **fill)
         if lone:
             ax.vlines(x, estimate.low, estimate.high, color=line.get_color(), alpha=0.4, linewidth=4)
         if estimate.band not in [each.get_label() for each in ax.collections]:
-            ax.fill_between([], [], [], facecolor="grey", label=estimate.band, **look)
+            ax.fill_between([], [], [], facecolor="grey", label=estimate.band, **fill)
     if handles := legend_handles(ax):
         ax.legend(handles=handles, fontsize="small", frameon=False)
     return ax
@@ -97,8 +104,11 @@ def plot_regret(
 
 def regret_estimate(source: Source, metric: str, band: str) -> Estimate:
     """The mean, with the band that was asked for."""
-    band, values = match(band, BANDS, "band"), curves(source, metric)
-    mean = mean_interval(values)
+    return _banded(curves(source, metric), band)
+
+
+def _banded(values: Values | np.ndarray, band: str) -> Estimate:
+    band, mean = match(band, BANDS, "band"), mean_interval(values)
     around = quantile_band(values) if band == "quantile" else mean
     low, high = np.array([around.low, around.high]) * (np.nan if band == "none" else 1)
     return Estimate(mean.value, low, high, mean.missing, mean.seeds, around.band)
@@ -115,6 +125,33 @@ def draw_regret(
     else:
         ax.set(xlabel="Episodes, $K$", ylabel=f"Cumulative {name}, $R_K$")
     plot_estimate(np.sqrt(episodes) if average else episodes, found, ax=ax, label=label, **style)
+
+
+def plot_info(
+    sources: Source | Iterable[Source],
+    name: str,
+    *,
+    ax: "Axes | None" = None,
+    band: str = "quantile",
+    log: bool = False,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """The mean of one number of `Epoch.info` against K. The options are those of `plot_regret`."""
+    ax = _axes(ax)
+    for source in sources if isinstance(sources, Iterable) else [sources]:
+        if name not in source.info:
+            raise ValueError(f"The learner reports no {name!r}. It reports {list(source.info)}.")
+        values = source.values(INFO + name) if isinstance(source, Cell) else source.info[name]
+        if len(values.shape) > 2:
+            raise ValueError(f"info[{name!r}] is an array. Draw an entry of `runs.info` with plot_estimate.")
+        plot_estimate(
+            checkpoints(source), _banded(values, band), ax=ax, label=caption(source, label), **style
+        )
+    ax.set(xlabel="Episodes, $K$", ylabel=literal(name))
+    if log:
+        use_log_axes(ax)
+    return ax
 
 
 def plot_difference(
@@ -167,7 +204,7 @@ def plot_sweep(
     text = f"{name if parameter.endswith('radius_scale') else _with_scale(name, cells)}: {', '.join(notes)}"
     estimate = Estimate(value, low, high, missing, fewest, means[0].band)
     ax = plot_estimate(x, estimate, ax=ax, label=text, **({"marker": "o"} | style))
-    ax.set(xlabel=literal(parameter), ylabel=f"Mean {_NAMES.get(metric, metric)}")
+    ax.set(xlabel=literal(parameter), ylabel=literal(f"Mean {_NAMES.get(metric, metric)}"))
     if log:
         use_log_axes(ax)
     return ax

@@ -2,6 +2,7 @@
 
 import io
 import math
+import shlex
 import shutil
 
 import numpy as np
@@ -15,7 +16,7 @@ from levis_jax.study.analysis.values import Values
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.manifest import Manifest
-from levis_jax.study.storage.store import CURVES
+from levis_jax.study.storage.store import CURVES, INFO
 
 
 def report(
@@ -44,8 +45,14 @@ def report(
         sections.append(
             f"{first.problem_label}: {first.episodes:,} episodes, V*(start) = {first.optimal_value:.6g}, "
             f"B* = {first.b_star:.6g}"
+            + f" (the mean and the largest of {first.truths:,} truths)" * (first.truths > 1)
+            + f", misfit {first.misfit:.3g}" * (first.misfit > 0)
         )
         sections += _tables(cells, reference, metric, window)
+    if any(cell.count for cell in study.cells):
+        sections.append(
+            f"To look inside a seed: levis-jax trace {shlex.quote(str(study.folder))} --cell N --seed N"
+        )
     return "\n\n".join(section for section in sections if section)
 
 
@@ -63,6 +70,7 @@ def _heading(study: Study) -> str:
 
 def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float, float] | None) -> list[str]:
     regret, paired, health, notes, fitted = [], [], [], [], (0.0, 0.0)
+    worst, reported = [], []
     for cell in cells:
         values, found = cell.values(metric), counts(cell)
         final = _last(values)
@@ -78,6 +86,12 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         trouble = (found.truncated, found.invalid, found.unconverged, found.empty)
         rates = (_rate(each, found.seeds) for each in (found.covered, found.optimistic))
         health.append([cell.label, *(f"{each:,}" for each in trouble), *rates])
+        worst.append([cell.label, str(cell.index), _worst(cell, final), _first_failures(found)])
+        reported += [
+            [cell.label, name, _mean(mean_interval(_last(cell.values(INFO + name))))]
+            for name, shape in cell.info.items()
+            if not shape
+        ]
         notes += [f"{cell.label}: {note}" for note in _notes(cell, found, slope.note)]
     key = (
         "± is a 95% confidence interval over seeds. The slope is of log mean against log episode,\n"
@@ -89,12 +103,28 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         _table(["Learner", "Seeds", f"Mean {metric}", "10–90% of seeds", "Slope"], regret) + "\n" + key,
         _table(["Learner", "Pairs", f"Mean {metric} minus {reference.label}"], paired) if paired else "",
         _table(["Learner", "Truncated", "Invalid", "Unconverged", "Empty", "Covered", "Optimistic"], health),
+        _table(["Learner", "Cell", f"Worst seeds ({metric})", "First failures"], worst),
+        _table(["Learner", "Reports", "Mean at the end"], reported) if reported else "",
         "\n".join(notes),
     ]
 
 
 def _last(values: Values) -> np.ndarray:
     return np.asarray(Values(values.shape[:1], lambda: (block[:, -1].copy() for block in values.blocks())))
+
+
+def _worst(cell: Cell, final: np.ndarray) -> str:
+    """A seed that did not finish comes first."""
+    rows, seeds = np.argsort(-np.nan_to_num(final, nan=np.inf), kind="stable")[:3], cell.seeds
+    shown = ("unfinished" if math.isnan(final[row]) else _number(final[row]) for row in rows)
+    return ", ".join(f"{seed} ({value})" for seed, value in zip(seeds[rows], shown, strict=True)) or "-"
+
+
+def _first_failures(found: Counts) -> str:
+    firsts = {"coverage": found.first_uncovered, "optimism": found.first_unoptimistic}
+    lines = [f"{name}: seed {at[1]}, step {at[0]:,}" for name, at in firsts.items() if at]
+    lines += [f"status: seed {found.first_troubled}"] * (found.first_troubled is not None)
+    return "\n".join(lines) or "-"
 
 
 def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:

@@ -52,7 +52,7 @@ def _parts(sources: list[Store], cell: int) -> list[tuple[range, Store]]:
         if shared := ranges.common(before, after):
             raise _overlap(one, other, shared)
     for seeds, source in parts:
-        source.read(cell, seeds)
+        source.read(cell, seeds, None)
     return parts
 
 

@@ -96,7 +96,7 @@ def _pending(store: Store, cell: int, schedule: Schedule) -> tuple[list[range], 
     saved, finished = store.listed("state", cell), store.listed("runs", cell)
     for part in finished:
         if ranges.common(part, schedule.own_seeds):
-            store.read(cell, part)
+            store.read(cell, part, None)
     resumed, taken = [], list(finished)
     for part in saved:
         if any(ranges.common(part, other) for other in taken):

@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 import json
+import math
 import warnings
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from levis_jax._host.files import PathLike
 from levis_jax.problems import LevisWarning
@@ -49,8 +51,11 @@ class Job:
 
     @property
     def disk_bytes_per_seed(self) -> int:
-        """Two float64 curves, and at most eight numbers of eight bytes."""
-        return 16 * len(self.record.checkpoints) + 64
+        """Two float64 curves and the reported ones, at most ten numbers, and a policy that is learnt."""
+        setup, curves = self.simulation._setup, 2 + sum(map(math.prod, self.record.info.values()))
+        decision, model = setup.shapes.decision, setup.inputs.model
+        policy = 4 * model.states if decision.policy.ndim == 1 else 8 * model.cost.size
+        return 8 * curves * len(self.record.checkpoints) + 80 + policy * (decision.trigger is not None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +143,10 @@ def prepare(
     _require_distinct(records)
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
         warnings.warn(text, LevisWarning, stacklevel=2)
+    for title, truths in {record.problem.title: record.truths for record in records}.items():
+        if 1 < truths < wanted.stop:
+            text = f"{title}: the seeds repeat its {truths:,} truths, so an interval speaks of those alone."
+            warnings.warn(text, LevisWarning, stacklevel=2)
     manifest = Manifest(
         format=format_of(records),
         id=identify(precision, records),
@@ -164,12 +173,12 @@ def _cell(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         with blaming(point.problem.place):
-            best = problem.solution()
+            best = problem.solutions()
         with blaming(point.learner.place):
             learner, part = build_learner(point.learner, problem, folder)
         with blaming(f"{part.title} on {problem.record.title}"):
             simulation = Simulation(
-                problem.ssp,
+                problem.truths,
                 learner,
                 episodes=point.episodes,
                 checkpoints=recorded and [each for each in recorded if each <= point.episodes],
@@ -184,10 +193,13 @@ def _cell(
         checkpoints=simulation.episodes.tolist(),
         max_steps=simulation.max_steps,
         max_steps_given=point.max_steps is not None,
-        optimal_value=best.start_value,
-        b_star=best.b_star,
+        optimal_value=float(np.mean([each.start_value for each in best])),
+        b_star=problem.b_star(),
         warnings=[str(each.message) for each in earlier + caught if issubclass(each.category, UserWarning)],
         engine=simulation.engine,
+        truths=len(problem.truths),
+        misfit=max(each.misfit for each in problem.truths),
+        info={name: list(x.shape) for name, x in simulation._setup.shapes.audit.info.items()},
     )
     return record, simulation
 

@@ -8,8 +8,12 @@ from typing import Any
 
 from levis_jax import instances
 from levis_jax.learners import BUILT_IN, FixedPolicy, Learner
-from levis_jax.problems import SSP, solve
+from levis_jax.problems import SSP, Solution
+from levis_jax.problems.coherence import require_one_model
+from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.files import load_problem
+from levis_jax.problems.schema import joint_fingerprint
+from levis_jax.simulation.request import require_room_for_truths
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.grids import Choice
 from levis_jax.study.spec.references import explain, find, is_reference
@@ -37,7 +41,7 @@ def blaming(place: str) -> Iterator[None]:
 
 
 class Problem:
-    """A problem, its record, and its exact solutions."""
+    """A problem or several truths, their record, and their exact solutions."""
 
     def __init__(self, choice: Choice, folder: Path) -> None:
         if file := getattr(choice.entry, "file", None):
@@ -49,25 +53,56 @@ class Problem:
             label = name.rpartition(":")[2]
         signature = Signature(function)
         arguments = _arguments(choice, signature, name)
-        signature.require(arguments)
-        self.ssp: SSP = function(**arguments)
-        if not isinstance(self.ssp, SSP):
-            raise StudyError(
-                f"{name} returned {type(self.ssp).__name__}, not a problem such as from_features gives."
-            )
-        self.record = _record(
-            choice, signature, arguments, name, label, {"content": self.ssp.fingerprint()}, {}
-        )
-        self._solutions: dict[float, Any] = {}
+        self.truths = _truths(name, function, signature, arguments, getattr(choice.entry, "truths", None))
+        content = self.truths[0].fingerprint() if len(self.truths) == 1 else joint_fingerprint(self.truths)
+        self.record = _record(choice, signature, arguments, name, label, {"content": content}, {})
+        self._solutions: dict[float, list[Solution]] = {}
 
-    def solution(self, cost_floor: float = 0.0) -> Any:
+    def solutions(self, cost_floor: float = 0.0) -> list[Solution]:
         if cost_floor not in self._solutions:
-            self._solutions[cost_floor] = solve(self.ssp, cost_floor=cost_floor)
+            self._solutions[cost_floor] = solve_all(self.truths, cost_floor)
         return self._solutions[cost_floor]
+
+    def b_star(self, cost_floor: float = 0.0) -> float:
+        return max(each.b_star for each in self.solutions(cost_floor))
+
+    def optimal(self) -> Learner:
+        if len(self.truths) > 1:
+            raise StudyError("no one policy is optimal for several truths. Its gap regret would be 0.")
+        return FixedPolicy(self.solutions()[0].policy)
+
+
+def _truths(
+    name: str,
+    function: Callable[..., Any],
+    signature: Signature,
+    arguments: dict[str, Any],
+    count: int | None,
+) -> list[SSP]:
+    """What the function returns: a problem, a list of them, or with `count` one for each `seed`."""
+    if count is not None and "truths" in signature.named:
+        arguments["truths"], count = count, None  # the function's own parameter
+    if count is not None and ("seed" in arguments or "seed" not in signature.named):
+        raise StudyError(f"truths needs {name} to have a parameter `seed`, and the spec not to set it.")
+    signature.require([*arguments, *["seed"] * (count is not None)])
+    if count is None:
+        returned = function(**arguments)
+        truths = list(returned) if isinstance(returned, list | tuple) and returned else [returned]
+    else:
+        truths = [function(**arguments, seed=0)]
+        if isinstance(truths[0], SSP):
+            require_room_for_truths(count, truths[0])
+            truths += [function(**arguments, seed=seed) for seed in range(1, count)]
+    if wrong := [each for each in truths if not isinstance(each, SSP)]:
+        raise StudyError(
+            f"{name} returned {type(wrong[0]).__name__}, not a problem such as from_features gives."
+        )
+    require_one_model(truths)
+    return truths
 
 
 def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part]:
-    built_in = {**BUILT_IN, "optimal": lambda: FixedPolicy(problem.solution().policy)}
+    built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, function, source = _constructor(choice, built_in, "learner", folder)
     signature = Signature(function)
     given = _arguments(choice, signature, name)
@@ -77,7 +112,7 @@ def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learn
             arguments[key], sources[f"source code of the {key}"] = find(value, folder)
     if "value_bound" in signature.named and "value_bound" not in given:
         floor = (signature.defaults() | given).get("cost_floor") or 0.0
-        derived["value_bound"] = max(1.0, float(problem.solution(floor).b_star))
+        derived["value_bound"] = max(1.0, problem.b_star(floor))
     signature.require(arguments | derived)
     learner = function(**arguments, **derived)
     if not isinstance(learner, Learner):

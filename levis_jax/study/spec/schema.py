@@ -19,6 +19,7 @@ from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 
 SpecLike = PathLike | Mapping[str, Any] | None
+MAX_TRUTHS = 10**6
 T = TypeVar("T")
 
 
@@ -117,6 +118,7 @@ class ProblemEntry(Entry):
     """A `[problem]` table."""
 
     file: str | None = None
+    truths: Annotated[int, _count(MAX_TRUTHS)] | None = None
 
 
 class Spec(_Table):

@@ -43,6 +43,9 @@ class CellRecord(_Record):
     b_star: float
     warnings: list[str]
     engine: str = "steps"
+    truths: int = 1  # with several, `optimal_value` is their mean, and `b_star` and `misfit` their largest
+    misfit: float = 0.0
+    info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
 
     @property
     def leaps(self) -> bool:
@@ -97,19 +100,21 @@ class Manifest(_Record):
             yield f"the number of cells is {len(other.cells)}, not {len(self.cells)}"
             return
         for old, new in zip(self.cells, other.cells, strict=True):
-            yield from _part_differences("problem", old.problem, new.problem)
-            yield from _part_differences("learner", old.learner, new.learner)
+            yield from part_differences("problem", old.problem, new.problem)
+            yield from part_differences("learner", old.learner, new.learner)
             if old.episodes != new.episodes:
                 yield f"episodes is {new.episodes}, not {old.episodes}"
             elif old.checkpoints != new.checkpoints:
                 yield "the checkpoints differ"
+            if old.info != new.info:
+                yield f"the info of the learner {old.learner.label!r} is {new.info}, not {old.info}"
             if old.leaps != new.leaps:
                 yield f"the engine is {new.engine}, not {old.engine}"
             if (old.max_steps_given or new.max_steps_given) and old.max_steps != new.max_steps:
                 yield f"max_steps is {new.max_steps}, not {old.max_steps}"
 
 
-def _part_differences(role: str, old: Part, new: Part) -> Iterator[str]:
+def part_differences(role: str, old: Part, new: Part) -> Iterator[str]:
     if (old.name, old.label) != (new.name, new.label):
         yield f"the {role} is {new.label!r} ({new.name}), not {old.label!r} ({old.name})"
         return

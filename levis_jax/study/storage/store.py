@@ -7,12 +7,14 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydantic
 
 from levis_jax._host.files import UNFINISHED, PathLike, atomic
 from levis_jax.simulation import Runs
+from levis_jax.simulation.runs import is_shared
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.locks import locked
@@ -23,6 +25,8 @@ CURVES = ("regret", "gap_regret")
 COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs", "overshoots")
 OPTIONAL = ("covered", "optimistic")
 FIELDS = ("episodes", "seeds", *CURVES, *COUNTS, *OPTIONAL)
+FAILURES = {"uncovered_step": "covered", "unoptimistic_step": "optimistic"}  # which older files lack
+INFO = "info."  # before each name that a learner reports
 _STATE = "state/"
 
 
@@ -50,19 +54,32 @@ class Store:
         return parts
 
     def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> dict[str, np.ndarray]:
-        """Fields of a `runs` file, checked against its name and the manifest. None gives unknown ones too."""
-        path, wanted = self.path("runs", cell, seeds), {"seeds", *(fields or FIELDS)}
+        """Fields of a `runs` file, checked against its name and the manifest. None gives all that it has."""
+        path, record = self.path("runs", cell, seeds), self.manifest.cells[cell]
+        wanted = {"seeds", *(fields or (*FIELDS, *(INFO + name for name in record.info)))}
         arrays = self._checked(path, cell, read_arrays(path, None if fields is None else {"id", *wanted}))
-        if "overshoots" in wanted and not self.manifest.cells[cell].leaps:
+        if "overshoots" in wanted and not record.leaps:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
-        points = len(self.manifest.cells[cell].checkpoints)
         for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
-            shape = (points,) if name == "episodes" else (len(seeds), points)[: 1 + (name in CURVES)]
-            if name not in arrays or arrays[name].shape != shape:
+            if name not in arrays or arrays[name].shape != self.shape(cell, name, len(seeds)):
                 raise damaged(path, f"{name} is missing or has the wrong shape")
         if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
             raise damaged(path, "it holds other seeds than its name says")
         return arrays
+
+    def shape(self, cell: int, name: str, seeds: int) -> tuple[int, ...]:
+        record = self.manifest.cells[cell]
+        points = len(record.checkpoints)
+        if name.startswith(INFO):
+            return seeds, points, *record.info[name.removeprefix(INFO)]
+        return (points,) if name == "episodes" else (seeds, points)[: 1 + (name in CURVES)]
+
+    def runs(self, cell: int, seeds: range) -> Runs:
+        arrays = self.read(cell, seeds, None)
+        fields: dict[str, Any] = {name: arrays.get(name) for name in (*FIELDS, *FAILURES, "policy")}
+        if "policy" in arrays and len(policy := arrays["policy"]) == 1:
+            fields["policy"] = np.broadcast_to(policy[0], (len(seeds), *policy.shape[1:]))
+        return Runs(**fields, info={name: arrays[INFO + name] for name in self.manifest.cells[cell].info})
 
     def write(self, cell: int, seeds: range, arrays: dict[str, np.ndarray]) -> None:
         write_arrays(self.path("runs", cell, seeds), arrays | self._stamp(cell))
@@ -70,6 +87,9 @@ class Store:
     def finish(self, cell: int, seeds: range, runs: Runs) -> None:
         """Store finished seeds, and only then drop their saved state."""
         fields = {field.name: getattr(runs, field.name) for field in dataclasses.fields(runs)}
+        fields |= {INFO + name: values for name, values in fields.pop("info").items()}
+        if runs.policy is not None and is_shared(runs.policy):
+            fields["policy"] = runs.policy[:1]
         self.write(cell, seeds, {name: value for name, value in fields.items() if value is not None})
         self.drop_state(cell, seeds)
 

@@ -11,6 +11,7 @@ from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
 from levis_jax.problems.model import Model
 from levis_jax.simulation import draws
+from levis_jax.simulation.decisions import is_due
 from levis_jax.simulation.engines.leaping.chain import MAX_DEPTH, Chain, Outlook, look_ahead
 from levis_jax.simulation.engines.leaping.flows import draw_counts
 from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
@@ -44,6 +45,7 @@ def _try_cost(cells: int, depth: Data) -> Data:
 
 def leap(inputs: Inputs, run: RunState) -> RunState:
     """The seed at the end of a leap, or where it was, with the time of its next try."""
+    inputs = inputs.of(run.seed)
     (model, world, _), here, cells = inputs, run.trajectory, cell_count(inputs, run)
     chain, left = Chain.of(model, world, run.decision), take(world.checkpoints, here.recorded) - here.episodes
     # An epoch is seldom longer than the run so far, so a deeper leap would not pay.
@@ -58,7 +60,8 @@ def leap(inputs: Inputs, run: RunState) -> RunState:
     counts, ended = draw_counts(chain, world, here.place, jnp.where(pays, episodes, 0).astype(float), key)
 
     new = _after(inputs, run, counts, total(counts.ravel()), episodes)
-    paid = jnp.stack([counts * take(table, chain.pair) for table in (world.cost, world.gap)], axis=-1)
+    slot = jnp.arange(len(counts), dtype=jnp.int32)[:, None] % world.threshold.shape[1]
+    paid = jnp.stack([counts * world.paid(chain.pair, slot), counts * take(world.gap, chain.pair)], axis=-1)
     paid = pairwise_sum(jnp.pad(paid.reshape(cells, 2), ((0, power_of_two(cells) - cells), (0, 0))))
     new = new.replace(place=draws.start_place(world, run.seed, new.steps), sums=accumulate(here.sums, paid))
     # Drawing again would bias the run, so a leap that went too far is kept, and counted.
@@ -92,7 +95,7 @@ def _after(inputs: Inputs, run: RunState, counts: Array, steps: Array, episodes:
     if here.arrivals is None or decision.trigger is None:
         return here
     here = here.replace(arrivals=here.arrivals + _as_arrivals(model, counts, here.arrivals))
-    return here.replace(due=decision.trigger.due(visits_of(model, world, decision.policy, here)))
+    return here.replace(due=is_due(decision.trigger, visits_of(model, world, decision.policy, here)))
 
 
 def _as_arrivals(model: Model, counts: Array, like: Array) -> Array:

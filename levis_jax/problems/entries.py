@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from levis_jax.limits import require_memory
-from levis_jax.problems.constructors.frame import Frame
 from levis_jax.problems.features import Dense, Sparse
+from levis_jax.problems.frame import Frame
 from levis_jax.problems.inputs import TOLERANCE
 
 # Up to this many states, a gather costs more than the zeros that it skips.

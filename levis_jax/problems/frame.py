@@ -8,6 +8,8 @@ import numpy as np
 from levis_jax.problems import inputs
 from levis_jax.problems.costs import cost_table
 
+NO_START = object()  # for a model, which has none
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Frame:
@@ -29,7 +31,8 @@ class Frame:
                 "the goal. Give them transitions, or list them in `goal`"
             )
         acting = allowed & ~goals[:, None]
-        return cls(cost_table(cost, acting), allowed, goals, start_distribution(start, goals))
+        begins = np.zeros(states) if start is NO_START else start_distribution(start, goals)
+        return cls(cost_table(cost, acting), allowed, goals, begins)
 
     @property
     def states(self) -> int:

@@ -1,0 +1,60 @@
+"""Solving many problems that share a model. Small ones are solved together, in dense arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from levis_jax.problems.exact.values import Solution, solve
+from levis_jax.problems.ssp import SSP
+
+MOST_STATES = 64
+NUMBERS = 2**22  # in the kernels that are solved together
+ROUNDS = 50
+LONGEST = 1e4  # an expected time to the goal, up to which a dense solve is certain to keep 11 digits
+
+
+def solve_all(problems: Sequence[SSP], cost_floor: float = 0.0) -> list[Solution]:
+    """`solve` for each, up to rounding."""
+    model, found = problems[0].model, list[Solution | None]()
+    together = NUMBERS // (model.states**2 * model.actions)
+    if len(problems) > 1 and model.states <= MOST_STATES and together:
+        for first in range(0, len(problems), together):
+            found += _certified(problems[first : first + together], cost_floor)
+    return [
+        known or solve(ssp, cost_floor=cost_floor)
+        for ssp, known in zip(problems, found or [None] * len(problems), strict=True)
+    ]
+
+
+def _certified(problems: Sequence[SSP], floor: float) -> list[Solution | None]:
+    """Policy iteration from random play. None where it finds no proper policy that is greedy for itself."""
+    model, count = problems[0].model, len(problems)
+    kernel = np.zeros((count, model.states, model.actions, model.states))
+    state, action = np.indices(model.cost.shape)[..., None]
+    for table, ssp in zip(kernel, problems, strict=True):
+        np.add.at(table, (state, action, ssp.successor), ssp.probability)
+    kernel[:, model.goal] = 0
+    live = np.broadcast_to(~model.goal, (count, model.states))
+    cost = np.maximum([ssp.cost for ssp in problems], floor) * live[..., None]
+
+    weight = np.broadcast_to(model.available / model.available.sum(axis=1, keepdims=True), cost.shape)
+    for done in range(ROUNDS):
+        system = np.eye(model.states) - np.einsum("psa,psat->pst", weight, kernel)
+        try:
+            solved = np.linalg.solve(system, np.stack([np.sum(weight * cost, axis=2), live], axis=2))
+        except np.linalg.LinAlgError:  # some policy is not proper
+            return [None] * count
+        value, time = solved[..., 0], solved[..., 1]
+        q = np.where(model.available, cost + np.einsum("psat,pt->psa", kernel, value), np.inf)
+        policy = weight.argmax(axis=2)
+        own = np.take_along_axis(q, policy[..., None], axis=2)[..., 0]
+        better = (q.min(axis=2) < own * (1 - 1e-14)) | (done == 0)
+        if not better.any():
+            break
+        weight = np.where(better, q.argmin(axis=2), policy)[..., None] == np.arange(model.actions)
+
+    sound = ~better.any(axis=1) & np.all((time >= 0) & (time <= LONGEST), axis=1)
+    q = np.where(weight, value[..., None], np.maximum(q, value[..., None]))
+    summaries = np.sum(value * [ssp.start for ssp in problems], axis=1), value.max(axis=1), time.max(axis=1)
+    rows = zip(value, q, policy.astype(np.int32), *(each.tolist() for each in summaries), strict=True)
+    return [Solution(*row) if ok else None for row, ok in zip(rows, sound, strict=True)]

@@ -1,0 +1,80 @@
+"""Collecting a trace on the host."""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from levis_jax._numerics.arrays import tree_bytes
+from levis_jax.limits import require_memory
+from levis_jax.simulation.decisions import policy_of
+from levis_jax.simulation.state import Inputs
+from levis_jax.simulation.traces import Counts, Epochs, Trace, Transitions
+
+ROW_BYTES = 4096  # of Python's objects for one epoch, beside its numbers
+
+Row = dict[str, Any]  # of `Epochs`, with the policy as a `Decision` has it
+
+
+class Notebook:
+    """What has been written down so far. An outcome is pair·M + slot."""
+
+    def __init__(self, inputs: Inputs, max_transitions: int) -> None:
+        self.model, self.world, _ = inputs
+        self.rows: list[Row] = []
+        self.counts: list[collections.Counter[int]] = []  # of each epoch's outcomes
+        self.taken, self.room, self.nbytes = [np.zeros(0, np.int32)], max_transitions, 0
+
+    def begin(self, row: Row) -> None:
+        self.nbytes += ROW_BYTES + 3 * tree_bytes(row) + 200 * (len(self.counts[-1]) if self.counts else 0)
+        require_memory(self.nbytes, f"A trace of {len(self.rows) + 1:,} epochs, to episode {row['episode']},")
+        self.rows.append(jax.tree.map(np.array, row))
+        self.counts.append(collections.Counter())
+
+    def walked(self, outcomes: np.ndarray) -> None:
+        self.counts[-1].update(outcomes.tolist())
+        if self.room:
+            self.taken.append(outcomes[: self.room].copy())
+            self.room -= len(self.taken[-1])
+
+    def counted(self, run: Any) -> None:
+        """The running epoch's counts, from a state on the host."""
+        if (arrivals := run.trajectory.arrivals) is not None:
+            (slot, row), policy = np.nonzero(arrivals), run.decision.policy
+            pair = row if policy.ndim == 2 else row * self.model.actions + policy[row]
+            self.counts[-1].update(dict(zip(pair * len(arrivals) + slot, arrivals[slot, row], strict=True)))
+
+    def finished(self, runs: Any) -> Trace:
+        model, world = self.model, self.world
+        columns = dict(self._columns())
+        columns["policy"] = policy_of(model, columns["policy"])
+        cells = [(epoch, *cell) for epoch, met in enumerate(self.counts) for cell in sorted(met.items())]
+        epoch, outcome, count = np.array(cells, np.int64).reshape(-1, 3).T
+        gap = np.zeros(model.cost.shape)
+        gap[model.live] = world.gap.reshape(-1, model.actions)
+        return Trace(
+            epochs=Epochs(**columns),
+            transitions=None if world.leaps else Transitions(*self._named(np.concatenate(self.taken))),
+            counts=None if world.leaps and not cells else Counts(*self._named(outcome), epoch, count),
+            runs=runs,
+            theta=world.theta,
+            optimal_value=world.ceiling,
+            gap=np.where(model.available, gap, np.inf),
+        )
+
+    def _columns(self) -> Iterator[tuple[str, Any]]:
+        """What only `start`, or only `update`, gives is NaN in the other rows."""
+        for name, example in (self.rows[0] | self.rows[-1]).items():
+            flag = name in ("covered", "optimistic")
+            blank = jax.tree.map(lambda x, flag=flag: np.full(x.shape, flag or np.nan), example)
+            yield name, jax.tree.map(lambda *x: np.stack(x), *(row.get(name, blank) for row in self.rows))
+
+    def _named(self, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The state, action, next state and cost of each."""
+        world = self.world
+        pair = outcome // world.next_state.shape[1]
+        cost = world.cost[pair] if world.cost.ndim == 1 else world.cost.ravel()[outcome]
+        place, action = np.divmod(pair, self.model.actions)
+        return self.model.live[place], action.astype(np.int32), world.next_state.ravel()[outcome], cost
