@@ -140,8 +140,12 @@ def targets(results: Results) -> Iterator[Target]:
                     "throughput: time over the baseline's", case, each(row) / each(other), "at most", 3
                 )
         if case == "host":
-            yield judge(f"host: seconds for {row['units']:,} seeds", case, row["seconds"], "at most", 20)
-            yield judge("host: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
+            yield judge(f"host, {series}: seconds", case, row["seconds"], "at most", 20)
+            yield judge(f"host, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
+        if (case, series) == ("truths", "many") and (one := rows.get((case, "one"))):
+            yield judge("truths: time over that of one", case, each(row) / each(one), "at most", 3)
+        if case == "agent":
+            yield judge(f"agent, {series}: µs a step", case, 1e6 * each(row), "at most", 100)
     for case, _, size, seconds, peak, _ in curves(results):
         if case in ("seeds", "episodes", "sparse_states") and size[-1] >= 10 * size[0]:
             yield judge(f"{case}: worst tenfold time", case, worst_tenfold(size, seconds), "at most", 12)

@@ -101,6 +101,8 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "problem": lambda s: [Job("runs.from_file", {"path": os.path.abspath(path)}) for path in s.problem],
     "throughput": _throughput,
     "variants": _variants,
-    "host": lambda s: [Job("host.study", {}, devices=cores())],
+    "host": lambda s: [Job("host.study", {"chunk_size": size}, devices=cores()) for size in (None, 2**17)],
+    "truths": lambda s: [Job("laboratory.truths", {})],
+    "agent": lambda s: [Job("laboratory.agent", {})],
 }
 DEFAULT_CASES = tuple(name for name in CASES if name not in ("throughput", "variants"))

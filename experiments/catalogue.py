@@ -17,6 +17,7 @@ NAMES = (
     "learners",
     "tabular",
     "posterior",
+    "misfit",
 )
 FOLDER = Path(__file__).parent
 CHUNK = 250  # studies of 250, 1,000 and 2,000 seeds then share compiled programs

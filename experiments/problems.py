@@ -26,3 +26,15 @@ def fare(*, price: float = 0.01, weight: float = 0.8) -> lj.SSP:
     return lj.from_kernels(
         kernels, [weight, 1 - weight], [[0, 0, price], [1, 1, 0], [0, 0, 0]], available=available
     )
+
+
+def bent(*, misfit: float = 0.0, seed: int = 0) -> lj.SSP:
+    """The hard instance, with each action's chance of the goal moved up or down by `misfit`, at random.
+
+    Opposite actions move alike, and the features can only move them apart. So no θ fits better than θ*.
+    """
+    ssp = lj.instances.hard()
+    kernel, signs = ssp.kernel(), np.random.default_rng(seed).choice([-1, 1], ssp.model.actions // 2)
+    kernel[0] += misfit * np.outer([*signs, *signs[::-1]], [-1, 1])
+    entries = np.nonzero(kernel)
+    return lj.from_transitions(*entries, kernel[entries], ssp.cost).with_model(ssp.model)

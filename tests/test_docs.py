@@ -19,11 +19,12 @@ def blocks_of(page):
 
 
 def distinct_examples():
-    """Today's pages, and each released page whose examples are not the first ones of today's."""
+    """Today's pages, and each released page whose examples do not begin one of today's."""
     today = {page.name: blocks_of(page) for page in PAGES}
     yield from (pytest.param(page, id=page.name) for page in PAGES if today[page.name])
     for page in sorted(ROOT.glob("tests/release/examples/*.md")):
-        if today.get(page.name, [])[: len(blocks_of(page))] != blocks_of(page):
+        released = blocks_of(page)
+        if all(blocks[: len(released)] != released for blocks in today.values()):
             yield pytest.param(page, id=f"released {page.name}")
 
 

@@ -22,7 +22,8 @@ def cells():
         planned = {path.stem: study.prepare(path).manifest.cells for path in catalogue.FOLDER.glob("*.toml")}
     # Only the cells that are meant to break an assumption may warn.
     said = [str(each.message) for each in caught if each.category is lj.LevisWarning]
-    assert all("ρ = 0" in text and "cycle of zero cost" in text for text in said), said
+    meant = [("ρ = 0", "cycle of zero cost"), ("bent", "in total variation")]
+    assert all(any(cell in text and cause in text for cell, cause in meant) for text in said), said
     return planned
 
 
@@ -69,6 +70,11 @@ def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare(cells):
             lj.evaluate(ssp, lj.solve(ssp, cost_floor=floor).policy).start_value - lj.solve(ssp).start_value
         )
         assert loss == pytest.approx(3 * floor)
+
+
+def test_each_bent_problem_has_the_misfit_that_it_is_named_for(cells):
+    asked = [cell.problem.parameters["misfit"] for cell in cells["misfit"]]
+    assert [cell.misfit for cell in cells["misfit"]] == pytest.approx(asked, abs=1e-9) and max(asked) > 0.1
 
 
 def test_the_page_names_every_experiment_and_shows_every_figure():

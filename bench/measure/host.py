@@ -5,6 +5,7 @@ import io
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,7 +17,7 @@ from bench.analysis import Row
 from bench.measure.clock import memory, once
 from bench.sizes import Sizes
 from levis_jax import cli
-from levis_jax.simulation import Simulation
+from levis_jax.simulation import Simulation, chunks
 from levis_jax.study.storage.store import Store
 
 EPISODES, CHECKPOINTS = 100, 38  # a short run, with curves as long as those of 10⁴ episodes
@@ -30,8 +31,20 @@ name = "uniform_random"
 """
 
 
-def study(sizes: Sizes) -> Iterator[Row]:
-    """Work that is done beside the device's is counted in full, as if nothing overlapped."""
+class _InTurn(contextlib.AbstractContextManager):
+    """An executor that does its work at once."""
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def submit(self, work: Callable[[], None]) -> Future[None]:
+        done: Future[None] = Future()
+        done.set_result(work())
+        return done
+
+
+def study(sizes: Sizes, chunk_size: int | None = None) -> Iterator[Row]:
+    """What would be done beside the device's work is done after it, and so counted in full."""
     spent = {"advance": 0.0, "result": 0.0, "finish": 0.0}
 
     def clocked(owner: type, name: str) -> Any:
@@ -51,13 +64,15 @@ def study(sizes: Sizes) -> Iterator[Row]:
         clocked(Simulation, "advance"),
         clocked(Simulation, "result"),
         clocked(Store, "finish"),
+        mock.patch.object(chunks, "ThreadPoolExecutor", lambda _: _InTurn()),
         mock.patch.object(lj.study, "configure"),  # this process has its devices and its cache already
         contextlib.redirect_stdout(io.StringIO()),
     ):
         Path(folder, "spec.toml").write_text(SPEC)
         arguments = ["run", f"{folder}/spec.toml", f"--out={folder}/out", f"--seeds={sizes.host_seeds}"]
+        arguments += [f"--chunk-size={chunk_size}"] if chunk_size else []
         whole = once(lambda: cli.app(arguments, standalone_mode=False))[1]
         row = memory() | {"whole_seconds": whole, "parts_seconds": spent}
         status = np.asarray(lj.load(f"{folder}/out").cell().values("status"))
-    row |= {"series": "host", "seconds": whole - spent["advance"] + spent["result"] + spent["finish"]}
+    row |= {"series": "a GPU's chunks" if chunk_size else "own chunks", "seconds": whole - spent["advance"]}
     yield row | {"units": len(status), "unit": "seed", "failures": np.count_nonzero(status)}

@@ -46,10 +46,8 @@ class Agent:
         check_count("seed", seed, at_least=0, at_most=MAX_SEED - 1)
         self.model, self.learner, self.seed, self.strict = model, learner, int(seed), strict
         self.steps = self.episodes = self.epochs = 0
-        self._x64, self._cpu = (
-            jax.dtypes.canonicalize_dtype(float) == np.float64,
-            jax.local_devices(backend="cpu")[0],
-        )
+        self._x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
+        self._cpu = jax.local_devices(backend="cpu")[0]
         self._inputs = jax.device_put((*prepared(model, learner), np.uint32(seed)), self._cpu)
         self._place: list[int] = np.where(model.goal, -1, np.cumsum(~model.goal) - 1).tolist()
         self._allowed = None if model.tabular else _allowed(model)
@@ -76,10 +74,8 @@ class Agent:
         Reaching a goal ends an episode. `cost` is needed only if the model hides its costs.
         """
         model, place = self.model, self._live(state)
-        action, next_state = (
-            _index("action", action, model.actions),
-            _index("next_state", next_state, model.states),
-        )
+        action = _index("action", action, model.actions)
+        next_state = _index("next_state", next_state, model.states)
         chosen = self._table[place]
         if not model.available[state, action]:
             raise ValueError(f"Action {action} is not available in state {state}.")

@@ -35,11 +35,8 @@ def read(path: Path, owners: tuple[Model, Learner], like: dict[str, Any]) -> dic
             raise ValueError(f"{path} was saved with another {name.removeprefix('learner.')}.")
     like = like | {"shown": {"status": like["shown"]["status"]}}
     for name, one in (expected := dict(named(like))).items():
-        axes = slice(name.startswith("tally"), None)
-        if name not in arrays or (arrays[name].dtype, arrays[name].shape[axes]) != (
-            one.dtype,
-            one.shape[axes],
-        ):
+        axes, stored = slice(name.startswith("tally"), None), arrays.get(name)
+        if stored is None or stored.dtype != one.dtype or stored.shape[axes] != one.shape[axes]:
             raise ValueError(f"{path} is of another learner or float type: its {name} does not fit.")
     state = jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in expected])
     info = {name.removeprefix(_INFO): array for name, array in arrays.items() if name.startswith(_INFO)}

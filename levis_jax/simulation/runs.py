@@ -23,14 +23,10 @@ class Runs:
     empty_epochs: np.ndarray  # [seeds]
     unconverged_epochs: np.ndarray  # [seeds]
     covered: np.ndarray | None  # [seeds] bool: θ* was in every confidence set. None if there were none.
-    optimistic: (
-        np.ndarray | None
-    )  # [seeds] bool: every planned V was at most V*. None if there were no plans.
+    optimistic: np.ndarray | None  # [seeds] bool: every planned V was at most V*. None if there were none.
     overshoots: np.ndarray = None  # type: ignore[assignment]  # [seeds], the leaps that passed a trigger
     policy: np.ndarray | None = None  # [seeds, S] actions or [seeds, S, A] probabilities: the last one
-    info: dict[str, np.ndarray] = dataclasses.field(
-        default_factory=dict
-    )  # [seeds, N, ...], from `Epoch.info`
+    info: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # [seeds, N, ...]: `Epoch.info`
     uncovered_step: np.ndarray | None = None  # [seeds], the step of the first set that missed θ*, or -1
     unoptimistic_step: np.ndarray | None = None  # [seeds], the step of the first plan above V*, or -1
 

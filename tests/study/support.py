@@ -38,7 +38,7 @@ def interrupt(table, out):
 
 def assert_same_runs(first, second):
     for field in dataclasses.fields(Runs):
-        np.testing.assert_array_equal(getattr(first, field.name), getattr(second, field.name), field.name)
+        np.testing.assert_equal(getattr(first, field.name), getattr(second, field.name), field.name)
 
 
 def assert_same_study(first, second):

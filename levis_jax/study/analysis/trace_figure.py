@@ -25,10 +25,8 @@ def plot_trace(trace: Trace, *, title: str | None = None) -> "Figure":
     epochs, steps = trace.epochs, int(trace.runs.steps[0])
     # Epoch i takes the steps from edges[i] up to edges[i + 1], counted from 1.
     edges = np.append(epochs.step, max(steps, epochs.step[-1] + 1)) + 1.0
-    panels: list[Any] = [_estimate] * (epochs.center is not None) + [_distance] * (
-        epochs.distance is not None
-    )
-    panels += [_values] * (epochs.value is not None) + [_actions, _regret]
+    needs = {_estimate: epochs.center, _distance: epochs.distance, _values: epochs.value}
+    panels: list[Any] = [*(panel for panel, column in needs.items() if column is not None), _actions, _regret]
     names = [name for name, values in epochs.info.items() if values.ndim == 1][:MOST_REPORTS]
     rows = -(-(len(panels) + len(names)) // 2)
     figure = Figure(figsize=(11, 0.4 + 3 * rows), layout="constrained")
@@ -53,17 +51,8 @@ def _stairs(ax: "Axes", edges: np.ndarray, values: np.ndarray, **style: Any) -> 
 
 def _shade(ax: "Axes", edges: np.ndarray, held: np.ndarray | None, label: str) -> None:
     if held is not None and not held.all():
-        failed = np.append(~held, ~held[-1])
-        ax.fill_between(
-            edges,
-            failed,
-            step="post",
-            transform=ax.get_xaxis_transform(),
-            color="red",
-            alpha=0.13,
-            lw=0,
-            label=label,
-        )
+        failed, style = np.append(~held, ~held[-1]), {"color": "red", "alpha": 0.13, "lw": 0, "label": label}
+        ax.fill_between(edges, failed, step="post", transform=ax.get_xaxis_transform(), **style)
 
 
 def _estimate(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
