@@ -35,6 +35,18 @@ def triangularize(matrix: Array) -> Array:
     return qr(matrix)[1]
 
 
+def triangularize_rows(rows: Array) -> Array:
+    """`triangularize` of the transpose of rows[q, p], for a long p."""
+
+    def step(rest: Array, i: Array) -> tuple[Array, Array]:
+        row = take(rest, i)
+        dots = dot(row, rest, axis=1)
+        square = jnp.where(take(dots, i) == 0, 1, take(dots, i))
+        return rest - row * (dots / square)[:, None], dots * jax.lax.rsqrt(square)
+
+    return jnp.triu(scan(step, rows, jnp.arange(len(rows))))
+
+
 def add_row(upper: Array, row: Array) -> Array:
     """The top p rows of the factor of [upper; row], for upper[p, q] and row[q], by Givens rotations."""
 

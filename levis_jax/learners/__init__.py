@@ -1,23 +1,39 @@
 """Learners, and the parts that they are built from. docs/learners.md shows how to write one."""
 
 from levis_jax._numerics.frozen import static
+from levis_jax.learners.assembled import Assembled, Parts
 from levis_jax.learners.baselines import FixedPolicy, UniformRandom
 from levis_jax.learners.bernstein import BernsteinLevis
+from levis_jax.learners.betting import Betting
 from levis_jax.learners.greedy import Greedy
 from levis_jax.learners.levis import Levis
-from levis_jax.learners.parts.planners import greedy_policy
+from levis_jax.learners.likelihood import LikelihoodLevis
+from levis_jax.learners.linear_posterior import LinearPosteriorSampling
+from levis_jax.learners.parts.bernstein_set import BernsteinSet
+from levis_jax.learners.parts.confidence import RidgeSet
+from levis_jax.learners.parts.guard import GuardedPlanner
+from levis_jax.learners.parts.likelihood_set import LikelihoodSet
+from levis_jax.learners.parts.mixture_set import MixtureSet
+from levis_jax.learners.parts.planners import EviPlanner, greedy_policy
 from levis_jax.learners.parts.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
 from levis_jax.learners.parts.regression import Design, Regression
+from levis_jax.learners.parts.rules import DoublingRule, LeverageRule
+from levis_jax.learners.parts.sampling import SamplingPlanner
+from levis_jax.learners.parts.triggers import Leverage
 from levis_jax.learners.posterior import PosteriorSampling
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits, count_type
 from levis_jax.learners.tight import TightLevis
+from levis_jax.planning.points import nearest_valid, sample
 
 # The names that a study's spec can use.
 BUILT_IN: dict[str, type[Learner]] = {
     "levis": Levis,
     "tight_levis": TightLevis,
     "bernstein_levis": BernsteinLevis,
+    "likelihood_levis": LikelihoodLevis,
+    "betting": Betting,
     "greedy": Greedy,
+    "linear_posterior_sampling": LinearPosteriorSampling,
     "posterior_sampling": PosteriorSampling,
     "uniform_random": UniformRandom,
     "fixed_policy": FixedPolicy,
@@ -25,17 +41,32 @@ BUILT_IN: dict[str, type[Learner]] = {
 
 __all__ = [
     "BUILT_IN",
+    "Assembled",
     "BernsteinLevis",
+    "BernsteinSet",
+    "Betting",
     "Declaration",
     "Design",
+    "DoublingRule",
     "Epoch",
+    "EviPlanner",
     "Evidence",
     "FixedPolicy",
     "Greedy",
+    "GuardedPlanner",
     "Learner",
+    "Leverage",
+    "LeverageRule",
     "Levis",
+    "LikelihoodLevis",
+    "LikelihoodSet",
+    "LinearPosteriorSampling",
+    "MixtureSet",
+    "Parts",
     "PosteriorSampling",
     "Regression",
+    "RidgeSet",
+    "SamplingPlanner",
     "TightLevis",
     "Trigger",
     "UniformRandom",
@@ -44,6 +75,8 @@ __all__ = [
     "count_type",
     "determinant_radius",
     "greedy_policy",
+    "nearest_valid",
     "paper_radius",
+    "sample",
     "static",
 ]

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, numpy_rules
 from levis_jax.learners.parts.confidence import ConfidenceSet
 from levis_jax.learners.parts.planners import EviPlanner
-from levis_jax.learners.parts.regression import DoublingRule
-from levis_jax.learners.protocol import Epoch, Learner, Visits
+from levis_jax.learners.parts.rules import DoublingRule, LeverageRule
+from levis_jax.learners.protocol import Declaration, Epoch, Learner, Visits
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.evi import Plan
 from levis_jax.problems.model import Model
@@ -17,7 +17,7 @@ from levis_jax.status import Status
 
 class Parts(NamedTuple):
     confidence: ConfidenceSet
-    trigger: DoublingRule
+    trigger: DoublingRule | LeverageRule
     planner: EviPlanner
 
 
@@ -25,26 +25,43 @@ class Assembled(Learner):
     """A learner that is its parameters and a choice of parts. Each part checks its own numbers."""
 
     def parts(self) -> Parts:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define parts().")
 
     def __post_init__(self) -> None:
         self.parts()
 
     def check(self, model: Model) -> None:
-        self.parts().planner.check(model)
+        confidence, _, planner = self.parts()
+        confidence.check(model)
+        planner.check(model)
+
+    def declare(self) -> Declaration:
+        """What the learner's own attributes leave open is taken from its parts."""
+        own, (confidence, _, planner) = super().declare(), self.parts()
+        implied = {name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")}
+        implied |= {"cost_floor": planner.cost_floor, "max_sweeps": planner.max_sweeps}
+        return own._replace(**{name: x for name, x in implied.items() if getattr(own, name) is None})
 
     @numpy_rules
     def start(self, model: Model, key: Array) -> Epoch:
-        return self._begin(model, self.parts().confidence.prior(model), self.first_plan(model), 0, key)
+        (confidence, _, planner), plan = self.parts(), self.first_plan(model)
+        return self._begin(model, confidence.prior(model), plan, planner.policy(model, plan, key), 0)
 
     @numpy_rules
     def update(self, model: Model, memory: Any, visits: Visits, key: Array) -> Epoch:
-        confidence, _, planner = self.parts()
-        statistics = confidence.add(memory, visits)  # lines 7 and 8
-        region = confidence.region(model, statistics, visits.steps)  # lines 12 and 13
-        plan = self.plan(model, region, visits.steps, on_empty=planner.on_empty)  # lines 14 and 15
-        epoch = self._begin(model, statistics, plan, visits.steps, key)
-        if confidence.covers:
+        (confidence, _, planner), steps = self.parts(), visits.steps
+
+        def plan_for(region: Ellipsoid) -> Plan:  # lines 14 and 15
+            return self.plan(model, region, steps, on_empty=planner.on_empty)
+
+        statistics = confidence.add(model, memory, visits)  # lines 7 and 8
+        if planner.samples:
+            region = confidence.estimate(model, statistics)
+        else:
+            region = confidence.region(model, statistics, steps)  # lines 12 and 13
+        plan, policy = planner.decide(model, plan_for, region, key)  # line 6
+        epoch = self._begin(model, statistics, plan, policy, steps)
+        if confidence.covers and not planner.samples:
             return epoch.replace(region=region)
         return epoch.replace(status=jnp.where(plan.status == Status.EMPTY, 0, plan.status))
 
@@ -56,9 +73,11 @@ class Assembled(Learner):
         """Lines 14 and 15."""
         return self.parts().planner.replace(on_empty=on_empty).plan(model, region, steps)
 
-    def _begin(self, model: Model, statistics: Any, plan: Plan, steps: Array | int, key: Array) -> Epoch:
-        confidence, rule, planner = self.parts()
-        policy = planner.policy(model, plan, key)  # line 6
+    def _begin(self, model: Model, statistics: Any, plan: Plan, policy: Array, steps: Array | int) -> Epoch:
+        confidence, rule, _ = self.parts()
         memory = confidence.watch(model, statistics, plan.value, policy, steps)
-        trigger = rule.trigger(*confidence.watched(memory), steps)  # line 9
+        trigger = rule.trigger(model, confidence, memory, steps)  # line 9
         return Epoch(policy, trigger, memory, plan.status, plan.value)
+
+    def _workspace(self, model: Model) -> int:
+        return self.parts().confidence.workspace(model)

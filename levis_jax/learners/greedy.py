@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from levis_jax.learners.assembled import Assembled, Parts
 from levis_jax.learners.parts.confidence import PointEstimate
 from levis_jax.learners.parts.planners import EviPlanner
-from levis_jax.learners.parts.regression import DoublingRule
+from levis_jax.learners.parts.rules import DoublingRule
 
 
 class Greedy(Assembled, leaps=True):

@@ -9,7 +9,7 @@ from levis_jax.learners.assembled import Assembled, Parts
 from levis_jax.learners.parts.confidence import RidgeSet
 from levis_jax.learners.parts.planners import EviPlanner
 from levis_jax.learners.parts.radii import Evidence
-from levis_jax.learners.parts.regression import DoublingRule
+from levis_jax.learners.parts.rules import DoublingRule
 
 
 class Levis(Assembled, leaps=True):

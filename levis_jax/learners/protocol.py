@@ -16,6 +16,8 @@ from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.problems.model import Model
 
 counting_in = jax.make_user_context(np.dtype(np.int32))
+# The M of `Visits`, where it is known before a run. It sizes tables, and tells nothing of what goes in them.
+most_outcomes = jax.make_user_context(None)
 
 
 def count_type() -> np.dtype:
@@ -114,6 +116,7 @@ class Learner(Frozen):
     """
 
     _declares_leaps = _declares_hidden_costs = False
+    _uses_features = True  # so that its memory is estimated as that of `evi`
 
     def __init_subclass__(cls, *, leaps: bool = False, hidden_costs: bool = False) -> None:
         super().__init_subclass__()
@@ -129,6 +132,10 @@ class Learner(Frozen):
 
     def check(self, model: Model) -> None:
         """Raise ValueError if the learner does not fit the model. It runs on the host, before a run."""
+
+    def _workspace(self, model: Model) -> int:
+        """The temporary bytes of one `update` that follow neither the learner's memory nor `evi`."""
+        return 0
 
     def declare(self) -> Declaration:
         """By default, the learner's attributes that are named like the fields of `Declaration`."""

@@ -103,16 +103,28 @@ class Minimisers(Frozen):
 def minimisers(model: Model, region: Ellipsoid, value: Array) -> Minimisers:
     """For value[S], by the arc solver. Where the intersection is empty, they are the nearest valid θ."""
 
-    def find(oracle: Oracle) -> Minimisers:
-        if isinstance(oracle, Joint):
-            faces, settled = _joint(oracle, region, value)
-        else:
-            assert isinstance(oracle, Separate)
-            faces, settled = jax.vmap(_faces, (0, None))(oracle.blocks, value[:, None])
-        settled = settled.reshape(model.actions, -1) | ~model.available[model.live].T
-        return Minimisers(faces, oracle.empty, oracle.converged & settled.all(), isinstance(oracle, Separate))
+    return with_oracle(model, region, "arc", lambda oracle: _found(oracle, region, value), shortcut=False)
+
+
+def nearest_point(model: Model, region: Ellipsoid) -> tuple[Array, Array]:
+    """The valid θ[d] nearest to the centre, and whether the search for it converged."""
+
+    def find(oracle: Oracle) -> tuple[Array, Array]:
+        found = _found(oracle, region, jnp.zeros(model.states))  # the compiler drops the unused arcs
+        return (found._anchor(model) if found.separate else found.faces.anchor).ravel(), oracle.converged
 
     return with_oracle(model, region, "arc", find, shortcut=False)
+
+
+def _found(oracle: Oracle, region: Ellipsoid, value: Array) -> Minimisers:
+    model = oracle.model
+    if isinstance(oracle, Joint):
+        faces, settled = _joint(oracle, region, value)
+    else:
+        assert isinstance(oracle, Separate)
+        faces, settled = jax.vmap(_faces, (0, None))(oracle.blocks, value[:, None])
+    settled = settled.reshape(model.actions, -1) | ~model.available[model.live].T
+    return Minimisers(faces, oracle.empty, oracle.converged & settled.all(), isinstance(oracle, Separate))
 
 
 def _joint(oracle: Joint, region: Ellipsoid, value: Array) -> tuple[Faces, Array]:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
-from levis_jax.learners.protocol import Epoch
+from levis_jax.learners.protocol import Epoch, most_outcomes
 from levis_jax.simulation.audit import Audit
 from levis_jax.simulation.decisions import first_epoch, next_epoch, no_visits
 from levis_jax.simulation.draws import start_place
@@ -25,7 +25,8 @@ def opened(inputs: Inputs, seed: Array, used: Array) -> tuple[RunState, Epoch]:
     """`first_state`, with all that the learner returned."""
     model, world, learner = inputs
     blank = jnp.zeros(world.threshold.shape[1], world.max_steps.dtype)
-    (epoch, decision, status), zero = first_epoch(model, learner, seed, blank), blank[0]
+    with most_outcomes(len(blank)):
+        (epoch, decision, status), zero = first_epoch(model, learner, seed, blank), blank[0]
     trajectory = Trajectory(
         place=start_place(world, seed, zero),
         steps=zero,

@@ -1,7 +1,6 @@
 """From a problem and a learner to the inputs of an engine. Nothing here touches a device or a seed."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
@@ -10,13 +9,13 @@ from levis_jax._numerics.arrays import Data, in_float_type, numpy_rules, tree_by
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
 from levis_jax.problems.exact.batches import solve_all
-from levis_jax.problems.model import Model
 from levis_jax.simulation.assumptions import warn_of_assumptions, warn_of_misfit
 from levis_jax.simulation.decisions import policy_of, prepared
 from levis_jax.simulation.epochs import first_state, replanned
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
 from levis_jax.simulation.runs import NEVER, Runs
 from levis_jax.simulation.state import Inputs, RunState
+from levis_jax.simulation.workspace import checked_workspace
 from levis_jax.simulation.world import build_world, identified_theta
 from levis_jax.status import Status
 
@@ -88,8 +87,7 @@ def set_up(
     """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
     model, traced = prepared(problems[0].model, learner)
-    workspace = _plan_bytes(model, traced)
-    require_memory(workspace, f"One seed of {type(learner).__name__} in d = {model.dimension:,}")
+    workspace = checked_workspace(problems[0], model, traced)
 
     declared, best = learner.declare(), solve_all(problems)
     floored = solve_all(problems, float(declared.cost_floor)) if declared.cost_floor else best
@@ -115,15 +113,3 @@ def set_up(
         require_memory(tree_bytes(shapes.reports), "One seed's `info` at every checkpoint")
     start_value = np.array([each.start_value for each in best])
     return Setup(inputs, shapes, workspace, start_value, has_regions, has_values)
-
-
-def _plan_bytes(model: Model, learner: Learner) -> int:
-    def kept(learner: Learner, model: Model) -> tuple[Any, Any]:
-        epoch = learner.start(model, jax.random.key(0))
-        return getattr(epoch, "memory", None), getattr(epoch, "trigger", None)
-
-    memory, trigger = jax.eval_shape(kept, learner, model)
-    if model.tabular or trigger is None:
-        return 16 * tree_bytes(memory) + 1
-    pairs = model.actions * len(model.live)
-    return 16 * tree_bytes(memory) + 8 * pairs * (6 * model.valid.dimension**2 + 12 * model.dimension)

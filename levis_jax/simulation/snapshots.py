@@ -10,9 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from levis_jax.learners.betting import Ledger
 from levis_jax.learners.parts.bernstein_set import Moments
+from levis_jax.learners.parts.bet_iteration import Solved
+from levis_jax.learners.parts.likelihood_set import Likelihood
+from levis_jax.learners.parts.outcomes import Outcomes
 from levis_jax.learners.parts.regression import Design, Regression
-from levis_jax.learners.parts.triggers import Doubling, Quota
+from levis_jax.learners.parts.triggers import Doubling, Leverage, Quota
 from levis_jax.learners.posterior import Posterior
 from levis_jax.simulation.audit import Audit
 from levis_jax.simulation.decisions import Decision
@@ -39,6 +43,11 @@ _NAMES: dict[type, dict[str, str]] = {
     Design: _same("features", "block", "value", "weight", "baseline"),
     Moments: _same("first", "second", "first_design", "second_design"),
     Posterior: _same("counts", "episodes"),
+    Likelihood: _same("counts", "estimate", "excess", "root"),
+    Ledger: _same("outcomes", "q", "solved"),
+    Outcomes: _same("next_state", "cost", "counts", "visits"),
+    Solved: _same("mean", "samples"),
+    Leverage: _same("leverage", "budget", "deadline"),
     Doubling: _same("whitened", "deadline"),
     Quota: _same("visits", "episodes"),
 }

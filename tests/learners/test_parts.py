@@ -140,7 +140,8 @@ def test_bernsteins_own_variance_bound(scale):
     @jax.jit
     def epoch(statistics, value, policy, visits):
         memory = confidence.watch(ssp.model, statistics, value, policy, visits.steps)
-        return confidence.add(memory, visits), confidence.variance_bound(ssp.model, memory, visits.steps)
+        bound = confidence.variance_bound(ssp.model, memory, visits.steps)
+        return confidence.add(ssp.model, memory, visits), bound
 
     for t in range(1, 3000, 500):
         value, policy = np.append(rng.uniform(2, bound, 3), 0), rng.integers(2, size=4)

@@ -27,9 +27,9 @@ class BernsteinSet(ConfidenceSet):
     """Weights each step by 1 / max(B²/d, estimated variance + E), and uses a Bernstein radius."""
 
     value_bound: Data
-    ridge: Data
-    failure_probability: Data
-    radius_scale: Data
+    ridge: Data = 1.0
+    failure_probability: Data = 0.01
+    radius_scale: Data = 1.0
 
     def __post_init__(self) -> None:
         check_confidence(self.failure_probability, self.radius_scale)
@@ -55,7 +55,7 @@ class BernsteinSet(ConfidenceSet):
     def watched(self, memory: Moments) -> tuple[Regression, Design]:
         return memory.first, memory.first_design
 
-    def add(self, memory: Moments, visits: Visits) -> Regressions:
+    def add(self, model: Model, memory: Moments, visits: Visits) -> Regressions:
         return memory.first.add(memory.first_design, visits), memory.second.add(memory.second_design, visits)
 
     def variance_bound(self, model: Model, memory: Moments, steps: Array | int) -> Array:

@@ -22,12 +22,23 @@ class ConfidenceSet(Frozen):
 
     covers: ClassVar[bool] = True  # whether the region is meant to hold θ*
 
+    def check(self, model: Model) -> None:
+        """Raise ValueError if the set cannot serve the model."""
+
+    def workspace(self, model: Model) -> int:
+        """The temporary bytes of `add` and `region`, if they are many beside the memory's."""
+        return 0
+
     def prior(self, model: Model) -> Any:
         """The statistics before any step."""
         raise NotImplementedError
 
     def region(self, model: Model, statistics: Any, steps: Array) -> Ellipsoid:
         raise NotImplementedError
+
+    def estimate(self, model: Model, statistics: Any) -> Ellipsoid:
+        """What a sampler draws from: the estimate, with one standard deviation as the radius."""
+        raise ValueError(f"{type(self).__name__} has no law to sample from. Use MixtureSet or LikelihoodSet.")
 
     def watch(self, model: Model, statistics: Any, value: Array, policy: Array, steps: Array | int) -> Any:
         """The memory of an epoch that follows policy[S], with V = value[S]."""
@@ -37,7 +48,12 @@ class ConfidenceSet(Frozen):
         """The regression whose growth ends the epoch."""
         return memory
 
-    def add(self, memory: Any, visits: Visits) -> Any:
+    def leverage(self, model: Model, memory: Any) -> Array:
+        """[R]: the information in one step of each row, as a share of what is known: ‖x‖² in Σ⁻¹."""
+        regression, design = self.watched(memory)
+        return (regression.width(design) * design.weight) ** 2
+
+    def add(self, model: Model, memory: Any, visits: Visits) -> Any:
         """The statistics after an epoch's visits."""
         regression, design = memory
         return regression.add(design, visits)
@@ -52,10 +68,10 @@ class RidgeSet(ConfidenceSet):
     """The paper's set: lines 12 and 13, with any radius. The parameters are those of `Levis`."""
 
     value_bound: Data
-    ridge: Data
-    failure_probability: Data
-    radius_scale: Data
-    radius: str | Callable[[Evidence], Array] = static()
+    ridge: Data = 1.0
+    failure_probability: Data = 0.01
+    radius_scale: Data = 1.0
+    radius: str | Callable[[Evidence], Array] = static(default="paper")
 
     def __post_init__(self) -> None:
         check_confidence(self.failure_probability, self.radius_scale)

@@ -19,14 +19,14 @@ PRIOR_SHARE = 0.25  # the regression's ridge adds this to radius², at most
 class MixtureSet(ConfidenceSet):
     """Regresses only the free part of θ, on targets scaled to range 1, with a martingale-mixture radius."""
 
-    failure_probability: Data
-    radius_scale: Data
+    failure_probability: Data = 0.01
+    radius_scale: Data = 1.0
 
     def __post_init__(self) -> None:
         check_confidence(self.failure_probability, self.radius_scale)
 
     def prior(self, model: Model) -> Regression:
-        _, reach, mixing = _geometry(model)
+        _, reach, mixing = valid_geometry(model)
         return Regression.start(model, jnp.minimum(PRIOR_SHARE / reach**2, mixing))
 
     def watch(
@@ -37,12 +37,12 @@ class MixtureSet(ConfidenceSet):
         span = jnp.max(value) - jnp.min(value)
         return statistics, design.replace(
             features=free.tangent(design.features),
-            baseline=design.predict(_geometry(model)[0]),
+            baseline=design.predict(valid_geometry(model)[0]),
             weight=design.weight * jnp.where(span > 0, 1 / span, 0),
         )
 
     def region(self, model: Model, statistics: Regression, steps: Array) -> Ellipsoid:
-        origin, reach, mixing = _geometry(model)
+        origin, reach, mixing = valid_geometry(model)
         # Raising the ridge to the mixture's gives its determinant, and the rise in the least-squares loss.
         size = statistics.triangle.shape[1]
         more = jnp.sqrt(mixing - statistics.ridge) * jnp.eye(size, size + 1)
@@ -53,8 +53,12 @@ class MixtureSet(ConfidenceSet):
         region = statistics.region(self.radius_scale * jnp.sqrt(square))
         return region.replace(center=origin + region.center)
 
+    def estimate(self, model: Model, statistics: Regression) -> Ellipsoid:
+        region = statistics.region(VARIANCE**0.5)
+        return region.replace(center=valid_geometry(model)[0] + region.center)
 
-def _geometry(model: Model) -> tuple[Array, Array, Array]:
+
+def valid_geometry(model: Model) -> tuple[Array, Array, Array]:
     """The origin[d] of the valid set, a bound on ‖θ - origin‖ within it, and the mixture's ridge."""
     valid = model.valid
     if valid.dimension == 0:

@@ -1,5 +1,8 @@
 """From a confidence set to a plan and its policy."""
 
+from collections.abc import Callable
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 
@@ -37,10 +40,11 @@ class EviPlanner(Frozen):
     The paper measures ε and the first values in plain numbers. Without `absolute`, they are in `cost_unit`.
     """
 
-    cost_floor: Data  # ρ
-    max_sweeps: Data
-    solver: str
-    on_empty: str
+    samples: ClassVar[bool] = False  # whether it takes a set's `estimate`, in place of its `region`
+    cost_floor: Data = 0.0  # ρ
+    max_sweeps: Data = 10_000
+    solver: str = "arc"
+    on_empty: str = "nearest"
     absolute: bool = False
 
     def __post_init__(self) -> None:
@@ -67,6 +71,13 @@ class EviPlanner(Frozen):
             solver=self.solver,
             on_empty=self.on_empty,
         )
+
+    def decide(
+        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
+    ) -> tuple[Plan, Array]:
+        """An epoch's plan and its policy[S]."""
+        plan = plan_for(region)
+        return plan, self.policy(model, plan, key)
 
     def policy(self, model: Model, plan: Plan, key: Array) -> Array:
         """Line 6."""

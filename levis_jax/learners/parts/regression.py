@@ -14,7 +14,7 @@ from levis_jax._numerics.arrays import Array, matmul, norm, numpy_rules, real, t
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.triangular import add_row, solve_upper, triangularize
 from levis_jax._numerics.xla import total
-from levis_jax.learners.parts.triggers import Doubling
+from levis_jax.learners.parts.triggers import Doubling, later
 from levis_jax.learners.protocol import Visits, count_type, policy_rows
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.problems.model import Model
@@ -97,9 +97,7 @@ class Regression(Frozen):
     @numpy_rules
     def doubling(self, design: Design, steps: Array | int, *, time_trigger: bool = True) -> Doubling:
         """The trigger of line 9, for an epoch that begins after `steps` steps."""
-        steps = jnp.asarray(steps, count_type())
-        never = jnp.full_like(steps, jnp.iinfo(steps.dtype).max)
-        deadline = steps + jnp.minimum(steps, never - steps) if time_trigger else never
+        deadline = later(steps, steps if time_trigger else jnp.iinfo(count_type()).max)
         whitened = self._whiten(design) * design.weight
         size, rows = whitened.shape
         if design.block is not None or rows == 1:
@@ -117,16 +115,3 @@ class Regression(Frozen):
         if design.block is None:
             return solve(self.triangle[0], design.features)
         return jax.vmap(solve)(take(self.triangle, design.block), design.features.T[..., None])[..., 0].T
-
-
-class DoublingRule(Frozen):
-    """Line 9: an epoch ends when det Σ has doubled or, with `time_trigger`, when t has."""
-
-    time_trigger: bool = True
-
-    def __post_init__(self) -> None:
-        if self.time_trigger not in (True, False):
-            raise ValueError(f"time_trigger must be True or False, and is {self.time_trigger!r}.")
-
-    def trigger(self, regression: Regression, design: Design, steps: Array | int) -> Doubling:
-        return regression.doubling(design, steps, time_trigger=self.time_trigger)

@@ -4,10 +4,10 @@ import math
 
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, by_dtype, gram, numpy_rules, real
+from levis_jax._numerics.arrays import Array, Data, by_dtype, gram, numpy_rules, real
 from levis_jax._numerics.triangular import log_det
 from levis_jax._numerics.xla import total
-from levis_jax.learners.protocol import Trigger, Visits
+from levis_jax.learners.protocol import Trigger, Visits, count_type
 
 
 class Doubling(Trigger):
@@ -36,11 +36,34 @@ class Doubling(Trigger):
         return ~below | (visits.steps >= self.deadline)
 
 
-class Quota(Trigger):
-    """Due when a pair's visits have doubled, or past a number of episodes."""
+class Leverage(Trigger):
+    """Due when Σ count·leverage reaches a budget, or at a deadline."""
 
-    visits: Array  # [n], the earlier visits to each pair of the policy
+    leverage: Array  # [R], of one step
+    budget: Array  # []
+    deadline: Array  # []
+
+    def due(self, visits: Visits) -> Array:
+        spent = total(real(visits.count) * self.leverage)  # as in `Doubling`, NaN and a tie both count
+        return ~(spent < self.budget * (1 - by_dtype(1e-9, 1e-6))) | (visits.steps >= self.deadline)
+
+
+class Quota(Trigger):
+    """Due when a pair's visits pass their quota, or past a number of episodes."""
+
+    visits: Array  # [n], the quota of each pair of the policy
     episodes: Array  # [], the most that may be finished in all
 
     def due(self, visits: Visits) -> Array:
         return jnp.any(visits.count > self.visits) | (visits.episodes > self.episodes)
+
+
+def later(steps: Data, more: Data) -> Array:
+    """steps + more as a count, or the largest count if that would overflow."""
+    steps, more = jnp.asarray(steps, count_type()), jnp.asarray(more, count_type())
+    return steps + jnp.minimum(more, jnp.iinfo(steps.dtype).max - steps)
+
+
+def share_of(count: Data, share: Data) -> Array:
+    """share·count as a count, rounded down."""
+    return jnp.minimum(real(count) * share, 2.0 ** (8 * count_type().itemsize - 2)).astype(count_type())

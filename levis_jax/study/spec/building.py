@@ -26,6 +26,7 @@ _LABELS = {
     "levis": "LEVIS",
     "tight_levis": "Tight LEVIS",
     "bernstein_levis": "Bernstein LEVIS",
+    "likelihood_levis": "Likelihood LEVIS",
     "optimal": "Optimal policy",
 }
 

@@ -1,0 +1,111 @@
+"""Tabular optimism from betting martingales."""
+
+from dataclasses import KW_ONLY
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from levis_jax._host.scalars import check_count, check_number
+from levis_jax._numerics.arrays import Array, numpy_rules, real
+from levis_jax._numerics.frozen import static
+from levis_jax._numerics.xla import least
+from levis_jax.learners.parts.bet_iteration import Solved, Wagers, iterate
+from levis_jax.learners.parts.outcomes import Outcomes
+from levis_jax.learners.parts.planners import greedy_policy
+from levis_jax.learners.parts.triggers import Quota, share_of
+from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type, most_outcomes
+from levis_jax.planning.units import cost_unit
+from levis_jax.problems.model import Model
+from levis_jax.status import Status
+
+ONLINE_OUTCOMES = 64  # slots for each pair, where the environment is not known
+TOLERANCE = 1e-3  # of a plan, in units of cost, until 1/√t is smaller
+
+
+class Ledger(NamedTuple):
+    outcomes: Outcomes
+    q: Array  # [A, n], the highest lower bound so far
+    solved: Solved
+
+
+class Betting(Learner, leaps=True, hidden_costs=True):
+    """Bounds each pair's mean next value from below by betting, and ignores the features.
+
+    With probability 1 - δ every plan is optimistic. It has no set for the kernel, and no regret bound is
+    derived. With hidden costs it bets on the cost plus the next value.
+
+    Args:
+        growth: an epoch ends when a pair's visits have grown by more than this share.
+        outcomes: the different outcomes that it keeps for each pair. The default is as many as a simulation
+            needs, and 64 in an `Agent`. Further ones count as reaching a goal for free, which is still
+            optimistic, and make the plan UNCONVERGED.
+        The rest are those of `TightLevis`.
+    """
+
+    _uses_features = False
+
+    _: KW_ONLY
+    failure_probability: float = 0.01
+    growth: float = 0.1
+    cost_floor: float = 0.0
+    max_sweeps: int = 10_000
+    outcomes: int | None = static(default=None)
+
+    def __post_init__(self) -> None:
+        check_number("failure_probability", self.failure_probability, above=0, below=1)
+        check_number("growth", self.growth, at_least=0)
+        check_number("cost_floor", self.cost_floor, at_least=0)
+        check_count("max_sweeps", self.max_sweeps)
+        if self.outcomes is not None:
+            check_count("outcomes", self.outcomes)
+
+    @numpy_rules
+    def start(self, model: Model, key: Array) -> Epoch:
+        slots = most_outcomes.value or ONLINE_OUTCOMES
+        slots = int(self.outcomes or (min(slots, model.states) if model.cost_bound is None else slots))
+        outcomes = Outcomes.start(model, slots)
+        wagers = self._wagers(model, outcomes)
+        q = jnp.where(model.available[model.live].T, self._known_cost(model), jnp.inf)
+        return self._epoch(model, Ledger(outcomes, q, Solved(wagers.zeros, wagers.counts)), Status.OK, key)
+
+    @numpy_rules
+    def update(self, model: Model, memory: Ledger, visits: Visits, key: Array) -> Epoch:
+        outcomes = memory.outcomes.add(visits)
+        wagers, changed = self._wagers(model, outcomes), (outcomes.visits != memory.outcomes.visits).ravel()
+        changed = jnp.tile(changed, len(wagers.base) // len(changed))
+        # A plan that stopped at a change as large as a step's cost could still prefer a cycle.
+        cost = self._known_cost(model)
+        tolerance = self._unit(model) * jnp.minimum(TOLERANCE, real(visits.steps) ** -0.5)
+        paid = model.available[model.live].T & (cost > 0)
+        tolerance = jnp.minimum(tolerance, jnp.min(cost, where=paid, initial=jnp.inf) / 2)
+        end = iterate(model, wagers, memory.q, memory.solved, changed, tolerance, self.max_sweeps)
+        status = jnp.where(end.settled & end.exact & ~outcomes.lost.any(), Status.OK, Status.UNCONVERGED)
+        return self._epoch(model, Ledger(outcomes, end.q, end.solved), status, key)
+
+    def _wagers(self, model: Model, outcomes: Outcomes) -> Wagers:
+        """On V(s'), to which a known cost is added. With hidden costs, also on cost + V(s')."""
+        next_state, counts = (x.reshape(len(x), -1) for x in (outcomes.next_state, real(outcomes.counts)))
+        level = jnp.log(len(model.live) / real(self.failure_probability))
+        lost, base = real(outcomes.lost).ravel(), self._known_cost(model).ravel()
+        plain = Wagers(next_state, jnp.zeros_like(counts), counts, lost, base, level)
+        if outcomes.cost is None:
+            return plain
+        floored = self.cost_floor > 0  # without a floor, the bet on V(s') alone adds nothing
+        whole = plain._replace(offset=outcomes.cost.reshape(counts.shape), base=0 * base)
+        both = zip(plain._replace(counts=floored * counts)[:-1], whole[:-1], strict=True)
+        return Wagers(*(jnp.concatenate(pair, axis=-1) for pair in both), level + floored * jnp.log(2))  # type: ignore[call-arg]
+
+    def _epoch(self, model: Model, ledger: Ledger, status: Array | int, key: Array) -> Epoch:
+        policy = greedy_policy(model.spread(ledger.q.T) / self._unit(model), key)
+        seen = ledger.outcomes.visits[policy[model.live], jnp.arange(len(model.live))]
+        trigger = Quota(share_of(seen, self.growth), jnp.asarray(jnp.iinfo(count_type()).max, count_type()))
+        return Epoch(policy, trigger, ledger, status, model.spread(least(ledger.q)))
+
+    def _known_cost(self, model: Model) -> Array:
+        """[A, n]: what a step is known to cost at least, under the floor."""
+        return jnp.fmax(real(model.cost)[model.live].T, self.cost_floor)
+
+    def _unit(self, model: Model) -> Array:
+        if model.cost_bound is not None:
+            model = model.replace(cost=jnp.where(jnp.isnan(model.cost), model.cost_bound, 0))
+        return cost_unit(model, self.cost_floor)

@@ -1,0 +1,50 @@
+"""Counts of the outcomes that each state and action has led to so far."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from levis_jax._numerics.arrays import Array
+from levis_jax._numerics.xla import total
+from levis_jax.learners.protocol import Visits, count_type
+from levis_jax.problems.model import Model
+
+
+class Outcomes(NamedTuple):
+    """Each pair has M slots, filled in the order of arrival. Further outcomes count only in `visits`."""
+
+    next_state: Array  # [M, A, n]
+    cost: Array | None  # [M, A, n], if costs are hidden
+    counts: Array  # [M, A, n], 0 in a free slot
+    visits: Array  # [A, n]
+
+    @classmethod
+    def start(cls, model: Model, slots: int) -> Self:
+        counts = jnp.zeros((slots, model.actions, len(model.live)), count_type())
+        return cls(counts, None if model.cost_bound is None else jnp.zeros(counts.shape), counts, counts[0])
+
+    def add(self, visits: Visits) -> Self:
+        """After an epoch with a deterministic policy."""
+        taken = visits.action == jnp.arange(len(self.visits))[:, None]  # [A, n]
+        slots = jnp.arange(len(self.counts))[:, None, None]
+
+        def record(table: Self, outcome: tuple[Array, Array, Array]) -> tuple[Self, None]:
+            next_state, cost, arrivals = outcome  # [n]
+            used = table.counts > 0
+            same = used & (table.next_state == next_state)
+            same &= True if table.cost is None else table.cost == cost
+            hit = jnp.where(same.any(axis=0), same, slots == used.sum(axis=0)) & taken & (arrivals > 0)
+            return table._replace(
+                next_state=jnp.where(hit, next_state, table.next_state),
+                cost=None if table.cost is None else jnp.where(hit, cost, table.cost),
+                counts=table.counts + jnp.where(hit, arrivals, 0),
+            ), None
+
+        table = self._replace(visits=self.visits + jnp.where(taken, visits.count, 0))
+        return jax.lax.scan(record, table, (visits.next_state, visits.cost, visits.arrivals))[0]
+
+    @property
+    def lost(self) -> Array:
+        """[A, n]: the visits whose outcomes found no slot."""
+        return self.visits - total(self.counts)
