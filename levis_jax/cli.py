@@ -12,8 +12,10 @@ import typer
 from typer import Argument, Option
 
 from levis_jax import study
+from levis_jax.study.ranking.race import TIME_LIMIT
 from levis_jax.study.running.doctor import diagnose
 from levis_jax.study.running.replay import chosen_cell, worst_seed
+from levis_jax.study.spec.references import find, is_reference
 
 app = typer.Typer(
     help="Regret studies of LEVIS and other learners on stochastic shortest path problems.",
@@ -229,6 +231,31 @@ def trace(
     typer.echo(f"{title}\n{traced}")
     stem = (out or folder / "figures") / f"trace-cell-{chosen.index}-seed-{seed}"
     _wrote(study.save_figure(study.plot_trace(traced, title=title), stem))
+
+
+@app.command()
+def leaderboard(
+    learner: Annotated[
+        list[str] | None,
+        Option(help="Your own class or function. It can be repeated.", metavar="MODULE:NAME"),
+    ] = None,
+    out: Annotated[Path, Option(help="The folder for the table and the figure.")] = Path(
+        "results/leaderboard"
+    ),
+    racetrack: Annotated[Path | None, Option(help="The racetrack's NPZ file, to add that problem.")] = None,
+    problem: Annotated[
+        list[str] | None, Option(help="Run only this problem. It can be repeated.", metavar="NAME")
+    ] = None,
+    time_limit: Annotated[float, Option(help="Seconds for one learner on one problem.")] = TIME_LIMIT,
+) -> None:
+    """Run every learner on a fixed suite of problems, and write one table and one figure."""
+    if wrong := [each for each in learner or () if not is_reference(each)]:
+        raise study.StudyError(f"--learner takes MODULE:NAME, such as fading:Fading, and got {wrong[0]!r}.")
+    study.configure(cpu_devices=1)
+    own = {each: find(each, Path())[0] for each in learner or ()}
+    options: dict[str, Any] = {"racetrack": racetrack, "problems": problem, "time_limit": time_limit}
+    typer.echo(study.leaderboard(own, out=out, progress=lambda line: typer.echo(line, err=True), **options))
+    _wrote([out / f"leaderboard.{suffix}" for suffix in ("md", "png", "pdf")])
 
 
 @app.command()

@@ -6,6 +6,7 @@ The setting is not in the key of JAX's caches, so it cannot change within a proc
 import os
 
 import jax
+import jaxlib.version
 import pytest
 
 jax.config.update("jax_enable_x64", True)
@@ -21,6 +22,11 @@ def pytest_configure(config):
     quick = not config.getoption("optimised")
     jax.config.update("jax_disable_most_optimizations", quick)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(quick))
+    if quick and jaxlib.version.__version_info__ < (
+        0,
+        11,
+    ):  # its older code generator is three times as quick
+        os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {os.environ.get('XLA_FLAGS', '')}"
 
 
 def pytest_collection_modifyitems(config, items):

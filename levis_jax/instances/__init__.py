@@ -1,5 +1,6 @@
 """Named problems. Each takes plain keyword arguments with defaults, so that a spec file can name it."""
 
+from levis_jax.instances.delivery import taxi
 from levis_jax.instances.seeded import base_models, factored, random_mixture, sparse_mixture
 from levis_jax.instances.two_state import hard, lower_bound
 from levis_jax.instances.walks import gridworld, zero_cost_cycles
@@ -12,5 +13,6 @@ __all__ = [
     "lower_bound",
     "random_mixture",
     "sparse_mixture",
+    "taxi",
     "zero_cost_cycles",
 ]

@@ -13,6 +13,8 @@ from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, m
 from levis_jax.study.analysis.trace_figure import plot_trace
 from levis_jax.study.analysis.values import Values
 from levis_jax.study.errors import Interrupted, StudyError
+from levis_jax.study.ranking.board import Leaderboard
+from levis_jax.study.ranking.race import leaderboard
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge
@@ -26,6 +28,7 @@ __all__ = [
     "Counts",
     "Estimate",
     "Interrupted",
+    "Leaderboard",
     "Schedule",
     "Slope",
     "Study",
@@ -34,6 +37,7 @@ __all__ = [
     "configure",
     "counts",
     "distributed",
+    "leaderboard",
     "load",
     "loglog_slope",
     "mean_interval",

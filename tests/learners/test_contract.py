@@ -74,6 +74,11 @@ def test_the_contract_catches_broken_learners():
         (lambda: lj.TightLevis(radius_scale=-1), "radius_scale"),
         (lambda: lj.Greedy(max_sweeps=0), "max_sweeps"),
         (lambda: lj.PosteriorSampling(prior=0), "prior"),
+        (lambda: lj.LikelihoodLevis(guard=-1), "guard"),
+        (lambda: lj.LikelihoodLevis(prior_count=0), "prior_count"),
+        (lambda: lj.LinearPosteriorSampling(method="exact"), "method"),
+        (lambda: lj.LinearPosteriorSampling(budget=0), "budget"),
+        (lambda: lj.Betting(outcomes=0), "outcomes"),
         (lambda: lj.FixedPolicy("best"), "policy"),
     ],
 )

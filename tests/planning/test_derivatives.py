@@ -69,6 +69,7 @@ def test_gradients_match_finite_differences(case):
     ssp, phi, _ = case()
     rng = np.random.default_rng(2)
     weights = rng.normal(size=(2, *ssp.cost.shape))
+    cost = ssp.cost * rng.uniform(1, 1.01, ssp.cost.shape)  # with equal costs, actions can tie: a kink
 
     def both(center, precision, radius, value, cost, shrink):
         model, region = ssp.model.replace(cost=cost), lj.Ellipsoid(center, precision, radius)
@@ -78,7 +79,7 @@ def test_gradients_match_finite_differences(case):
 
     with_gradient = jax.jit(jax.value_and_grad(both, range(6)))
     for center, precision, radius, _ in regions(ssp, phi):
-        point = [center, precision, np.float64(radius), values(phi), ssp.cost, np.float64(0.01)]
+        point = [center, precision, np.float64(radius), values(phi), cost, np.float64(0.01)]
         for i, slope in enumerate(with_gradient(*point)[1]):
             step = rng.normal(size=np.shape(point[i])) * np.abs(point[i]).mean() * 1e-6
             up, down = (with_gradient(*point[:i], point[i] + x, *point[i + 1 :])[0] for x in (step, -step))

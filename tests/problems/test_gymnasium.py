@@ -54,3 +54,14 @@ def test_termination_belongs_to_the_transition():
 def test_environments_that_cannot_be_converted(env, message):
     with pytest.raises(ValueError, match=message):
         from_gymnasium(env)
+
+
+def test_our_taxi_is_gymnasiums_with_a_delivery_that_costs_one():
+    from gymnasium.envs.toy_text import TaxiEnv
+
+    ours, env = lj.instances.taxi(), TaxiEnv()
+    np.testing.assert_allclose(ours.start[:500], env.initial_state_distrib)
+    for state, action in np.ndindex(500, 6):
+        ((_, next_state, reward, done),) = env.P[state][action]
+        expected = (500, 1) if done else (next_state, -reward)
+        assert (ours.successor[state, action, 0], ours.cost[state, action]) == expected

@@ -61,5 +61,5 @@ def test_a_snapshot_from_a_later_version_is_refused():
     simulation = Simulation(lj.instances.hard(d=2), lj.UniformRandom(), episodes=5)
     snapshot = simulation.snapshot(simulation.start(3))
     assert all(len(array) == 3 for array in snapshot.values())
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+    with pytest.raises(ValueError, match=rf"format {snapshot['format'][0] + 1}.*Upgrade"):
         simulation.restore(snapshot | {"format": snapshot["format"] + 1})

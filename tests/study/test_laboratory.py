@@ -89,7 +89,7 @@ def test_a_list_of_truths_has_the_content_of_the_same_function_of_the_seed(folde
         ({"problem": {"name": "hard", "truths": 3}}, "a parameter `seed`"),
         ({"problem": {"name": "random_mixture", "truths": 3}}, "numbers 0 and 1 have different"),
         ({"problem": {"name": "random_mixture", "truths": 0}}, "truths"),
-        ({"problem": {"name": "random_mixture", "truths": 10**9}}, "GiB"),
+        ({"problem": {"name": "random_mixture", "truths": 10**6}}, "GiB"),
     ],
 )
 def test_truths_that_cannot_be_are_refused(changes, message):

@@ -64,9 +64,10 @@ class Counts:
     covered: int | None  # with θ* in every confidence set; None for a learner that has none
     optimistic: int | None  # with V <= V* in every plan
     overshot: int = 0  # with at least one leap that passed a trigger
-    first_uncovered: tuple[int, int] | None = None  # the earliest step with such a failure, and its seed
-    first_unoptimistic: tuple[int, int] | None = None
-    first_troubled: int | None = None  # the first seed whose status is not OK
+    # Where to look: the earliest step with each failure and its seed, and the first seed that is not OK.
+    first_uncovered: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
+    first_unoptimistic: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
+    first_troubled: int | None = dataclasses.field(default=None, compare=False)
 
     @property
     def trouble(self) -> dict[Status, int]:

@@ -1,0 +1,1 @@
+"""The leaderboard: every learner on one fixed suite."""

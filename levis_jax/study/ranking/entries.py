@@ -1,0 +1,126 @@
+"""Running one learner on one problem of the suite, and keeping what the built-in ones gave."""
+
+import contextlib
+import functools
+import hashlib
+import time
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pydantic
+
+from levis_jax._host.errors import LevisWarning
+from levis_jax._host.files import atomic
+from levis_jax.learners import Learner
+from levis_jax.limits import TooLargeError, memory_limit
+from levis_jax.simulation import Simulation
+from levis_jax.simulation.decisions import prepared
+from levis_jax.status import Status
+from levis_jax.study.analysis.statistics import mean_interval
+from levis_jax.study.ranking.suite import Event
+
+OVER_TIME = "over the time limit"
+
+
+class Regret(NamedTuple):
+    """Gap regret at one horizon, over all seeds."""
+
+    mean: float
+    error: float  # half of the 95% interval on the mean
+    median: float
+    worst: float
+
+
+class Entry(pydantic.BaseModel, frozen=True):
+    problem: str
+    learner: str
+    regret: tuple[Regret | None, Regret | None] = (None, None)  # None unless every seed reached the horizon
+    covered: int | None = None  # seeds, as far as they ran
+    optimistic: int | None = None
+    seconds: float | None = None  # for each seed to the long horizon, without compilation
+    notes: list[str] = []
+
+
+def run_entry(event: Event, label: str, learner: Learner, time_limit: float) -> Entry:
+    """On one device, in float64. `time_limit` is in seconds for all the seeds, after compilation."""
+    with jax.enable_x64(True), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LevisWarning)
+        try:
+            prepared(event.ssp.model, learner)
+        except ValueError as error:
+            return Entry(problem=event.name, learner=label, notes=[f"refused: {_first_sentence(error)}"])
+        try:
+            entry = _raced(event, label, learner, time_limit)
+        except TooLargeError:
+            return Entry(problem=event.name, learner=label, notes=["refused: too much memory"])
+    said = dict.fromkeys(_first_sentence(each.message) for each in caught if each.category is LevisWarning)
+    return entry.model_copy(update={"notes": [*entry.notes, *said]})
+
+
+def _raced(event: Event, label: str, learner: Learner, time_limit: float) -> Entry:
+    short, long = event.horizons
+    simulation = Simulation(
+        event.ssp, learner, episodes=long, checkpoints=[short], devices=jax.local_devices()[:1], engine="auto"
+    )
+    batch = simulation.start(event.seeds)
+    batch.program.compiled()
+    began = time.monotonic()
+    batch = simulation.advance(batch, time_limit)
+    seconds, finished, runs = time.monotonic() - began, simulation.finished(batch), simulation.result(batch)
+
+    trouble = {
+        "met an empty set": runs.empty_epochs > 0,
+        "made an unconverged plan": runs.unconverged_epochs > 0,
+        "overshot a trigger": runs.overshoots > 0,
+        "reached max_steps": (runs.status == Status.TRUNCATED) & (runs.steps >= simulation.max_steps),
+        "became invalid": runs.status == Status.INVALID,
+    }
+    notes = [f"{seeds.sum()} of {event.seeds} {what}" for what, seeds in trouble.items() if seeds.any()]
+    regret = _summary(runs.gap_regret[:, 0]), _summary(runs.gap_regret[:, -1])
+    return Entry(
+        problem=event.name,
+        learner=label,
+        regret=regret,
+        covered=None if runs.covered is None else int(runs.covered.sum()),
+        optimistic=None if runs.optimistic is None else int(runs.optimistic.sum()),
+        seconds=None if regret[1] is None else seconds / event.seeds,
+        notes=[OVER_TIME] * (not finished) + notes,
+    )
+
+
+def _summary(regret: np.ndarray) -> Regret | None:
+    if np.isnan(regret).any():
+        return None
+    mean = mean_interval(regret)
+    return Regret(*map(float, (mean.value, mean.high - mean.value, np.median(regret), regret.max())))
+
+
+def _first_sentence(message: object) -> str:
+    return str(message).split(". ")[0].rstrip(".")
+
+
+def cache_path(folder: Path, event: Event, label: str, time_limit: float) -> Path:
+    """Named by everything that a built-in learner's entry depends on, the package's code included."""
+    settings = event.horizons, event.seeds, label, float(time_limit), memory_limit(), jax.default_backend()
+    key = repr((event.ssp.fingerprint(), *settings, jax.__version__, _package_digest()))
+    return folder / f"{event.name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def read_entry(path: Path) -> Entry | None:
+    with contextlib.suppress(FileNotFoundError, pydantic.ValidationError):
+        return Entry.model_validate_json(path.read_bytes())
+    return None
+
+
+def write_entry(path: Path, entry: Entry) -> None:
+    with atomic(path) as file:
+        file.write(entry.model_dump_json().encode())
+
+
+@functools.cache
+def _package_digest() -> str:
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
