@@ -22,10 +22,8 @@ def pytest_configure(config):
     quick = not config.getoption("optimised")
     jax.config.update("jax_disable_most_optimizations", quick)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(quick))
-    if quick and jaxlib.version.__version_info__ < (
-        0,
-        11,
-    ):  # its older code generator is three times as quick
+    if quick and jaxlib.version.__version_info__ < (0, 11):
+        # Its older code generator compiles three times as quickly.
         os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {os.environ.get('XLA_FLAGS', '')}"
 
 

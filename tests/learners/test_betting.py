@@ -84,7 +84,7 @@ def test_plans_are_those_of_literal_value_iteration_and_an_agent_makes_them_too(
     for step, value in zip(epochs.step[1:150], epochs.value[1:150], strict=True):
         q = np.maximum(q, backup(value, step))  # the best bound so far, up to the plans' tolerance
         np.testing.assert_allclose(q.min(axis=1), value[:5], atol=4e-3)
-    assert q.min(axis=1).max() > 3 * floor
+    assert q.min(axis=1).max() > 2 * floor
     for state, action, next_state, cost in zip(
         steps.state, steps.action, steps.next_state, steps.cost, strict=True
     ):

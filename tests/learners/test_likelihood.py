@@ -24,12 +24,13 @@ def test_the_quadratic_stays_under_the_loss_and_touches_it():
         u = np.append(np.linspace(-0.999, rise, 999), max(rise, 1e-4)).astype(np.longdouble)
         u = u[np.abs(u) > 9e-5]
         ratios = (u - np.log1p(u)) / u**2
-        assert ratios.min() * (1 - 1e-4) <= least_curvature(rise) <= ratios[u <= rise].min() * (1 + 1e-12)
+        least = float(least_curvature(rise))
+        assert ratios.min() * (1 - 1e-4) <= least <= ratios[u <= rise].min() * (1 + 1e-12)
 
 
 @pytest.mark.parametrize("case", [cases.hard, cases.redundant, families.sparse, families.factored])
 def test_the_ellipsoid_holds_every_theta_that_the_likelihood_allows(case):
-    (ssp, phi, (equal, _, nonnegative)), rng = case(), np.random.default_rng(0)
+    (ssp, phi, (_, _, nonnegative)), rng = case(), np.random.default_rng(0)
     model, confidence, live = ssp.model, learners.LikelihoodSet(0.05), ssp.model.live
 
     @jax.jit

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import levis_jax as lj
 from levis_jax.problems import from_gymnasium, solve
 from tests.problems.oracles import optimal_values
 
