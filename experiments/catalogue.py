@@ -15,6 +15,8 @@ NAMES = (
     "triggers",
     "radius_scale",
     "learners",
+    "baselines",
+    "likelihood",
     "tabular",
     "posterior",
     "misfit",
@@ -30,4 +32,5 @@ def specs(name: str) -> list[Path]:
 def run(name: str, out: Path) -> Findings:
     """Run the seeds that `out` does not have yet, and analyse all of them."""
     studies = [study.run(spec, out=out / spec.stem, chunk_size=CHUNK, progress=True) for spec in specs(name)]
-    return importlib.import_module(f"experiments.{name}").analyse(*studies)
+    with study.figure_style():
+        return importlib.import_module(f"experiments.{name}").analyse(*studies)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from levis_jax import study
-from levis_jax.study.analysis.plots import legend_handles
+from levis_jax.study.drawing.legends import legend_handles
 
 THEORY: dict[str, Any] = {"color": "black", "linewidth": 1.0, "linestyle": (0, (5, 3))}
 
@@ -18,8 +18,6 @@ def panels(*titles: str, height: float = 4.0, sharey: bool = False) -> tuple[Fig
     axes = list(figure.subplots(1, len(titles), squeeze=False, sharey=sharey)[0])
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(title, fontsize="medium")
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.grid(alpha=0.2)
     return figure, axes
 
 
@@ -34,8 +32,6 @@ def legend_below(figure: Figure) -> Figure:
         handles=curves_first,
         loc="outside lower center",
         ncols=2,
-        frameon=False,
-        fontsize="small",
         handlelength=3,
     )
     return figure

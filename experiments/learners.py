@@ -14,7 +14,7 @@ def comparison(cells: Sequence[study.Cell], episodes: Sequence[int]) -> str:
     """Gap regret at those of `episodes` that each cell reaches, and the coverage."""
     rows = [
         {
-            "Learner": cell.learner,
+            "Learner": cell.label,
             "Seeds": f"{cell.count:,}",
             **{
                 f"K = {power_text(k)}": mean_text(at(cell, k)) if k <= cell.episodes else "" for k in episodes

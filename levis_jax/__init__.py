@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from levis_jax import instances, learners
+from levis_jax._host.version import __version__ as __version__
 from levis_jax.learners import (
     BernsteinLevis,
     Betting,
@@ -30,10 +31,13 @@ from levis_jax.problems import (
     LevisWarning,
     Model,
     evaluate,
+    from_csv,
+    from_discounted,
     from_factors,
     from_features,
     from_gymnasium,
     from_kernels,
+    from_storm,
     from_transitions,
     solve,
     to_gymnasium,
@@ -68,10 +72,13 @@ __all__ = [
     "bellman_residual",
     "evaluate",
     "evi",
+    "from_csv",
+    "from_discounted",
     "from_factors",
     "from_features",
     "from_gymnasium",
     "from_kernels",
+    "from_storm",
     "from_transitions",
     "instances",
     "learners",

@@ -20,6 +20,7 @@ def require_coherent(ssp: Any) -> None:
     width = inputs.shaped("successor", np.asarray(ssp.successor), **pairs, slot=None).shape[2]
     shapes = {"probability": pairs | {"slot": width}, "start": {"state": model.states}}
     shapes |= {"transition_cost": shapes["probability"], "hidden_cost": pairs}
+    shapes |= {"state_names": {"state": model.states}, "action_names": {"action": model.actions}}
     for name, axes in (shapes | {"parameter": {"feature": model.dimension}}).items():
         if (part := getattr(ssp, name)) is not None:
             inputs.shaped(name, np.asarray(part), **axes)
@@ -28,8 +29,8 @@ def require_coherent(ssp: Any) -> None:
     for name, weights in (("probability", ssp.probability), ("start", ssp.start)):
         if not (weights.min() >= 0 and np.abs(weights.sum(axis=-1) - 1).max() <= inputs.TOLERANCE):
             raise ValueError(f"{name} must hold distributions, which sum to 1 and have no negative entry")
-    if ssp.start[model.goal].any():
-        raise ValueError("start has weight on a goal of the model")
+    if not ssp.start[~model.goal].any():
+        raise ValueError("start has all of its weight on goals of the model")
     _require_costs(ssp)
     if ssp.parameter is None and not model.tabular:
         raise ValueError("parameter is None, but the model is not tabular. Use `ssp.with_model(model)`")

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax.problems import inputs
+from levis_jax.problems.names import NO_NAMES, Names
 
 NEGATIVE_COST_ADVICE = (
     "Costs are never shifted or clipped, since that changes the optimal policy of a shortest path problem. "
@@ -12,17 +14,29 @@ NEGATIVE_COST_ADVICE = (
 )
 
 
-def cost_table(cost: Any, acting: np.ndarray) -> np.ndarray:
-    """[S, A], from a table or one number. Pairs from which no step is taken cost 0, whatever is given."""
+def pair_table(name: str, given: Any, acting: np.ndarray) -> np.ndarray:
+    """[S, A], from such a table, one by state, or one number. It is 0 where no step is taken."""
     states, actions = acting.shape
-    table = inputs.floats("cost", cost)
-    if table.ndim:
-        inputs.shaped("cost", table, state=states, action=actions)
-    table = inputs.finite("cost", np.where(acting, table, 0.0), state=states, action=actions)
+    table = inputs.floats(name, given)
+    if table.shape == (states,):
+        if states == actions and np.ptp(table) > 0:
+            warn(
+                f"{name} has {states} entries, and there are {states} states and {actions} actions. It is read by "
+                f"state. Say which you mean with {name}[:, None] for states, or {name}[None, :] for actions."
+            )
+        table = table[:, None]
+    elif table.ndim and table.shape not in ((states, 1), (1, actions)):
+        inputs.shaped(name, table, state=states, action=actions)
+    return inputs.finite(name, np.where(acting, table, 0.0), state=states, action=actions)
+
+
+def cost_table(cost: Any, acting: np.ndarray, names: Names = NO_NAMES) -> np.ndarray:
+    """`pair_table`, with no entry under 0."""
+    table = pair_table("cost", cost, acting)
     if table.min() < 0:
         state, action = np.argwhere(table < 0)[0]
         raise ValueError(
-            f"cost is negative ({table[state, action]:.10g}) at state {state}, action {action}. "
+            f"cost is negative ({table[state, action]:.10g}) at {names.pair(state, action)}. "
             + NEGATIVE_COST_ADVICE
         )
     return table
@@ -45,3 +59,19 @@ def transition_costs(cost: Any, successor: np.ndarray, acting: np.ndarray) -> np
             f"{at[1]}, next state {successor[at]}"
         )
     return paid
+
+
+def expected(pair: np.ndarray, probability: np.ndarray, cost: np.ndarray, pairs: int) -> np.ndarray:
+    """[S·A], the mean of each pair's cost[E]. A pair whose entries share one cost gets it exactly."""
+    least = np.full(pairs, np.inf)
+    np.minimum.at(least, pair, cost)
+    mass = np.bincount(pair, probability, pairs)
+    return least + np.bincount(pair, probability * (cost - least[pair]), pairs) / np.where(mass > 0, mass, 1)
+
+
+def mean_costs(
+    cost: np.ndarray, successor: np.ndarray, probability: np.ndarray, acting: np.ndarray
+) -> np.ndarray:
+    """[S, A], from cost[S, A, S'] and successor lists. What impossible transitions cost is ignored."""
+    paid, pair = transition_costs(cost, successor, acting), np.arange(successor.size) // successor.shape[2]
+    return expected(pair, probability.ravel(), paid.ravel(), acting.size).reshape(acting.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from levis_jax.limits import require_memory
 from levis_jax.problems.features import Dense, Sparse
 from levis_jax.problems.frame import Frame
-from levis_jax.problems.inputs import TOLERANCE
+from levis_jax.problems.printing import ADVICE, TOLERANCE, unprinted
 
 # Up to this many states, a gather costs more than the zeros that it skips.
 FEW_STATES = 8
@@ -46,6 +46,10 @@ class Entries(NamedTuple):
         total[self.pair[first]] = np.add.reduceat(self.weight, first)
         return total
 
+    def listed(self, states: int, actions: int) -> np.ndarray:
+        """[S] bool, the states that have an entry."""
+        return np.bincount(self.pair // actions, minlength=states) > 0
+
     def slots(self) -> np.ndarray:
         """[E], the position of each entry among those of its pair."""
         sizes = np.bincount(self.pair)
@@ -69,15 +73,27 @@ def normalised(frame: Frame, entries: Entries, *, what: str = "the transition pr
         at = entries.weight.argmin()
         raise ValueError(
             f"{what} of {frame.name(entries.pair[at])} include a negative one: "
-            f"{entries.weight[at]:.10g} for next state {entries.successor[at]}"
+            f"{entries.weight[at]:.10g} for next state {frame.names.state(entries.successor[at])}"
         )
     entries = entries.weighted(np.maximum(entries.weight, 0.0))
     sums = entries.sums(frame)
     wrong = np.flatnonzero(frame.acting.ravel() & ~(np.abs(sums - 1) <= TOLERANCE))
     if wrong.size:
         advice = ". Mark an action that does not exist with `available=`" if sums[wrong[0]] == 0 else ""
+        advice = f". {ADVICE}" if abs(sums[wrong[0]] - 1) < 0.02 else advice
         raise ValueError(f"{what} of {frame.name(wrong[0])} sum to {sums[wrong[0]]:.10g}, not 1{advice}")
     return entries.weighted(entries.weight / sums[entries.pair])
+
+
+def unprinted_features(frame: Frame, entries: Entries, theta: np.ndarray) -> tuple[Entries, np.ndarray]:
+    """If they give no kernel as they are: with printing undone in the features that are kernels, and in θ."""
+    sums = np.bincount(entries.pair, entries.mixed(theta, 0.0).weight, frame.cost.size)
+    if not entries.pair.size or np.all(np.abs(sums - 1)[frame.acting.ravel()] <= TOLERANCE):
+        return entries, theta
+    columns = [
+        unprinted(column, entries.pair) if column.min() >= 0 else column for column in entries.weight.T
+    ]
+    return entries.weighted(np.column_stack(columns)), unprinted(theta) if theta.min() >= 0 else theta
 
 
 def require_absorbing(frame: Frame, entries: Entries, *, what: str = "the transition probabilities") -> None:

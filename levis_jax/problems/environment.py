@@ -27,7 +27,8 @@ class Environment(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = int(self.np_random.choice(self._model.states, p=self.initial_state_distrib))
+        start = self.initial_state_distrib * ~self._model.goal  # an episode of Gymnasium's has a step
+        self._state = int(self.np_random.choice(self._model.states, p=start / start.sum()))
         return self._state, self._info()
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:

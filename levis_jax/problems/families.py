@@ -12,9 +12,11 @@ from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.entries import Entries, normalised, packed_features, require_absorbing
 from levis_jax.problems.features import Features, Product
-from levis_jax.problems.frame import Frame, action_mask
+from levis_jax.problems.frame import Frame
 from levis_jax.problems.polytope.derive import Constraints, derive_polytope
 from levis_jax.problems.polytope.hull import distinct
+from levis_jax.problems.printing import unprinted
+from levis_jax.problems.selections import action_mask
 from levis_jax.problems.valid import Polytope, Simplices
 
 # Bytes at the peak of construction, for each number in a table of features or of base kernels.
@@ -36,8 +38,10 @@ class FeatureTable(NamedTuple):
         phi = inputs.finite("phi", phi, state=None, action=None, next_state=None, feature=None)
         states, actions, _, d = phi.shape
         inputs.shaped("phi", phi, state=states, action=actions, next_state=states, feature=d)
-        frame = Frame.checked(states, actions, cost, start, goal, available)
         given = Entries.from_dense(phi).within(action_mask(available, states, actions))
+        frame = Frame.checked(
+            states, actions, cost, start, goal, available, listed=given.listed(states, actions)
+        )
         return cls(frame, given.within(frame.acting), given.within(~frame.acting))
 
     @property
@@ -63,12 +67,14 @@ class Mixture(NamedTuple):
     @classmethod
     def checked(cls, kernels: Any, psi: Any, cost: Any, start: Any, goal: Any, available: Any) -> Self:
         states, actions, given = _kernel_entries(kernels)
-        frame = Frame.checked(states, actions, cost, start, goal, available)
         given = given.within(action_mask(available, states, actions))
+        frame = Frame.checked(
+            states, actions, cost, start, goal, available, listed=given.listed(states, actions)
+        )
         entries, at_goals = given.within(frame.acting), given.within(~frame.acting)
         for index in range(given.weight.shape[1]):
             what = f"kernel {index}'s probabilities"
-            column = entries.weighted(entries.weight[:, index])
+            column = entries.weighted(unprinted(entries.weight[:, index], entries.pair))
             entries.weight[:, index] = normalised(frame, column, what=what).weight
             column = at_goals.weighted(at_goals.weight[:, index])
             require_absorbing(frame, column.select(column.weight != 0), what=what)
@@ -78,6 +84,14 @@ class Mixture(NamedTuple):
             psi = np.where(acting, psi, 1 / psi.shape[2])
             psi = inputs.distributions("psi", psi, state=states, action=actions, feature=None) * acting
         return cls(frame, entries, psi)
+
+    def within(self, frame: Frame) -> "Mixture":
+        """For a frame with fewer acting pairs."""
+        return Mixture(
+            frame,
+            self.entries.within(frame.acting),
+            None if self.psi is None else self.psi * frame.acting[..., None],
+        )
 
     def family(self) -> tuple[Features, Simplices]:
         features, count = packed_features(self.frame, self.entries), self.entries.weight.shape[1]

@@ -7,6 +7,8 @@ import numpy as np
 
 from levis_jax.problems import inputs
 from levis_jax.problems.costs import cost_table
+from levis_jax.problems.names import NO_NAMES, Names
+from levis_jax.problems.selections import action_mask, goal_mask, start_distribution
 
 NO_START = object()  # for a model, which has none
 
@@ -19,20 +21,50 @@ class Frame:
     available: np.ndarray  # [S, A] bool, all true at goals
     goal: np.ndarray  # [S] bool
     start: np.ndarray  # [S]
+    names: Names = NO_NAMES
+    dead_ends: np.ndarray | None = None  # [S] bool, the states that are among `goal` only to be set aside
+    paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the truth
 
     @classmethod
-    def checked(cls, states: int, actions: int, cost: Any, start: Any, goal: Any, available: Any) -> "Frame":
-        goals = goal_mask(goal, states)
-        allowed = action_mask(available, states, actions) | goals[:, None]
-        if not allowed.any(axis=1).all():
-            stuck = inputs.listing(np.flatnonzero(~allowed.any(axis=1)))
+    def checked(
+        cls,
+        states: int,
+        actions: int,
+        cost: Any,
+        start: Any,
+        goal: Any,
+        available: Any,
+        *,
+        listed: np.ndarray | bool = True,
+        names: Names = NO_NAMES,
+    ) -> "Frame":
+        """listed[S] marks the states that have any transition."""
+        goals = goal_mask(names.numbered("goal", goal), states)
+        allowed = action_mask(available, states, actions)
+        stuck = ~goals & ~(allowed.any(axis=1) & listed)
+        if start is NO_START and stuck.any():
             raise ValueError(
-                f"no proper policy exists: states {stuck} have no available action, so they cannot reach "
-                "the goal. Give them transitions, or list them in `goal`"
+                f"no proper policy exists: states {names.listing(np.flatnonzero(stuck))} have no available "
+                "action, so they cannot reach the goal. Give them transitions, or list them in `goal`"
             )
-        acting = allowed & ~goals[:, None]
-        begins = np.zeros(states) if start is NO_START else start_distribution(start, goals)
-        return cls(cost_table(cost, acting), allowed, goals, begins)
+        begins = (
+            np.zeros(states)
+            if start is NO_START
+            else start_distribution(names.numbered("start", start), goals)
+        )
+        if begins[stuck].any():
+            state = np.flatnonzero(stuck & (begins > 0))[0]
+            advice = " If states are numbered from 1, pass start=1" * (state == 0 and names.states is None)
+            raise ValueError(
+                f"no proper policy exists: the start {names.state(state)} has no available action.{advice}"
+            )
+        ends, paid = goals | stuck, None
+        if np.ndim(cost := inputs.floats("cost", cost)) == 3:
+            if start is NO_START:
+                raise ValueError("Costs by transition need a θ to be averaged under. Give a model cost[S, A]")
+            cost, paid = 0.0, inputs.shaped("cost", cost, state=states, action=actions, next_state=states)
+        table = cost_table(cost, allowed & ~ends[:, None], names)
+        return cls(table, allowed | ends[:, None], ends, begins, names, stuck if stuck.any() else None, paid)
 
     @property
     def states(self) -> int:
@@ -52,53 +84,11 @@ class Frame:
         """[S, A] bool, the pairs from which a step can be taken."""
         return self.available & ~self.goal[:, None]
 
+    @property
+    def true_goal(self) -> np.ndarray:
+        """[S] bool."""
+        return self.goal if self.dead_ends is None else self.goal & ~self.dead_ends
+
     def name(self, pair: Any) -> str:
         """A pair in words."""
-        return f"state {pair // self.actions}, action {pair % self.actions}"
-
-
-def _state_numbers(name: str, given: Any, states: int) -> np.ndarray:
-    """Checked state numbers. Negative ones count from the end."""
-    index = inputs.integers(name, given)
-    outside = (index < -states) | (index >= states)
-    if outside.any():
-        raise ValueError(f"{name} state {index[outside][0]} is out of range: there are {states} states")
-    return index % states
-
-
-def goal_mask(goal: Any, states: int) -> np.ndarray:
-    """[S] bool, from one state, several states or a mask."""
-    given = np.asarray(sorted(goal) if isinstance(goal, set | frozenset) else goal)
-    if given.dtype == bool:
-        mask = inputs.shaped("a goal mask", given, state=states).copy()
-    else:
-        mask = np.zeros(states, bool)
-        mask[_state_numbers("goal", given, states)] = True
-    if not mask.any():
-        raise ValueError("goal is empty: a problem needs at least one goal state")
-    if mask.all():
-        raise ValueError("every state is a goal: a problem needs a state to start from")
-    return mask
-
-
-def action_mask(available: Any, states: int, actions: int) -> np.ndarray:
-    """[S, A] bool. None allows every action."""
-    if available is None:
-        return np.ones((states, actions), bool)
-    mask = inputs.finite("available", available, state=states, action=actions)
-    if not np.isin(mask, (0, 1)).all():
-        raise ValueError("available must hold only True and False")
-    return mask == 1
-
-
-def start_distribution(start: Any, goal: np.ndarray) -> np.ndarray:
-    """[S], from one state or a distribution."""
-    if np.ndim(start) == 0:
-        weight = np.zeros(len(goal))
-        weight[_state_numbers("start", start, len(goal))] = 1.0
-    else:
-        weight = inputs.distributions("start", start, state=len(goal))
-    if weight[goal].any():
-        state = np.flatnonzero(goal & (weight > 0))[0]
-        raise ValueError(f"start has probability {weight[state]:.10g} on state {state}, which is a goal")
-    return weight
+        return self.names.pair(*divmod(pair, self.actions))

@@ -1,14 +1,16 @@
 """Checks of users' arrays. Each names the cause and where it lies."""
 
+import decimal
+import fractions
 import math
+import numbers
 from typing import Any
 
 import numpy as np
 
 from levis_jax._host.scalars import check_count, check_number
+from levis_jax.problems.printing import TOLERANCE, unprinted
 
-# How far a probability, or a sum of them, may be off. It admits data rounded to float32.
-TOLERANCE = 1e-6
 ROUNDING32, ROUNDING64 = 2.0**-24, 2.0**-53
 
 
@@ -29,6 +31,8 @@ def floats(name: str, given: Any) -> np.ndarray:
         array = np.asarray(given)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from error
+    if array.dtype == object and all(isinstance(x, numbers.Real | decimal.Decimal) for x in array.flat):
+        return array.astype(np.float64)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype} ({type(given).__name__})")
     return array.astype(np.float64, copy=False)
@@ -75,7 +79,8 @@ def distributions(name: str, given: Any, **axes: int | None) -> np.ndarray:
     if array.min() < -TOLERANCE:
         index = np.unravel_index(array.argmin(), array.shape)
         raise ValueError(f"{name} is negative ({array[index]:.10g}) at {place(axes, index)}")
-    array = np.maximum(array, 0.0)
+    rows = np.arange(array.size) // array.shape[-1]
+    array = unprinted(np.maximum(array, 0.0).ravel(), rows).reshape(array.shape)
     sums = array.sum(axis=-1, keepdims=True)
     worst = np.unravel_index(np.abs(sums - 1).argmax(), sums.shape)
     if abs(sums[worst] - 1) > TOLERANCE:
@@ -92,6 +97,7 @@ def count(name: str, given: Any, least: int) -> int:
 
 def number(name: str, given: Any, *, least: float = 0.0, most: float = math.inf) -> float:
     """`given` as a finite float from `least` to `most`."""
+    given = float(given) if isinstance(given, fractions.Fraction | decimal.Decimal) else given
     check_number(name, given, at_least=least, at_most=most)
     return float(given)
 

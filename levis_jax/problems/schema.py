@@ -33,7 +33,11 @@ ADDED_PARTS = {
     "transition_cost": "transition_cost",  # [S, A, M]
     "bernoulli_scale": "bernoulli_scale",  # []
     "hidden_cost": "hidden_cost",  # [S, A]
+    "dead_ends": "dead_ends",  # [any]
+    "discount": "discount",  # []
+    "reward_offset": "reward_offset",  # []
 }
+TEXT_PARTS = {"state_names": "state_names", "action_names": "action_names"}  # [S] and [A], also from format 2
 
 
 class Kind(NamedTuple):
@@ -85,22 +89,32 @@ _ADDED_TO_FINGERPRINT = ("transition_cost", "bernoulli_scale", "hidden_cost", "m
 
 def version(ssp: Any) -> int:
     """The oldest format that holds the problem."""
-    return 2 if _used(ssp) else 1
+    return 2 if _used(ssp, ADDED_PARTS | TEXT_PARTS) else 1
 
 
-def _used(ssp: Any) -> dict[str, str]:
-    return {stored: name for stored, name in ADDED_PARTS.items() if getattr(ssp, name) is not None}
+def _used(ssp: Any, parts: dict[str, str] = ADDED_PARTS) -> dict[str, str]:
+    return {stored: name for stored, name in parts.items() if getattr(ssp, name) is not None}
 
 
 def to_arrays(ssp: Any) -> dict[str, np.ndarray]:
     """Each array under its path from the problem. The path of an object holds the tag of its kind."""
-    return {ROOT: np.array(ROOT_TAG), **dict(_entries(ssp, ROOT, ROOT_PARTS | _used(ssp), sizes=True))}
+    texts = {f"{ROOT}.{stored}": getattr(ssp, name) for stored, name in _used(ssp, TEXT_PARTS).items()}
+    return {
+        ROOT: np.array(ROOT_TAG),
+        **dict(_entries(ssp, ROOT, ROOT_PARTS | _used(ssp), sizes=True)),
+        **texts,
+    }
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The arguments of `SSP`."""
     added = {name: part for name, part in _parts(arrays, ROOT, ADDED_PARTS).items() if part is not None}
-    return _parts(arrays, ROOT, ROOT_PARTS) | {name: x if x.ndim else float(x) for name, x in added.items()}
+    texts = {name: arrays.get(f"{ROOT}.{stored}") for stored, name in TEXT_PARTS.items()}
+    return (
+        _parts(arrays, ROOT, ROOT_PARTS)
+        | texts
+        | {name: x if x.ndim else float(x) for name, x in added.items()}
+    )
 
 
 def fingerprint(ssp: Any) -> str:

@@ -9,9 +9,10 @@ import numpy as np
 from levis_jax.limits import require_memory
 from levis_jax.problems import graph, inputs, schema
 from levis_jax.problems.coherence import difference, require_coherent, require_model
-from levis_jax.problems.costs import cost_table, transition_costs
+from levis_jax.problems.costs import cost_table, mean_costs, transition_costs
 from levis_jax.problems.misfit import nearest_theta
 from levis_jax.problems.model import Model
+from levis_jax.problems.names import Names
 from levis_jax.problems.truths import truth_of
 
 
@@ -33,6 +34,11 @@ class SSP:
     transition_cost: np.ndarray | None = None  # [S, A, M], if a step's cost depends on its successor
     bernoulli_scale: float | None = None  # if a step costs either this or 0
     hidden_cost: np.ndarray | None = None  # [S, A], the mean costs, if the model hides them
+    dead_ends: np.ndarray | None = None  # [any], states that are set aside: the model lists them as goals
+    discount: float | None = None  # γ, of a problem that was discounted
+    reward_offset: float | None = None  # and the reward that costs nothing: cost = reward_offset - reward
+    state_names: np.ndarray | None = None  # [S] text
+    action_names: np.ndarray | None = None  # [A] text
 
     def __post_init__(self) -> None:
         require_coherent(self)
@@ -73,16 +79,30 @@ class SSP:
         return graph.pair_matrix(self.successor, self.probability).toarray().reshape(states, actions, states)
 
     def with_cost(self, cost: Any) -> "SSP":
-        """The same problem with another cost[S, A], or with one cost for every step."""
+        """The same problem with another cost: [S, A], [S], [S, A, S'] to be averaged, or one number."""
         self._require_plain_costs("with_cost")
-        return dataclasses.replace(self, model=self.model.replace(cost=cost_table(cost, self._acting)))
+        if (cost := inputs.floats("cost", cost)).ndim == 3:
+            cost = mean_costs(cost, self.successor, self.probability, self._acting)
+        model = self.model.replace(cost=cost_table(cost, self._acting, self._names))
+        return dataclasses.replace(self, model=model, reward_offset=None)
+
+    def to_return(self, value: Any) -> Any:
+        """The discounted return that an expected cost stands for: a number, or an array such as `value[:-1]`.
+
+        Regret needs no conversion. The exit is no state of the discounted problem, so leave its entry out.
+        """
+        if self.discount is None or self.reward_offset is None:
+            raise ValueError(
+                "This problem has no returns: it was not discounted, or its costs were replaced."
+            )
+        return self.reward_offset / (1 - self.discount) - inputs.floats("value", value)
 
     def with_transition_cost(self, cost: Any) -> "SSP":
         """Steps cost cost[s, a, s'], or cost(s, a, s') for a function of arrays. The model has the means."""
         self._require_plain_costs("with_transition_cost")
         paid = transition_costs(cost, self.successor, self._acting)
         model = self.model.replace(cost=np.sum(self.probability * paid, axis=2))
-        return dataclasses.replace(self, model=model, transition_cost=paid)
+        return dataclasses.replace(self, model=model, transition_cost=paid, reward_offset=None)
 
     def with_bernoulli_cost(self, scale: float = 1.0) -> "SSP":
         """Each step costs `scale` or 0, at random and with the same mean as before."""
@@ -98,6 +118,13 @@ class SSP:
         if self.transition_cost is not None:
             raise ValueError("Another θ changes the mean costs. Call with_theta before with_transition_cost.")
         successor, probability, parameter = truth_of(self.model, theta)
+        if self.dead_ends is not None:
+            both = (successor, probability), (self.successor, self.probability)
+            new, old = (np.sum(chance, axis=2, where=np.isin(to, self.dead_ends)) for to, chance in both)
+            if not np.allclose(new, old, rtol=1e-9, atol=0):
+                raise ValueError(
+                    "This θ changes the risk of a dead end. Build its problem with a constructor."
+                )
         if not np.array_equal(successor, self.successor):
             graph.require_proper(successor, probability, self.model.goal)
         changes: dict[str, Any] = {"successor": successor, "probability": probability, "parameter": parameter}
@@ -127,6 +154,10 @@ class SSP:
     @property
     def _acting(self) -> np.ndarray:
         return self.model.available & ~self.model.goal[:, None]
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.state_names, self.action_names)
 
     def _require_plain_costs(self, method: str) -> None:
         if any(part is not None for part in (self.transition_cost, self.bernoulli_scale, self.hidden_cost)):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, take
+from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.threefry import threefry
 from levis_jax.simulation.world import World
 
@@ -34,6 +34,14 @@ def start_place(world: World, seed: Array, step: Array) -> Array:
         lambda i: take(world.start_threshold, first + i), len(world.start_place) // world.truths, word
     )
     return take(world.start_place, first + slot)
+
+
+def empty_episodes(world: World, seed: Array, step: Array) -> Data:
+    """How many episodes start at a goal, and so end at once, before the one that begins after `step` steps."""
+    if (table := world.empty_threshold) is None:
+        return 0
+    word, first = words(seed, START, step)[1], world.first(table, seed)
+    return invert(lambda i: take(table, first + i), len(table) // world.truths, word).astype(step.dtype)
 
 
 def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:

@@ -7,8 +7,8 @@ from levis_jax._numerics.arrays import Array
 from levis_jax.learners.protocol import Epoch, most_outcomes
 from levis_jax.simulation.audit import Audit
 from levis_jax.simulation.decisions import first_epoch, next_epoch, no_visits
-from levis_jax.simulation.draws import start_place
-from levis_jax.simulation.state import Inputs, RunState, Trajectory, visits_of
+from levis_jax.simulation.draws import empty_episodes, start_place
+from levis_jax.simulation.state import Inputs, RunState, Trajectory, recording_all, visits_of
 
 
 def first_state(inputs: Inputs, seed: Array, used: Array) -> RunState:
@@ -30,7 +30,7 @@ def opened(inputs: Inputs, seed: Array, used: Array) -> tuple[RunState, Epoch]:
     trajectory = Trajectory(
         place=start_place(world, seed, zero),
         steps=zero,
-        episodes=zero,
+        episodes=zero + empty_episodes(world, seed, zero),
         recorded=jnp.int32(0),
         sums=jnp.zeros((2, 2)),
         due=jnp.bool(False),
@@ -41,6 +41,8 @@ def opened(inputs: Inputs, seed: Array, used: Array) -> tuple[RunState, Epoch]:
     records = jax.tree.map(
         lambda x: jnp.zeros((len(world.checkpoints), *x.shape)), (trajectory.sums, audit.info)
     )
+    if world.empty_chance is not None:
+        trajectory, records = recording_all(world, trajectory, records, (trajectory.sums, audit.info))
     return RunState(seed, used, trajectory, decision, audit, *records), epoch
 
 

@@ -1,6 +1,7 @@
 """The state of a run, which all engines share. Shapes are one seed's: a batch adds an axis of lanes."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -62,6 +63,11 @@ class RunState(Frozen):
 
     def moved(self, world: World, lanes: Array, wanted: Array, new: Trajectory) -> "RunState":
         """A batch with lanes[W] at new[W] where wanted[W], and any checkpoint that they reach recorded."""
+        if world.empty_chance is not None:
+            old, now = gather((self.records, self.reports), lanes), (new.sums, gather(self.audit.info, lanes))
+            new, kept = jax.vmap(functools.partial(recording_all, world))(new, old, now)
+            whole = scatter((self.trajectory, (self.records, self.reports)), lanes, wanted, (new, kept))
+            return self.replace(trajectory=whole[0], records=whole[1][0], reports=whole[1][1])
         checkpoint = take(world.checkpoints, jnp.minimum(new.recorded, len(world.checkpoints) - 1))
         reached = wanted & (new.episodes >= checkpoint)
         recording = jnp.where(reached, lanes, len(self.seed))
@@ -74,6 +80,16 @@ class RunState(Frozen):
             records=recorded(self.records, new.sums),
             reports=jax.tree.map(recorded, self.reports, gather(self.audit.info, lanes)),
         )
+
+
+def recording_all(world: World, here: Trajectory, records: Any, now: Any) -> tuple[Trajectory, Any]:
+    """One seed's records[N, ...], with `now` at each new checkpoint. Empty episodes can pass several at once."""
+    reached, places = world.reached(here.episodes), jnp.arange(len(world.checkpoints))
+    passed = (here.recorded <= places) & (places < reached)
+    records = jax.tree.map(
+        lambda old, new: jnp.where(passed.reshape(-1, *[1] * new.ndim), new, old), records, now
+    )
+    return here.replace(recorded=reached), records
 
 
 def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Visits:

@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
 
 from levis_jax.simulation.runs import Runs
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,6 +75,21 @@ class Trace:
     theta: np.ndarray | None  # [d], the θ* that `covered` looks for
     optimal_value: np.ndarray  # [S], the V* that `optimistic` compares with: under the learner's cost floor
     gap: np.ndarray  # [S, A], Q* - V*
+    state_names: np.ndarray | None = None  # [S], if the problem has them
+    action_names: np.ndarray | None = None  # [A]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The transitions, or under leaps the counts, with states and actions by name where they have names."""
+        import pandas
+
+        table = self.counts if self.transitions is None else self.transitions
+        if table is None:
+            raise ValueError("A leapt trace of a learner with no trigger has no transitions and no counts.")
+        columns, states = dict(vars(table)), self.state_names
+        for column, names in (("state", states), ("action", self.action_names), ("next_state", states)):
+            if names is not None:
+                columns[column] = names[columns[column]]
+        return pandas.DataFrame(columns)
 
     def __repr__(self) -> str:
         return (

@@ -1,5 +1,6 @@
 """The true problems as flat tables, which only the simulator sees."""
 
+import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -7,9 +8,11 @@ import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, power_of_two, take
 from levis_jax._numerics.frozen import Frozen, static
+from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, Solution
 from levis_jax.problems.valid import Polytope
 
+MOST_EMPTY = 0.9999  # so that a round of steps cannot overflow the count of episodes
 _SHARED = ("checkpoints", "max_steps", "info", "truths")
 
 
@@ -36,6 +39,9 @@ class World(Frozen):
     start_probability: Data  # the shape of `start_place`, likewise
     info: dict[str, Data]  # NaN, in the shape of each number that the learner reports
     truths: int = static(default=1)
+    # An episode that starts at a goal is *empty*. The start tables above are for the others.
+    empty_chance: Data = None  # [1], or None if no episode is empty
+    empty_threshold: Data = None  # [a power of two] uint32, for how many of them come in a row
 
     @property
     def leaps(self) -> bool:
@@ -52,6 +58,10 @@ class World(Frozen):
         tables = {name: x for name, x in vars(self).items() if name not in _SHARED and x is not None}
         split = {name: x.reshape(self.truths, -1, *x.shape[1:]) for name, x in tables.items()}
         return self.replace(**{name: take(x, self._truth(seed)) for name, x in split.items()}, truths=1)
+
+    def reached(self, episodes: Array) -> Array:
+        """[...] int32: how many checkpoints are at most episodes[...]."""
+        return jnp.sum(self.checkpoints <= episodes[..., None], axis=-1, dtype=jnp.int32)
 
     def paid(self, pair: Array, slot: Array) -> Array:
         """The cost of each outcome."""
@@ -79,8 +89,11 @@ def build_world(
         _rows(part, model.live) for part in zip(*map(SSP.outcomes, problems), strict=True)
     )
     threshold, order, probability = _table(chance)
+    starts = np.array([ssp.start for ssp in problems])
+    empty = starts[:, model.goal].sum(axis=1)
+    starts = np.where(model.goal, 0, starts) / (1 - empty[:, None])
     next_state, cost = (np.take_along_axis(x, order, axis=1) for x in (successor, paid))
-    start_threshold, start_order, start_probability = _table(np.array([ssp.start for ssp in problems]))
+    start_threshold, start_order, start_probability = _table(starts)
     q, value = (np.array([getattr(each, name) for each in best]) for name in ("q", "value"))
     gap = np.where(model.available, np.maximum(q - value[..., None], 0), 0)
     count = np.int64 if leaps else np.int32
@@ -100,7 +113,25 @@ def build_world(
         start_probability=start_probability.ravel() if leaps else None,
         info={},
         truths=len(problems),
+        empty_chance=empty if empty.any() else None,
+        empty_threshold=_geometric(empty).ravel() if empty.any() else None,
     )
+
+
+def _geometric(chance: np.ndarray) -> np.ndarray:
+    """[truths, any]: thresholds for the number of successes before a failure, as far as 32 bits can tell."""
+    if chance.max() > MOST_EMPTY:
+        raise ValueError(
+            f"All but {1 - chance.max():.2g} of the episodes start at a goal, and the limit is all but "
+            f"{1 - MOST_EMPTY:.2g}. Start from the other states: the regret is the same, in fewer episodes."
+        )
+    width = power_of_two(math.ceil(-33 / np.log2(chance.max())) + 1)
+    require_memory(24 * width * len(chance), "A run of so many truths that start at goals")
+    return _thresholds(1 - chance[:, None] ** np.arange(1, width + 1))
+
+
+def _thresholds(cumulative: np.ndarray) -> np.ndarray:
+    return np.minimum(np.rint(cumulative * 2.0**32), 2.0**32 - 1).astype(np.uint32)
 
 
 def identified_theta(ssp: SSP) -> np.ndarray:
@@ -125,5 +156,8 @@ def _table(probability: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     slots = np.arange(power_of_two(int(last.max()) + 1))
     order = np.take_along_axis(np.argsort(~possible, axis=1, kind="stable"), np.minimum(slots, last), axis=1)
     cumulative = np.take_along_axis(np.cumsum(probability, axis=1), order, axis=1)
-    threshold = np.minimum(np.rint(cumulative * 2.0**32), 2.0**32 - 1).astype(np.uint32)
-    return threshold, order, np.where(slots <= last, np.take_along_axis(probability, order, axis=1), 0)
+    return (
+        _thresholds(cumulative),
+        order,
+        np.where(slots <= last, np.take_along_axis(probability, order, axis=1), 0),
+    )

@@ -5,19 +5,25 @@ Plotting, terminal and dataframe libraries load only when a function needs them.
 
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
-from levis_jax.study.analysis.figures import save_figure, write_figures
-from levis_jax.study.analysis.plots import plot_difference, plot_estimate, plot_info, plot_regret, plot_sweep
 from levis_jax.study.analysis.reports import report
 from levis_jax.study.analysis.results import Study, load
 from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
-from levis_jax.study.analysis.trace_figure import plot_trace
+from levis_jax.study.analysis.tables import table
+from levis_jax.study.analysis.tuning import tune
 from levis_jax.study.analysis.values import Values
+from levis_jax.study.drawing.curves import plot_difference, plot_estimate, plot_info, plot_regret
+from levis_jax.study.drawing.figures import regret_figure, write_figures
+from levis_jax.study.drawing.legends import caption
+from levis_jax.study.drawing.style import figure_style, save_figure
+from levis_jax.study.drawing.sweeps import plot_heatmap, plot_sweep
+from levis_jax.study.drawing.traces import plot_trace
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.ranking.board import Leaderboard
 from levis_jax.study.ranking.race import leaderboard
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge
+from levis_jax.study.running.pruning import prune
 from levis_jax.study.running.replay import trace
 from levis_jax.study.running.runner import run
 from levis_jax.study.running.schedules import Schedule, prepare
@@ -34,9 +40,11 @@ __all__ = [
     "Study",
     "StudyError",
     "Values",
+    "caption",
     "configure",
     "counts",
     "distributed",
+    "figure_style",
     "leaderboard",
     "load",
     "loglog_slope",
@@ -45,16 +53,21 @@ __all__ = [
     "paired_difference",
     "plot_difference",
     "plot_estimate",
+    "plot_heatmap",
     "plot_info",
     "plot_regret",
     "plot_sweep",
     "plot_trace",
     "prepare",
+    "prune",
     "quantile_band",
+    "regret_figure",
     "report",
     "run",
     "save_figure",
+    "table",
     "trace",
+    "tune",
     "write_example",
     "write_figures",
 ]

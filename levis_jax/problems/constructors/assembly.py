@@ -1,15 +1,27 @@
-"""The last step of every constructor."""
+"""The last steps of every constructor."""
+
+import dataclasses
 
 import numpy as np
 
 from levis_jax._host.errors import warn
-from levis_jax.problems import graph, inputs
+from levis_jax.problems import inputs
+from levis_jax.problems.constructors.dead_ends import without_dead_ends
+from levis_jax.problems.costs import mean_costs
 from levis_jax.problems.entries import Entries, successor_lists
 from levis_jax.problems.features import Features
 from levis_jax.problems.frame import Frame
 from levis_jax.problems.model import Model
 from levis_jax.problems.ssp import SSP
 from levis_jax.problems.valid import Polytope, Simplices
+
+
+def settled(frame: Frame, truth: Entries, dead_end_cost: float | None) -> Frame:
+    """With what needs the true kernel: mean costs, and dead ends. Fewer pairs may then be acting."""
+    if frame.paid is not None:
+        cost = mean_costs(frame.paid, *successor_lists(frame, truth), frame.acting)
+        frame = dataclasses.replace(frame, cost=cost, paid=None)
+    return without_dead_ends(frame, truth, dead_end_cost)
 
 
 def assemble(
@@ -21,9 +33,8 @@ def assemble(
     *,
     goal_features: np.ndarray | None = None,
 ) -> SSP:
-    """A proper problem. `truth` holds the distributions of the acting pairs."""
-    successor, probability = successor_lists(frame, truth)
-    graph.require_proper(successor, probability, frame.goal)
+    """For a `settled` frame. `truth` holds the distributions of at least its acting pairs."""
+    successor, probability = successor_lists(frame, truth.within(frame.acting))
     if theta is not None:
         theta = theta.copy()
         if np.linalg.norm(theta) > np.sqrt(len(theta)) * (1 + inputs.TOLERANCE):
@@ -32,4 +43,14 @@ def assemble(
                 f"{np.sqrt(len(theta)):.6g} (Assumption 3.1), so the paper's confidence sets may miss it. "
                 "Divide theta by a constant and multiply the features by it"
             )
-    return SSP(Model._of(frame, features, valid), successor, probability, frame.start, theta, goal_features)
+    return SSP(
+        Model._of(frame, features, valid),
+        successor,
+        probability,
+        frame.start,
+        theta,
+        goal_features,
+        dead_ends=None if frame.dead_ends is None else np.flatnonzero(frame.dead_ends),
+        state_names=frame.names.states,
+        action_names=frame.names.actions,
+    )

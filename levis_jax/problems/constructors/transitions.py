@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from levis_jax.limits import require_memory
+from levis_jax._host.errors import warn
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.assembly import assemble
+from levis_jax.problems.constructors.assembly import assemble, settled
+from levis_jax.problems.constructors.listing import Listing
 from levis_jax.problems.costs import NEGATIVE_COST_ADVICE
-from levis_jax.problems.entries import Entries, normalised, packed_features
-from levis_jax.problems.families import PAIR_BYTES, distribution_constraints, tabular_simplices
+from levis_jax.problems.entries import packed_features
+from levis_jax.problems.families import distribution_constraints, tabular_simplices
 from levis_jax.problems.features import Tabular
-from levis_jax.problems.frame import Frame, action_mask, goal_mask
+from levis_jax.problems.frame import Frame
+from levis_jax.problems.names import Names
 from levis_jax.problems.polytope.derive import derive_polytope
+from levis_jax.problems.selections import action_mask, goal_mask
 from levis_jax.problems.ssp import SSP
 from levis_jax.problems.valid import Simplices
 
@@ -29,95 +32,103 @@ def from_transitions(
     features: Any = None,
     theta: Any = None,
     available: Any = None,
+    dead_end_cost: float | None = None,
+    state_names: Any = None,
+    action_names: Any = None,
 ) -> SSP:
     """A problem from E transitions. Repeated ones add up, and those that leave a goal are ignored.
 
     Args:
-        state, action, next_state: [E], numbered from 0. An action without entries is unavailable.
+        state, action, next_state: [E] numbers, which need not begin at 0. An action without entries is
+            unavailable.
         probability: [E].
-        cost: [E], averaged over each action's successors; or [S, A]; or one number for every step.
-        start: a state, or a distribution [S].
-        goal: a state, several states, or a mask [S]. Negative numbers count from the end.
+        cost: [E], averaged over each action's successors; or any form that `from_features` takes.
+        start, goal, dead_end_cost: as in `from_features`. With names, they may be given by name.
         features: [E, d], with features @ theta = probability. List also the transitions that have
             probability 0 under theta but not under every θ. None means the tabular features of Example A.1.
         theta: [d], given together with `features`.
         available: [S, A] bool, to switch off actions that have entries.
+        state_names, action_names: [S] and [A] text, for messages and traces.
+
+    Raises:
+        ValueError: as in `from_features`.
     """
-    if (features is None) != (theta is None):
-        raise ValueError("features and theta must be given together, or neither for tabular features")
-    state = _numbers("state", state, None)
-    action, next_state = (
-        _numbers("action", action, len(state)),
-        _numbers("next_state", next_state, len(state)),
-    )
-    states, actions = int(max(state.max(), next_state.max())) + 1, int(action.max()) + 1
-    require_memory(PAIR_BYTES * states * actions, f"A problem of {states:,} states and {actions:,} actions")
-    listed = np.zeros((states, actions), bool)
-    listed[state, action] = True
-    listed &= action_mask(available, states, actions) & ~goal_mask(goal, states)[:, None]
-    used = listed[state, action]
-    pair = (state * actions + action)[used]
+    names = Names.checked(state_names, action_names)
+    listing = Listing.checked(state, action, next_state, probability, names, features, theta)
+    cost, (states, _) = inputs.floats("cost", cost), listing.shape
+    if cost.shape == (states,) == listing.state.shape and not np.array_equal(
+        cost, cost[listing.state], equal_nan=True
+    ):
+        warn(
+            f"cost has {states} entries, and there are {states} transitions and {states} states. It is read by "
+            "transition. For costs by state, pass cost[:, None]."
+        )
+    by_state = cost.shape == (states,) != listing.state.shape
+    return from_listing(listing, cost[:, None] if by_state else cost, start, goal, available, dead_end_cost)
 
-    def column(name: str, given: Any, *, least: float, advice: str = "", **axes: int) -> np.ndarray:
-        """The used entries of an argument, checked to be finite and at least `least`."""
-        array = inputs.shaped(name, inputs.floats(name, given), entry=len(state), **axes)
-        wrong = np.argwhere((~(np.isfinite(array) & (array >= least)).T & used).T)
-        if wrong.size:
-            at, value = wrong[0, 0], array[tuple(wrong[0])]
-            fault = f"is negative ({value:.10g})" if np.isfinite(value) else f"is {inputs.spelled(value)}"
-            raise ValueError(
-                f"{name} {fault} at state {state[at]}, action {action[at]}, next state {next_state[at]}"
-                + (f". {advice}" if advice and np.isfinite(value) else "")
-            )
-        return array[used]
 
-    probability = column("probability", probability, least=-inputs.TOLERANCE)
-    if inputs.floats("cost", cost).ndim == 1:
-        paid = column("cost", cost, least=0.0, advice=NEGATIVE_COST_ADVICE)
-        cost = _expected(pair, np.maximum(probability, 0.0), paid, listed.size).reshape(states, actions)
-    frame = Frame.checked(states, actions, cost, start, goal, listed)
-    keys, group = np.unique(pair * states + next_state[used], return_inverse=True)
-    given = Entries(keys // states, keys % states, np.bincount(group, probability))
-    truth = normalised(frame, given)
-    if features is None:
+def from_listing(
+    listing: Listing,
+    cost: np.ndarray,
+    start: Any,
+    goal: Any,
+    available: Any = None,
+    dead_end_cost: float | None = None,
+) -> SSP:
+    """A cost with one axis is by entry."""
+    (states, actions), names = listing.shape, listing.names
+    goals = goal_mask(names.numbered("goal", goal), states)
+    acting = listing.listed() & action_mask(available, states, actions) & ~goals[:, None]
+    if cost.ndim == 1:
+        cost = listing.mean("cost", cost, acting, 0.0, NEGATIVE_COST_ADVICE)
+    frame = Frame.checked(states, actions, cost, start, goals, acting, names=names)
+    truth, entries, theta = listing.merged(frame)
+    frame = settled(frame, truth, dead_end_cost)
+    if entries is None or theta is None or listing.features is None:
         return assemble(frame, truth, Tabular(states, actions), tabular_simplices(frame), None)
 
-    theta = inputs.finite("theta", theta, feature=None)
-    features = column("features", features, least=-np.inf, feature=len(theta))
-    entries = given.weighted(np.column_stack([np.bincount(group, feature) for feature in features.T]))
-    _require_match(frame, entries.mixed(theta, 0.0), given)
-    packed = packed_features(frame, entries, sparse=True)
-    constraints = distribution_constraints(frame, entries)
+    entries = entries.within(frame.acting)
+    packed, constraints = (
+        packed_features(frame, entries, sparse=True),
+        distribution_constraints(frame, entries),
+    )
     if _is_simplex(entries.weight, constraints.equal) and theta.min() >= -inputs.TOLERANCE:
         theta = inputs.distributions("theta", theta, feature=len(theta))
         return assemble(frame, truth, packed, Simplices.product(1, len(theta)), theta)
-    return assemble(
-        frame, truth, packed, derive_polytope(constraints, theta, inputs.rounding(features)), theta
-    )
+    rounding = inputs.rounding(listing.features[acting[listing.state, listing.action]])
+    return assemble(frame, truth, packed, derive_polytope(constraints, theta, rounding), theta)
 
 
-def _numbers(name: str, given: Any, length: int | None) -> np.ndarray:
-    array = inputs.shaped(name, inputs.integers(name, given), entry=length)
-    if array.min() < 0:
-        raise ValueError(f"{name} must count from 0, but is {array.min()} at entry {array.argmin()}")
-    return array
-
-
-def _expected(pair: np.ndarray, probability: np.ndarray, cost: np.ndarray, pairs: int) -> np.ndarray:
-    """[S·A], the mean of each pair's costs. A pair whose entries share one cost gets it exactly."""
-    least = np.full(pairs, np.inf)
-    np.minimum.at(least, pair, cost)
-    mass = np.bincount(pair, probability, pairs)
-    return least + np.bincount(pair, probability * (cost - least[pair]), pairs) / np.where(mass > 0, mass, 1)
-
-
-def _require_match(frame: Frame, mixed: Entries, given: Entries) -> None:
-    at = np.abs(mixed.weight - given.weight).argmax()
-    if not abs(mixed.weight[at] - given.weight[at]) <= inputs.TOLERANCE:
-        raise ValueError(
-            f"features @ theta is {mixed.weight[at]:.10g}, but probability is {given.weight[at]:.10g}, at "
-            f"{frame.name(given.pair[at])}, next state {given.successor[at]}"
+def from_episodes(
+    listing: Listing, cost: np.ndarray, ends: np.ndarray, start: np.ndarray, goal: np.ndarray, **options: Any
+) -> SSP:
+    """ends[E] marks the transitions that end an episode. Those that enter no goal[S] lead to one more goal."""
+    if (stray := ends & ~goal[listing.next_state] & ~goal[listing.state]).any():
+        listing, goal, start = (
+            listing.with_state("(ended)", stray),
+            np.append(goal, True),
+            np.append(start, 0.0),
         )
+        if options.get("available") is not None:
+            options["available"] = np.pad(options["available"], ((0, 1), (0, 0)))
+    return from_listing(listing, cost, start, goal, **options)
+
+
+def final_states(listing: Listing, ends: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """[S] bool, the states where episodes end and in which none ever starts or goes on."""
+    if not ends.any():
+        raise ValueError(
+            "no transition is `terminated`, so there is no goal. For a task without end, pass `discount`"
+        )
+    goal = np.zeros(len(start), bool)
+    goal[listing.next_state[ends]] = True
+    goal &= start == 0
+    for _ in range(len(start)):  # each round rules out at least one state
+        passed = listing.next_state[~ends & ~goal[listing.state] & goal[listing.next_state]]
+        if not passed.size:
+            break
+        goal[passed] = False
+    return goal
 
 
 def _is_simplex(features: np.ndarray, sums: np.ndarray) -> bool:

@@ -34,7 +34,7 @@ class Ahead(NamedTuple):
     trigger: Trigger | None
     checkpoint: Array  # [W], the next episode to record
     taken: Array  # [L, W], indices pair·M + slot
-    ended: Array  # [L, W] bool, whether the transition ends an episode
+    ended: Array  # [L, W] bool, whether the transition ends an episode; with empty ones, how many
 
     def some(self, lanes: Array) -> "Ahead":
         by_lane = gather(self[:5], lanes)
@@ -54,6 +54,9 @@ def step_tile(
     width = world.threshold.shape[1]
     outcome = taken + world.first(world.threshold, seed) * width  # in the tables of all truths
     ended = take(world.destination.ravel(), outcome) < 0
+    if world.empty_chance is not None:
+        after = here.steps + jnp.arange(1, length + 1, dtype=jnp.int32)[:, None]
+        ended = computed_once(jnp.where(ended, 1 + draws.empty_episodes(world, seed, after), 0))
     narrow = narrowed(taken, world.destination.size // world.truths)
     ahead = Ahead(seed, here, policy, trigger, checkpoint, narrow, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
@@ -103,7 +106,11 @@ def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Traj
     """The counters after count[W] steps, and whether each lane has to stop by then."""
     here, width = ahead.here, world.threshold.shape[1]
     kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count.astype(jnp.int32)
-    here = here.replace(steps=here.steps + count, episodes=here.episodes + count_true(kept & ahead.ended))
+    if world.empty_chance is None:
+        ended = count_true(kept & ahead.ended)
+    else:
+        ended = jnp.sum(ahead.ended, axis=0, where=kept, dtype=ahead.ended.dtype)
+    here = here.replace(steps=here.steps + count, episodes=here.episodes + ended)
     if here.arrivals is not None:
         taken = ahead.taken.astype(jnp.int32)
         row = jax.lax.div(taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))

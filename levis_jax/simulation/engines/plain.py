@@ -15,7 +15,7 @@ from levis_jax.simulation.decisions import is_due
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.simulation.epochs import replan
-from levis_jax.simulation.state import Inputs, RunState, accumulate, visits_of
+from levis_jax.simulation.state import Inputs, RunState, accumulate, recording_all, visits_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,22 +61,16 @@ def stepped(inputs: Inputs, run: RunState) -> tuple[RunState, Array]:
     place = jnp.where(
         ended, draws.start_place(world, run.seed, here.steps + 1), world.destination[pair, slot]
     )
-    new = here.replace(place=place, steps=here.steps + 1, episodes=here.episodes + ended, sums=sums)
+    episodes = here.episodes + jnp.where(ended, 1 + draws.empty_episodes(world, run.seed, here.steps + 1), 0)
+    new = here.replace(place=place, steps=here.steps + 1, episodes=episodes, sums=sums)
 
     # Lines 7 and 8: count the transition, which the learner adds to Σ and b. Line 9: ask the trigger.
     if trigger is not None and here.arrivals is not None:
         new = new.replace(arrivals=here.arrivals.at[slot, here.place if policy.ndim == 1 else pair].add(1))
         new = new.replace(due=is_due(trigger, visits_of(model, world, policy, new)))
 
-    reached = new.episodes == world.checkpoints[here.recorded]
-    records, reports = jax.tree.map(
-        lambda old, now: old.at[here.recorded].set(jnp.where(reached, now, 0)),
-        (run.records, run.reports),
-        (sums, run.audit.info),
-    )
-    run = run.replace(
-        trajectory=new.replace(recorded=here.recorded + reached), records=records, reports=reports
-    )
+    new, (records, reports) = recording_all(world, new, (run.records, run.reports), (sums, run.audit.info))
+    run = run.replace(trajectory=new, records=records, reports=reports)
     return run, pair * world.threshold.shape[1] + slot
 
 

@@ -1,12 +1,16 @@
 """One cell of a study, read from its files alone."""
 
+import copy
+import dataclasses
+import operator
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from levis_jax.simulation import Runs
+from levis_jax.simulation import MAX_SEED, Runs
 from levis_jax.study.analysis.values import Values
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
@@ -25,7 +29,7 @@ class Cell:
         parameters: "episodes", "max_steps", "problem.<name>" and "learner.<name>", defaults included.
             `cell["d"]` gives one by its short name.
         derived: the parameters that the spec left out and that were taken from the true problem.
-        engine: the one that ran it.
+        engine, dtype: those that ran it.
         optimal_value, b_star: V* of the start state, and B*.
         truths: how many problems its seeds meet. With several, V* is their mean, and B* their largest.
         misfit: as in `SSP`.
@@ -33,10 +37,14 @@ class Cell:
         warnings: what was said about the problem and the learner when the cell was built.
     """
 
-    def __init__(self, store: Store, index: int) -> None:
-        self._store, self._parts = store, store.listed("runs", index)
-        record = store.manifest.cells[index]
-        self.index, self.engine = index, record.engine
+    def __init__(self, store: Store, slot: int, index: int | None = None) -> None:
+        self._store, self._slot = store, slot
+        self._files = self._parts = store.listed(
+            "runs", slot
+        )  # a part is the seeds of a file that are in view
+        self._record = record = store.manifest.cells[slot]
+        self._asked, self._tuning = record.requested, ""  # the latter says how `tune` chose this cell
+        self.index, self.engine, self.dtype = slot if index is None else index, record.engine, record.dtype
         self.learner, self.label = record.learner.label, record.learner.title
         self.problem, self.problem_label = record.problem.label, record.problem.title
         self.episodes, self.checkpoints = record.episodes, np.array(record.checkpoints)
@@ -50,7 +58,7 @@ class Cell:
             self.parameters |= {f"{role}.{name}": value for name, value in part.parameters.items()}
 
     def __repr__(self) -> str:
-        return f"<Cell {self.index}: {self._store.manifest.cells[self.index].title}, {self.count:,} seeds>"
+        return f"<Cell {self.index}: {self._record.title}, {self.count:,} seeds>"
 
     def __getitem__(self, name: str) -> Any:
         found = self._named(name)
@@ -64,6 +72,25 @@ class Cell:
         if wanted not in named and {f"problem.{wanted}", f"learner.{wanted}"} <= named.keys():
             raise StudyError(f"{wanted!r} is ambiguous. Write 'problem.{wanted}' or 'learner.{wanted}'.")
         return {name.rpartition(".")[2]: value for name, value in named.items()} | named
+
+    def _within(self, seeds: range) -> "Cell":
+        """The same cell, with only these seeds in view."""
+        view = copy.copy(self)
+        shared = {
+            file: ranges.common(part, seeds) for file, part in zip(self._files, self._parts, strict=True)
+        }
+        view._files = [file for file, part in shared.items() if part]
+        view._parts = [part for part in shared.values() if part]
+        view._asked = [ranges.common(part, seeds) for part in self._asked]
+        return view
+
+    def _from(self, seed: int) -> "Cell":
+        return self._within(range(seed, MAX_SEED))
+
+    @property
+    def requested(self) -> int:
+        """How many seeds have been asked of it."""
+        return ranges.size(self._asked)
 
     @property
     def count(self) -> int:
@@ -84,7 +111,13 @@ class Cell:
 
     def chunks(self) -> Iterator[Runs]:
         """The same seeds, one file at a time."""
-        return (self._store.runs(self.index, part) for part in self._parts)
+        for file, part in zip(self._files, self._parts, strict=True):
+            runs, rows = (
+                self._store.runs(self._slot, file),
+                slice(part.start - file.start, part.stop - file.start),
+            )
+            by_seed = {name: x for name, x in vars(runs).items() if name != "episodes"}
+            yield dataclasses.replace(runs, **jax.tree.map(operator.itemgetter(rows), by_seed))
 
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed.
@@ -100,19 +133,19 @@ class Cell:
                 raise StudyError(f"{self!r} has only the seeds {ranges.describe(self._parts)}.")
 
         def blocks() -> Iterator[np.ndarray]:
-            for index, part in enumerate(self._parts):
-                rows: Any = slice(None)
+            for index, (file, part) in enumerate(zip(self._files, self._parts, strict=True)):
+                rows: Any = slice(part.start - file.start, part.stop - file.start)
                 if chosen is not None:
-                    rows = chosen[slice(*ends[index])] - part.start
+                    rows = chosen[slice(*ends[index])] - file.start
                     if not rows.size:
                         continue
                 if field in FAILURES:
-                    arrays = vars(self._store.runs(self.index, part))
+                    arrays = vars(self._store.runs(self._slot, file))
                 else:
-                    arrays = self._store.read(self.index, part, [field])
+                    arrays = self._store.read(self._slot, file, [field])
                 if arrays.get(field) is None:
                     raise StudyError(f"{self.label} does not record {field!r}.")
                 yield arrays[field][rows]
 
         count = self.count if chosen is None else len(chosen)
-        return Values(self._store.shape(self.index, field, count), blocks)
+        return Values(self._store.shape(self._slot, field, count), blocks, self._record.looks)

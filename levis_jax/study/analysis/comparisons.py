@@ -12,7 +12,7 @@ from levis_jax.simulation import Runs
 from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.statistics import Estimate, mean_interval
-from levis_jax.study.analysis.values import Values
+from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
 
@@ -49,7 +49,22 @@ def paired_difference(
             wanted = seeds[start : start + _PAIRS_AT_ONCE]
             yield rows(first, wanted) - rows(second, wanted)
 
-    return mean_interval(Values((len(seeds), len(checkpoints(first))), blocks), level=level)
+    looks = max(side._record.looks if isinstance(side, Cell) else 1 for side in (first, second))
+    return mean_interval(Values((len(seeds), len(checkpoints(first))), blocks, looks), level=level)
+
+
+def relative_error(cell: Cell, metric: str) -> float:
+    """Half of the 95% interval on the last mean, as a share of that mean. NaN if a seed did not finish."""
+    mean = mean_interval(column(cell.values(metric)))
+    half = float(mean.high - mean.value)
+    return 0.0 if half == 0 else half / max(abs(float(mean.value)), np.finfo(float).tiny)
+
+
+def usual_metric(cells: Iterable[Cell]) -> str:
+    """That of a goal, if there is one. Over leapt horizons, realised regret is mostly noise."""
+    records = [cell._record for cell in cells]
+    goals = [record.goal.metric for record in records if record.goal]
+    return goals[0] if goals else "gap_regret" if any(record.leaps for record in records) else "regret"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +131,7 @@ def _counted(parts: Iterable[Runs]) -> Counts:
     return Counts(**{"covered": None, "optimistic": None} | totals | earliest)  # type: ignore[arg-type]
 
 
-def by_problem(cells: tuple[Cell, ...]) -> list[list[Cell]]:
+def by_problem(cells: Iterable[Cell]) -> list[list[Cell]]:
     """The cells that differ only in their learner, group by group."""
     groups: dict[tuple[str, int], list[Cell]] = {}
     for cell in cells:

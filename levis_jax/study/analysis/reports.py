@@ -9,13 +9,12 @@ import numpy as np
 
 from levis_jax.status import OVERSHOT, explain
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference
+from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference, relative_error
 from levis_jax.study.analysis.results import Study, require_study
 from levis_jax.study.analysis.statistics import Estimate, loglog_slope, mean_interval, quantile_band
-from levis_jax.study.analysis.values import Values
+from levis_jax.study.analysis.values import column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.manifest import Manifest
 from levis_jax.study.storage.store import CURVES, INFO
 
 
@@ -29,9 +28,13 @@ def report(
     """Tables of final regret, slopes, paired differences and trouble, for each problem.
 
     Args:
+        study: from `load`, `run` or `tune`.
         metric: "regret" or "gap_regret".
         window: the episodes that slopes are fitted over. The default is the last factor of ten.
         baseline: the label of the learner that the others are compared with. The default is the first.
+
+    Raises:
+        StudyError: an unknown metric or baseline, or a damaged file.
     """
     require_study(study)
     metric = match(metric, CURVES, "metric")
@@ -57,14 +60,26 @@ def report(
 
 
 def _heading(study: Study) -> str:
-    manifest = Manifest.model_validate(study.manifest)
+    manifest = study._store.manifest
     lines = [f"Study in {study.folder}, seeds {ranges.describe(manifest.requested)}"]
-    lines += dict.fromkeys(each.describe(manifest.dtype) for each in manifest.environments)
+    dtypes = " and ".join(dict.fromkeys(str(cell.dtype) for cell in study.cells))
+    lines += dict.fromkeys(each.describe(dtypes) for each in manifest.environments)
     if not study.complete:
-        done = sum(cell.count for cell in study.cells)
-        lines.append(f"PARTIAL: {done:,} of {study.requested * len(study.cells):,} runs have finished.")
-    if absent := ranges.without(range(manifest.spec["seeds"]), manifest.requested):
+        done, asked = (sum(getattr(cell, name) for cell in study.cells) for name in ("count", "requested"))
+        more = ", and their results may ask for more" * manifest.undecided
+        lines.append(f"PARTIAL: {done:,} of {asked:,} runs have finished{more}.")
+    count = manifest.spec["seeds"]
+    if (
+        isinstance(count, int)
+        and not manifest.undecided
+        and (absent := ranges.without(range(count), manifest.requested))
+    ):
         lines.append(f"The spec's seeds {ranges.describe(absent)} are not in this folder.")
+    if study.retired:
+        lines.append(
+            f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune {shlex.quote(str(study.folder))}"
+        )
+    lines += [study.cells[0]._tuning] * bool(study.cells[0]._tuning)
     return "\n".join(lines)
 
 
@@ -73,7 +88,7 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
     worst, reported = [], []
     for cell in cells:
         values, found = cell.values(metric), counts(cell)
-        final = _last(values)
+        final = column(values)
         band, slope = quantile_band(final), loglog_slope(cell.checkpoints, values, window=window)
         fitted, low, high = slope.window, float(band.low), float(band.high)
         spread = "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}"
@@ -86,9 +101,9 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         trouble = (found.truncated, found.invalid, found.unconverged, found.empty)
         rates = (_rate(each, found.seeds) for each in (found.covered, found.optimistic))
         health.append([cell.label, *(f"{each:,}" for each in trouble), *rates])
-        worst.append([cell.label, str(cell.index), _worst(cell, final), _first_failures(found)])
+        worst.append([cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)])
         reported += [
-            [cell.label, name, _mean(mean_interval(_last(cell.values(INFO + name))))]
+            [cell.label, name, _mean(mean_interval(column(cell.values(INFO + name))))]
             for name, shape in cell.info.items()
             if not shape
         ]
@@ -107,10 +122,6 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         _table(["Learner", "Reports", "Mean at the end"], reported) if reported else "",
         "\n".join(notes),
     ]
-
-
-def _last(values: Values) -> np.ndarray:
-    return np.asarray(Values(values.shape[:1], lambda: (block[:, -1].copy() for block in values.blocks())))
 
 
 def _worst(cell: Cell, final: np.ndarray) -> str:
@@ -133,6 +144,14 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
     notes = list(cell.warnings)
     if "learner.value_bound" in cell.derived:
         notes.append(f"value_bound = {cell['learner.value_bound']:.6g} was set from the true B*.")
+    if goal := cell._record.goal:
+        error = relative_error(cell, goal.metric)
+        verdict = "met" if error <= goal.within else "NOT met"
+        reached = "is unknown" if math.isnan(error) else f"is within {error:.2%}"
+        notes.append(
+            f"the goal of {100 * goal.within:g}% is {verdict}: the mean {goal.metric} {reached}. Its intervals are "
+            f"widened to hold at all {cell._record.looks} seed counts at which it could have stopped."
+        )
     for status, count in found.trouble.items():
         advice = explain(status, cell.parameters.get("learner.on_empty"))
         notes.append(f"{count:,} of {found.seeds:,} seeds are {status.name}, and none is left out. {advice}")

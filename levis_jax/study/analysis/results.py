@@ -1,5 +1,6 @@
 """A study's results, read from its files alone."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,6 @@ from levis_jax._host.files import PathLike
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
-from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import Store
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ class Study:
     Attributes:
         folder: where its files are.
         cells: by problem, then by episodes, then by learner.
+        retired: the cells that are on disk but in no report, since the spec or their code has changed.
         manifest: the contents of manifest.json.
     """
 
@@ -28,7 +29,9 @@ class Study:
         self._store = store
         self.folder: Path = store.folder
         self.manifest: dict[str, Any] = store.manifest.model_dump(mode="json")
-        self.cells = tuple(Cell(store, index) for index in range(len(store.manifest.cells)))
+        shown = store.manifest.shown
+        every = tuple(Cell(store, slot, index) for index, slot in enumerate(shown + store.manifest.retired))
+        self.cells, self.retired = every[: len(shown)], every[len(shown) :]
 
     def __repr__(self) -> str:
         return (
@@ -37,12 +40,13 @@ class Study:
 
     @property
     def requested(self) -> int:
-        """How many seeds each cell has when the study is complete."""
-        return ranges.size(self._store.manifest.requested)
+        """How many seeds each cell has when the study is complete. If cells differ, the most."""
+        return max(cell.requested for cell in self.cells)
 
     @property
     def complete(self) -> bool:
-        return all(cell.count >= self.requested for cell in self.cells)
+        """Whether every cell has all of its seeds."""
+        return not self.manifest["undecided"] and all(cell.count >= cell.requested for cell in self.cells)
 
     def select(self, where: dict[str, Any] | None = None, /, **equal: Any) -> list[Cell]:
         """The cells with these labels and parameters, as in `select(learner="LEVIS", d=5)`.
@@ -68,19 +72,19 @@ class Study:
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A tidy table, with one row for each cell, seed and checkpoint."""
-        from levis_jax.study.analysis.tables import to_pandas
+        from levis_jax.study.analysis.exports import to_pandas
 
         return to_pandas(self.cells, self.folder)
 
     def to_xarray(self) -> "xarray.Dataset":
         """Arrays over (cell, seed, episode). What a cell does not have is NaN."""
-        from levis_jax.study.analysis.tables import to_xarray
+        from levis_jax.study.analysis.exports import to_xarray
 
         return to_xarray(self.cells, self.manifest)
 
     def to_csv(self, path: PathLike) -> None:
         """Write the table of `to_pandas`, one chunk at a time, so that any size fits in memory."""
-        from levis_jax.study.analysis.tables import to_csv
+        from levis_jax.study.analysis.exports import to_csv
 
         to_csv(self.cells, self.folder, Path(path))
 
@@ -95,3 +99,15 @@ def require_study(study: Any) -> None:
         raise StudyError(
             f"Expected a study, and got {type(study).__name__}. Open a folder with load(folder)."
         )
+
+
+def cells_of(source: Study | Cell | Iterable[Cell]) -> list[Cell]:
+    """Those of a study, or those that were given."""
+    given: Any = source.cells if isinstance(source, Study) else source
+    cells = list(given) if isinstance(given, Iterable) else [given]
+    if not cells or not all(isinstance(cell, Cell) for cell in cells):
+        raise StudyError(
+            f"Expected a study or some of its cells, and got {type(source).__name__}. Open a folder with "
+            "load(folder)."
+        )
+    return cells

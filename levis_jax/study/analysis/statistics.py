@@ -56,8 +56,13 @@ def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimat
         squares = squares + between + ((block - own / len(block)) ** 2).sum(0)
         count, total, missing = count + len(block), total + own, missing + np.isnan(block).sum(0)
     mean = total / (count or math.nan)
-    half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(squares / (count * (count - 1) or math.nan))
+    half = _quantile(data, level) * np.sqrt(squares / (count * (count - 1) or math.nan))
     return Estimate(mean, mean - half, mean + half, missing, count, f"{100 * level:g}% interval on the mean")
+
+
+def _quantile(data: Values, level: float) -> float:
+    """Student's t. Each look of a goal gets an equal share of the error, so any rule for stopping is safe."""
+    return special.stdtrit(data.shape[0] - 1, 1 - (1 - level) / (2 * data.looks))
 
 
 def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float = 0.9) -> Estimate:
@@ -104,7 +109,7 @@ def loglog_slope(
     inside = (start <= x) & (x <= stop)
     points = int(inside.sum())
     ends = (float(x[inside].min()), float(x[inside].max())) if points else (start, stop)
-    data = Values((whole.shape[0], points), lambda: (block[:, inside] for block in whole.blocks()))
+    data = whole.map((points,), lambda block: block[:, inside])
     mean = mean_interval(data, level=level)
     if note := _obstacle(mean, ends if points else (0, 0)):
         return Slope(math.nan, math.nan, math.nan, ends, points, note)
@@ -151,4 +156,4 @@ def _half_width(
         change = statistic(mean + (mean - block) / (count - 1)) - centre
         total, squares = total + change.sum(0), squares + (change**2).sum(0)
     variance = (count - 1) / count * np.maximum(squares - total**2 / count, 0)
-    return special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance)
+    return _quantile(data, level) * np.sqrt(variance)

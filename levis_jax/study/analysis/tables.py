@@ -1,129 +1,138 @@
-"""Results as pandas, xarray and CSV."""
+"""A table of means for a paper, in LaTeX, Markdown or CSV."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import pandas as pd
 
-from levis_jax._host.errors import warn
-from levis_jax._host.files import atomic
-from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.comparisons import by_problem, counts, usual_metric
+from levis_jax.study.analysis.markup import SUPERSCRIPTS
+from levis_jax.study.analysis.results import Study, cells_of
+from levis_jax.study.analysis.statistics import mean_interval
+from levis_jax.study.analysis.typesetting import Column, Entry, Row, as_csv, typeset
+from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.errors import StudyError
-from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, INFO, OPTIONAL
+from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import CURVES, INFO, OPTIONAL
 
-if TYPE_CHECKING:
-    import xarray
-
-_SEEDS_AT_ONCE = 1024
-_INFO_COLUMNS = 64  # the most for one array that a learner reports
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMATS = ("markdown", "latex", "csv")
+_TOTALS = ("steps", "epochs", *OPTIONAL)  # of a whole run
 
 
-def _labels(cells: Sequence[Cell]) -> pd.DataFrame:
-    """One row for each cell: its labels and parameters. A list becomes its JSON text."""
-    rows = [
-        {"cell": cell.index, "problem": cell.problem, "learner": cell.learner, "label": cell.label}
-        | {
-            key: json.dumps(item) if isinstance(item, list | dict) else item
-            for key, item in cell.parameters.items()
-        }
-        | {"value_bound_from_b_star": "learner.value_bound" in cell.derived}
-        for cell in cells
-    ]
-    return pd.DataFrame(rows)
+def table(
+    source: Study | Iterable[Cell],
+    *,
+    format: str = "markdown",
+    metrics: str | Sequence[str] | None = None,
+    episodes: int | Sequence[int] | None = None,
+    level: float = 0.95,
+) -> str:
+    """Each learner's mean and its interval, problem by problem, with notes on any seeds that met trouble.
 
+    The least regret is bold only if its paired difference from every other learner is significant.
 
-def _frames(cells: Sequence[Cell], folder: Path, labels: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    Args:
+        source: a study, or some of its cells.
+        format: "markdown", "latex" (a booktabs `tabular` and its notes), or "csv" (in full digits).
+        metrics: of "regret", "gap_regret", "info.<name>", "steps", "epochs", "covered" and "optimistic".
+            The default is "regret", or "gap_regret" for leaps, or that of a goal.
+        episodes: the checkpoints to show. The default is the last.
+        level: of the intervals, and of the differences.
+
+    Raises:
+        StudyError: an unknown format or metric, an episode that was not recorded, or no finished seed.
+    """
+    cells, format = cells_of(source), match(format, FORMATS, "format")
     if not any(cell.count for cell in cells):
-        raise StudyError(f"{folder} has no finished seeds yet.")
-    text = labels.select_dtypes(exclude=["number", "bool"]).columns
-    labels = labels.astype(dict.fromkeys(text, "category"))
-    reported = _info_columns(cells)
-    for cell in cells:
-        for runs in cell.chunks():
-            for first in range(0, len(runs.seeds), _SEEDS_AT_ONCE):
-                last = min(first + _SEEDS_AT_ONCE, len(runs.seeds))
-                row, column = (each.ravel() for each in np.mgrid[first:last, : len(runs.episodes)])
-                data: dict[str, Any] = {"seed": runs.seeds[row], "episode": runs.episodes[column]}
-                data |= {name: getattr(runs, name)[row, column] for name in CURVES}
-                data |= {name: getattr(runs, name)[row] for name in COUNTS}
-                data["status"] = pd.Categorical.from_codes(data["status"], [each.name for each in Status])
-                for name in OPTIONAL:
-                    flags = getattr(runs, name)
-                    known = np.zeros(len(row), bool) if flags is None else flags[row].astype(bool)
-                    data[name] = pd.arrays.BooleanArray(known, np.full(len(row), flags is None))
-                for name in FAILURES:
-                    steps = getattr(runs, name)
-                    known = np.zeros(len(row), np.int64) if steps is None else steps[row]
-                    data[name] = pd.arrays.IntegerArray(known, np.full(len(row), steps is None))
-                data |= dict.fromkeys(reported, np.nan)
-                for name, values in runs.info.items():
-                    for title, index in _entries(name, values.shape[2:]):
-                        data[title] = values[row, column, *index]
-                yield labels.iloc[np.full(len(row), cell.index)].reset_index(drop=True).assign(**data)
+        raise StudyError("There are no finished seeds to put in a table yet.")
+    columns = _columns(cells, metrics or usual_metric(cells), episodes)
+    groups = []
+    for group in by_problem(cells):
+        entries = zip(*(_entries(group, each, level) for each in columns), strict=True)
+        groups.append([Row(cell, list(own)) for cell, own in zip(group, entries, strict=True)])
+    if format == "csv":
+        return as_csv([row for group in groups for row in group], columns)
+    return typeset(groups, columns, format, level)
 
 
-def _entries(name: str, shape: tuple[int, ...]) -> list[tuple[str, tuple[int, ...]]]:
-    """The column and the index of each entry of a reported number or array."""
-    indices = np.ndindex(shape) if math.prod(shape) <= _INFO_COLUMNS else ()
-    return [(INFO + name + (str(list(index)) if index else ""), index) for index in indices]
+def _columns(
+    cells: list[Cell], metrics: str | Sequence[str], episodes: int | Sequence[int] | None
+) -> list[Column]:
+    reported = [INFO + name for cell in cells for name, shape in cell.info.items() if not shape]
+    known = dict.fromkeys([*CURVES, *reported, *_TOTALS])
+    names = [match(name, known, "metric") for name in ([metrics] if isinstance(metrics, str) else metrics)]
+    horizons = [] if episodes is None else np.ravel(episodes).tolist()
+    for episode in horizons:
+        reaching = [cell for cell in cells if cell.episodes >= episode] or [
+            max(cells, key=lambda x: x.episodes)
+        ]
+        if lacking := [cell for cell in reaching if episode not in cell.checkpoints]:
+            near = sorted(sorted(lacking[0].checkpoints.tolist(), key=lambda each: abs(each - episode))[:2])
+            raise StudyError(
+                f"{lacking[0]._record.title} has no checkpoint at {episode:,}. The nearest: "
+                f"{' and '.join(f'{each:,}' for each in near)}."
+            )
+    at: list[int | None] = [*map(int, horizons)] or [None]
+    return list(dict.fromkeys(Column(name, None if name in _TOTALS else k) for name in names for k in at))
 
 
-def _info_columns(cells: Sequence[Cell]) -> list[str]:
-    reported = dict.fromkeys(item for cell in cells for item in cell.info.items())
-    if wide := [name for name, shape in reported if math.prod(shape) > _INFO_COLUMNS]:
-        warn(f"The table leaves out the info {wide}, of over {_INFO_COLUMNS} entries. Use `cell.runs.info`.")
-    return [title for item in reported for title, _ in _entries(*item)]
+def _entries(cells: list[Cell], which: Column, level: float) -> list[Entry | None]:
+    values = [_values(cell, which) for cell in cells]
+    entries = [None if each is None else _entry(each, which, level) for each in values]
+    rivals = [index for index, each in enumerate(entries) if each]
+    means = [each.mean for each in entries if each]
+    if which.metric not in CURVES or len(rivals) < 2 or np.isnan(means).any():
+        return entries
+    best = rivals[int(np.argmin(means))]
+
+    def beaten(other: int) -> bool:
+        _, own, theirs = np.intersect1d(cells[best].seeds, cells[other].seeds, return_indices=True)
+        gain = np.asarray(values[other])[theirs] - np.asarray(values[best])[own]
+        looks = max(cells[index]._record.looks for index in (best, other))
+        return bool(mean_interval(Values(gain.shape, lambda: iter([gain]), looks), level=level).low > 0)
+
+    wins = all(beaten(other) for other in rivals if other != best)
+    return [each and each._replace(best=wins and index == best) for index, each in enumerate(entries)]
 
 
-def to_pandas(cells: Sequence[Cell], folder: Path) -> pd.DataFrame:
-    return pd.concat(_frames(cells, folder, _labels(cells)), ignore_index=True)
+def _values(cell: Cell, which: Column) -> Values | None:
+    """[seeds], or None if the cell has no such number."""
+    episode, metric = which.episode or cell.episodes, which.metric
+    if not cell.count or episode > cell.episodes:
+        return None
+    if metric in _TOTALS:
+        return None if metric in OPTIONAL and getattr(counts(cell), metric) is None else cell.values(metric)
+    if metric.startswith(INFO) and cell.info.get(metric.removeprefix(INFO)) != ():
+        return None
+    return column(cell.values(metric), cell.checkpoints.tolist().index(episode))
 
 
-def to_csv(cells: Sequence[Cell], folder: Path, path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise StudyError(f"The name of the table must end in .csv, and {path} does not.")
-    labels = _labels(cells)
-    for name in labels.select_dtypes(exclude=["number", "bool"]).columns:
-        labels[name] = labels[name].map(_as_text)
-    with atomic(path) as file:
-        for index, frame in enumerate(_frames(cells, folder, labels)):
-            frame.to_csv(file, header=index == 0, index=False, encoding="utf-8", lineterminator="\r\n")
+def _entry(values: Values, which: Column, level: float) -> Entry:
+    found = mean_interval(values, level=level)
+    mean, half = float(found.value), float(found.high - found.value)
+    if which.metric in OPTIONAL:
+        return Entry(mean, math.nan, f"{round(mean * found.seeds):,}/{found.seeds:,}")
+    return Entry(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
 
 
-def _as_text(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
-def to_xarray(cells: Sequence[Cell], manifest: dict[str, Any]) -> "xarray.Dataset":
-    import xarray
-
-    seeds = np.unique(np.concatenate([cell.seeds for cell in cells]))
-    episodes = np.unique(np.concatenate([cell.checkpoints for cell in cells]))
-    axes, shape = ("cell", "seed", "episode"), (len(cells), len(seeds), len(episodes))
-    arrays = {name: np.full(shape, np.nan) for name in CURVES}
-    arrays |= {name: np.full(shape[:2], np.nan) for name in (*COUNTS, *OPTIONAL, *FAILURES)}
-    arrays |= {title: np.full(shape, np.nan) for title in _info_columns(cells)}
-    for cell in cells:
-        for runs in cell.chunks():
-            rows, columns = np.searchsorted(seeds, runs.seeds), np.searchsorted(episodes, runs.episodes)
-            found = vars(runs) | {
-                title: np.moveaxis(values, (0, 1), (-2, -1))[index]
-                for name, values in runs.info.items()
-                for title, index in _entries(name, values.shape[2:])
-            }
-            for name, array in arrays.items():
-                if (values := found.get(name)) is not None:
-                    array[cell.index][np.ix_(rows, columns) if array.ndim == 3 else rows] = values
-    labels = {name: ("cell", column.to_numpy()) for name, column in _labels(cells).items()}
-    return xarray.Dataset(
-        {name: (axes[: array.ndim], array) for name, array in arrays.items()},
-        coords=labels | {"seed": seeds, "episode": episodes},
-        attrs={"dtype": manifest["dtype"], "spec": json.dumps(manifest["spec"])},
+def plus_minus(mean: float, half: float) -> str:
+    """The interval to two digits, and the mean to the same place, or to at most six digits."""
+    spread = half if math.isfinite(half) else 0.0
+    if not math.isfinite(mean) or max(abs(mean), spread) == 0:
+        return f"{mean + 0.0:g}"
+    size = _exponent(max(abs(mean), spread), 6)
+    place = max(_exponent(spread, 2) - 1, size - 5) if spread else size - 2
+    shift = size if not -3 <= size < 6 else 0
+    digits = max(shift - place, 0)
+    # An interval that is finer than the last digit is rounded up to it.
+    numbers = [mean, *[max(spread, 10.0**place)] * (spread > 0)]
+    text = " ± ".join(f"{round(x / 10.0**shift, digits) + 0.0:,.{digits}f}" for x in numbers).replace(
+        "-", "−"
     )
+    return f"{f'({text})' if spread else text}×10{str(shift).translate(SUPERSCRIPTS)}" if shift else text
+
+
+def _exponent(number: float, digits: int) -> int:
+    """Once it is rounded to so many digits."""
+    return int(f"{number:.{digits - 1}e}".partition("e")[2])

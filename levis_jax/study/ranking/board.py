@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-import re
 from typing import TYPE_CHECKING
 
-from levis_jax.study.analysis.plots import literal, look
+from levis_jax.study.analysis.markup import literal, markdown_table, power, written
+from levis_jax.study.drawing.style import figure_style, look, settled
 from levis_jax.study.ranking.entries import Entry, Regret
 from levis_jax.study.ranking.suite import Event
 
@@ -17,7 +17,6 @@ _HEADER = (
     *("Learner", "Short: mean", "median", "worst", "Long: mean", "median", "worst"),
     *("Covered", "Optimistic", "Seconds a seed", "Notes"),
 )
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,17 +35,18 @@ class Leaderboard:
 
     def __str__(self) -> str:
         """In Markdown."""
-        rows = [_HEADER, ("---", *["---:"] * (len(_HEADER) - 2), "---")]
+        rows: list[tuple[str, ...]] = [_HEADER]
         for event in self.events:
-            short, long = map(_power, event.horizons)
+            short, long = map(power, event.horizons)
             rows.append((f"**{event.title}**, {event.seeds} seeds", f"**{short}**", "", "", f"**{long}**"))
             rows += [self._row(entry) for entry in self.ranking(event.name)]
-        table = "\n".join(f"| {' | '.join(row + ('',) * (len(_HEADER) - len(row)))} |" for row in rows)
+        table = markdown_table(rows, text_columns=1)
         return (
             "Gap regret after a short and a long number of episodes. ± is the 95% interval on the mean. "
             f"Covered and Optimistic count seeds.\n\n{table}\n"
         )
 
+    @figure_style()
     def figure(self) -> "Figure":
         """A panel for each problem, with each learner's mean and its interval at both horizons."""
         from matplotlib.figure import Figure
@@ -61,22 +61,20 @@ class Leaderboard:
             for entry in self.ranking(event.name):
                 _draw(ax, entry, labels.index(entry.learner), look(int(entry.learner in self.own))["color"])
             names = [literal(label, width=30) * (place % columns == 0) for label in labels]
-            short, long = map(_power, event.horizons)
+            short, long = map(power, event.horizons)
             ax.set(xscale="log", ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)), yticklabels=names)
             ax.set_title(f"{event.title}\n○ {short} and ● {long} episodes", fontsize="medium")
-            ax.spines[["top", "right"]].set_visible(False)
-            ax.grid(alpha=0.2)
         figure.supxlabel("Mean gap regret, with its 95% interval", fontsize="medium")
-        return figure
+        return settled(figure)
 
     def _row(self, entry: Entry) -> tuple[str, ...]:
-        label = _as_text(entry.learner)
+        label = written(entry.learner, "markdown")
         return (
             f"**{label}** (yours)" if entry.learner in self.own else label,
             *(cell for regret in entry.regret for cell in _cells(regret)),
             *("" if count is None else str(count) for count in (entry.covered, entry.optimistic)),
             "" if entry.seconds is None else f"{float(f'{entry.seconds:.2g}'):g}",
-            _as_text("; ".join(entry.notes)),
+            written("; ".join(entry.notes), "markdown"),
         )
 
 
@@ -105,13 +103,3 @@ def _cells(regret: Regret | None) -> tuple[str, str, str]:
 def _number(x: float, digits: int = 3) -> str:
     rounded = float(f"{x:.{digits}g}")
     return f"{rounded:,g}" if rounded < 1e6 else f"{x:.{digits - 1}e}".replace("e+0", "e").replace("e+", "e")
-
-
-def _power(count: int) -> str:
-    zeros = len(str(count)) - 1
-    return f"10{str(zeros).translate(_SUPERSCRIPTS)}" if zeros > 1 and count == 10**zeros else f"{count:,}"
-
-
-def _as_text(text: str) -> str:
-    """Text that Markdown shows as it is, on one line."""
-    return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", " ".join(text.split()))

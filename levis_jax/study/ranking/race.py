@@ -11,7 +11,7 @@ from levis_jax._host.files import PathLike, atomic
 from levis_jax._host.machine import usable_cores
 from levis_jax._host.scalars import check_number
 from levis_jax.learners import Learner
-from levis_jax.study.analysis.figures import save_figure
+from levis_jax.study.drawing.style import save_figure
 from levis_jax.study.errors import StudyError
 from levis_jax.study.ranking import suite
 from levis_jax.study.ranking.board import Leaderboard

@@ -10,6 +10,7 @@ import jax
 import platformdirs
 
 from levis_jax._host.machine import usable_cores
+from levis_jax._host.version import __version__
 from levis_jax.simulation.workers import cpu_devices_chosen
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import cache
@@ -48,8 +49,7 @@ def default_dtype(devices: list[jax.Device]) -> Literal["float32", "float64"]:
 
 
 def environment(devices: list[jax.Device]) -> Environment:
-    own = next((each.version for each in metadata.distributions(name="levis-jax")), "not installed")
-    versions = {"levis-jax": own, "python": platform.python_version()}
+    versions = {"levis-jax": __version__, "python": platform.python_version()}
     return Environment(
         versions=versions | {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
         platform=devices[0].platform,

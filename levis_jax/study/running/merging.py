@@ -1,10 +1,9 @@
-"""Joining the folders of a job array into one study."""
+"""Joining studies: the folders of a job array, or those with different cells."""
 
-import functools
-import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +11,38 @@ from levis_jax._host.files import PathLike
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
+from levis_jax.study.storage.growth import alone, joined
+from levis_jax.study.storage.identity import Catalogue
 from levis_jax.study.storage.manifest import Manifest
-from levis_jax.study.storage.store import Store, existing, require_same, writing
+from levis_jax.study.storage.store import Store, existing, writing
+
+
+class _File(NamedTuple):
+    store: Store
+    slot: int
+    seeds: range
+
+    def rows(self, seeds: range) -> dict[str, np.ndarray]:
+        """Its arrays for some of its seeds. Those without a row for each seed are whole."""
+        arrays = self.store.read(self.slot, self.seeds, None)
+        rows = slice(seeds.start - self.seeds.start, seeds.stop - self.seeds.start)
+        by_seed = {name for name, x in arrays.items() if x.shape[:1] == (len(self.seeds),)} - {"episodes"}
+        return {name: x[rows] if name in by_seed else x for name, x in arrays.items()}
 
 
 def merge(folders: Iterable[PathLike], *, out: PathLike) -> Study:
-    """Copy the finished seeds of studies that differ only in their seeds into the folder `out`.
+    """Copy the finished seeds of several studies into one, which has the cells of them all.
 
-    The sources are left as they are. Seeds that `out` holds already, with equal results, are skipped,
-    so a merge can be repeated as more jobs finish.
+    A seed that several have, with equal results, is copied once, so a merge can be repeated as more jobs
+    finish. Retired cells are not copied.
+
+    Args:
+        folders: the studies. They are left as they are.
+        out: a new folder, or that of a study to add to.
+
+    Raises:
+        StudyError: two different cells or problems have one label, a seed has two results, or two parts of
+            one job array overlap. Nothing is changed.
     """
     if isinstance(folders, str | os.PathLike):
         raise StudyError(
@@ -29,55 +51,69 @@ def merge(folders: Iterable[PathLike], *, out: PathLike) -> Study:
     sources, target = [Store(folder) for folder in folders], Path(out)
     if not sources:
         raise StudyError("There are no folders to merge.")
-    first = sources[0]
-    for source in sources:
-        if source.folder.resolve() == target.resolve():
-            raise StudyError(f"{target} is both a source and the destination. Merge into another folder.")
-        complaint = f"{source.folder} and {first.folder} hold different studies. In {source.folder}"
-        require_same(first.manifest, source.manifest, complaint, "Merge only parts of one spec.")
-    manifest = functools.reduce(Manifest.joined, (source.manifest for source in sources))
-    parts = [_parts(sources, cell) for cell in range(len(manifest.cells))]
-    # Checked before the manifest changes, and again under the lock.
-    _new_parts(parts, existing(target, manifest))
-    with writing(target, manifest) as store:
-        for cell, seeds, source in _new_parts(parts, store):
-            store.write(cell, seeds, source.read(cell, seeds, None))
+    if any(source.folder.resolve() == target.resolve() for source in sources):
+        raise StudyError(f"{target} is both a source and the destination. Merge into another folder.")
+
+    def join(stored: Manifest | None, _: object = None) -> Manifest:
+        """The joined manifest, once all the files have been checked against each other."""
+        manifest = stored or alone(sources[0].manifest)
+        for source in sources:
+            manifest = _joined(manifest, source, target if stored else sources[0].folder)
+        list(_missing(sources, Store(target, manifest=manifest)))
+        return manifest
+
+    held = existing(target)  # checked before any file is made, and again under the lock
+    with writing(target, join(held.manifest if held else None), join=join) as store:
+        for slot, file, seeds in list(_missing(sources, store)):
+            store.write(slot, seeds, file.rows(seeds))
     return Study(store)
 
 
-def _parts(sources: list[Store], cell: int) -> list[tuple[range, Store]]:
-    parts = [(seeds, source) for source in sources for seeds in source.listed("runs", cell)]
-    parts.sort(key=lambda part: part[0].start)
-    for (before, one), (after, other) in itertools.pairwise(parts):
-        if shared := ranges.common(before, after):
-            raise _overlap(one, other, shared)
-    for seeds, source in parts:
-        source.read(cell, seeds, None)
-    return parts
+def _joined(manifest: Manifest, source: Store, first: Path) -> Manifest:
+    try:
+        return joined(manifest, source.manifest)
+    except StudyError as error:
+        raise StudyError(
+            f"{first} and {source.folder} hold different studies under the same names: {error}. Nothing was "
+            "changed. Give one of them another label in its spec, and run that again, which redoes no seed."
+        ) from None
 
 
-def _new_parts(
-    parts: list[list[tuple[range, Store]]], target: Store | None
-) -> list[tuple[int, range, Store]]:
-    new = []
-    for cell, found in enumerate(parts):
-        held = target.listed("runs", cell) if target else []
-        for seeds, source in found:
-            clash = next((part for part in held if ranges.common(part, seeds)), None)
-            if target is None or clash is None:
-                new.append((cell, seeds, source))
-            elif clash != seeds or not _equal(source.read(cell, seeds), target.read(cell, seeds)):
-                raise _overlap(source, target, ranges.common(clash, seeds))
-    return new
+def _missing(sources: list[Store], target: Store) -> Iterator[tuple[int, _File, range]]:
+    """Each slot of the target, with a file and the seeds to copy from it."""
+    catalogue, files = Catalogue(target.manifest), dict[int, list[_File]]()
+    cells_of: dict[Store, set[int | None]] = {}
+    for source in sources:
+        slots = catalogue.slots([source.manifest.cells[slot] for slot in source.manifest.shown])
+        cells_of[source] = set(slots)
+        for own, slot in zip(source.manifest.shown, slots, strict=True):
+            assert slot is not None
+            if slot not in files:
+                files[slot] = [_File(target, slot, seeds) for seeds in target.listed("runs", slot)]
+            for file in (_File(source, own, seeds) for seeds in source.listed("runs", own)):
+                source.read(own, file.seeds, None)
+                shared = [other for other in files[slot] if ranges.common(file.seeds, other.seeds)]
+                for other in shared:
+                    _require_equal(file, other, one_array=cells_of.get(other.store) == cells_of[source])
+                for seeds in ranges.without(file.seeds, [other.seeds for other in shared]):
+                    yield slot, file, seeds
+                files[slot].append(file)
 
 
-def _equal(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> bool:
-    same = (np.array_equal(first[name], second[name], equal_nan=True) for name in first)
-    return first.keys() == second.keys() and all(same)
-
-
-def _overlap(one: Store, other: Store, seeds: range) -> StudyError:
-    return StudyError(
-        f"{one.folder} and {other.folder} overlap: both hold seeds {ranges.describe([seeds])}, which would "
-        "count twice. Nothing was changed. Give each job its own --seed-range."
-    )
+def _require_equal(one: _File, other: _File, *, one_array: bool) -> None:
+    """Between the parts of one job array, any overlap is a mistake in their ranges."""
+    seeds = ranges.common(one.seeds, other.seeds)
+    both = f"{one.store.folder} and {other.store.folder} overlap: both hold seeds {ranges.describe([seeds])}"
+    if one_array:
+        raise StudyError(
+            f"{both} of the same cells. Nothing was changed. Give each job its own --seed-range."
+        )
+    first, second = one.rows(seeds), other.rows(seeds)
+    if not all(
+        np.array_equal(first[name], second[name], equal_nan=True)
+        for name in ("regret", "gap_regret", "steps")
+    ):
+        raise StudyError(
+            f"{both} of {one.store.manifest.cells[one.slot].title}, with different results, as other hardware "
+            "or versions can give. Nothing was changed. Take that cell out of one spec, and run it again."
+        )

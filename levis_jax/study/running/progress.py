@@ -5,14 +5,12 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
-from levis_jax.study.storage.manifest import Manifest
-
 Progress = Callable[[str, float], None]
 _LOG_SECONDS = 2.0
 
 
 @contextlib.contextmanager
-def reporter(progress: bool | Progress, manifest: Manifest) -> Iterator[Progress]:
+def reporter(progress: bool | Progress) -> Iterator[Progress]:
     """The caller's own function, or a bar on stderr, which in a log file becomes lines."""
     if not isinstance(progress, bool):
         yield progress
@@ -25,7 +23,6 @@ def reporter(progress: bool | Progress, manifest: Manifest) -> Iterator[Progress
     from rich.table import Column
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    console.print(manifest.environments[-1].describe(manifest.dtype))
     if not (console.is_terminal or console.is_jupyter):
         yield _lines(console.print)
         return

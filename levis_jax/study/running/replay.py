@@ -1,5 +1,6 @@
 """Running one seed of a stored study again, to trace it."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -7,52 +8,40 @@ import numpy as np
 
 from levis_jax import simulation
 from levis_jax._host.errors import warn
+from levis_jax.learners import Learner
 from levis_jax.simulation import Runs, Trace
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.results import Study
+from levis_jax.study.analysis.values import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.building import Problem, blaming, build_learner
-from levis_jax.study.spec.grids import points
+from levis_jax.study.spec.grids import Point, points
 from levis_jax.study.spec.references import is_reference
 from levis_jax.study.spec.schema import SpecLike, read_spec
-from levis_jax.study.storage.manifest import part_differences
+from levis_jax.study.storage.identity import learner_differences, problem_differences, summary
+from levis_jax.study.storage.manifest import CellRecord
 
 
 def trace(cell: Cell, seed: int, *, spec: SpecLike = None, max_transitions: int = 10**7) -> Trace:
     """`lj.trace` for a seed of a cell. It warns if the run is not the stored one.
 
     Args:
+        cell: of a stored study.
+        seed: a seed number.
         spec: the study's own, which is needed if it names files or code. A folder alone never runs code.
+        max_transitions: as in `lj.trace`.
+
+    Raises:
+        StudyError: the spec is needed and missing, or no longer gives this cell.
     """
     if not isinstance(cell, Cell):
         raise StudyError(
             f"Expected a cell of a study, such as load(folder).cells[0], not {type(cell).__name__}."
         )
-    manifest = cell._store.manifest
-    record, stored = manifest.cells[cell.index], manifest.spec
-    if spec is None:
-        own = [
-            {key: x for key, x in part.items() if key != "label"}
-            for part in stored["problem"] + stored["learner"]
-        ]
-        if any("file" in part for part in own) or any(map(is_reference, _texts(own))):
-            raise StudyError(
-                "The study uses files or code of yours. Give its spec too, with --spec or spec=."
-            )
-    overridden = stored["episodes"] if isinstance(stored["episodes"], int) else None
-    parsed, folder = read_spec(stored if spec is None else spec, episodes=overridden)
-    if len(found := points(parsed)) != len(manifest.cells):
-        raise StudyError(f"The spec has {len(found)} cells, and the study has {len(manifest.cells)}.")
-    point = found[cell.index]
-    with jax.enable_x64(manifest.dtype == "float64"):
-        with blaming(point.problem.place):
-            problem = Problem(point.problem, folder)
-        with blaming(point.learner.place):
-            learner, part = build_learner(point.learner, problem, folder)
-        changes = [*part_differences("problem", record.problem, problem.record)]
-        changes += part_differences("learner", record.learner, part)
-        if changes:
-            raise StudyError(f"The spec no longer gives this cell: {'; '.join(changes)}.")
+    record = cell._record
+    parsed, folder = read_spec(_own_spec(record) if spec is None else spec)
+    with jax.enable_x64(record.dtype == "float64"):
+        problem, learner = _rebuilt(record, points(parsed), folder)
         options: dict[str, Any] = record.model_dump(
             include={"episodes", "checkpoints", "max_steps", "engine"}
         )
@@ -63,15 +52,43 @@ def trace(cell: Cell, seed: int, *, spec: SpecLike = None, max_transitions: int 
     return traced
 
 
+def _own_spec(record: CellRecord) -> dict[str, Any]:
+    """The spec of a cell that has only built-in parts."""
+    problem, learner = (
+        {"name": part.name} | {key: part.parameters[key] for key in part.given}
+        for part in (record.problem, record.learner)
+    )
+    if problem["name"] == "file" or any(map(is_reference, _texts([problem, learner]))):
+        raise StudyError("The study uses files or code of yours. Give its spec too, with --spec or spec=.")
+    truths = {"truths": record.truths} if record.truths > 1 else {}
+    return {"episodes": record.episodes, "seeds": 1, "problem": truths | problem, "learner": learner}
+
+
+def _rebuilt(record: CellRecord, found: list[Point], folder: Path) -> tuple[Problem, Learner]:
+    """The problem and the learner of the first point that has the cell's content."""
+    problems: dict[str, Problem] = {}
+    nearest: list[str] = []
+    for point in found:
+        if (key := repr((point.problem.place, point.problem.values))) not in problems:
+            with blaming(point.problem.place):
+                problems[key] = Problem(point.problem, folder)
+        if not (changes := [*problem_differences(record.problem, problems[key].record)]):
+            with blaming(point.learner.place):
+                learner, part = build_learner(point.learner, problems[key], folder)
+            if not (changes := [*learner_differences(record.learner, part)]):
+                return problems[key], learner
+            nearest = changes if part.title == record.learner.title else nearest
+        nearest = nearest or changes
+    raise StudyError(f"The spec no longer gives this cell: {summary(nearest)}.")
+
+
 def chosen_cell(study: Study, name: str | None) -> Cell:
     """By its number, or else by its label."""
     found = [cell for cell in study.cells if name == str(cell.index)]
     found = found or [cell for cell in study.cells if name in (None, cell.label, cell.learner)]
     if len(found) != 1:
         listed = (found or study.cells)[:20]
-        lines = "".join(
-            f"\n  {cell.index}: {study._store.manifest.cells[cell.index].title}" for cell in listed
-        )
+        lines = "".join(f"\n  {cell.index}: {cell._record.title}" for cell in listed)
         raise StudyError(f"Choose one of the study's {len(study.cells):,} cells with --cell:{lines}")
     return found[0]
 
@@ -80,8 +97,7 @@ def worst_seed(cell: Cell) -> int:
     """One that did not finish, or else the one with the most gap regret."""
     if not cell.count:
         raise StudyError(f"{cell!r} has no finished seeds yet. Choose one with --seed.")
-    final = np.concatenate([block[:, -1].copy() for block in cell.values("gap_regret").blocks()])
-    return int(cell.seeds[final.argmax()])
+    return int(cell.seeds[np.argmax(np.asarray(column(cell.values("gap_regret"))))])
 
 
 def _texts(tables: Any) -> list[str]:

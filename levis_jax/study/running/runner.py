@@ -4,10 +4,11 @@ import contextlib
 import functools
 import shutil
 import signal
+import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.progress import Progress, reporter
 from levis_jax.study.running.schedules import Job, Schedule, megabytes, prepare
+from levis_jax.study.running.stages import follow
 from levis_jax.study.spec.schema import SpecLike
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.store import Store, existing, writing
+from levis_jax.study.storage.store import Store, writing
 
 _SLICE_SECONDS = 1.0
 
@@ -43,10 +45,13 @@ def run(
     progress: bool | Progress = False,
     engine: str | None = None,
 ) -> Study:
-    """Run the seeds that the folder `out` does not have yet.
+    """Run the cells and seeds that the folder `out` does not have yet, and return the study.
+
+    A stored cell that the spec no longer gives is kept on disk, and left out of the study: see `prune`.
 
     Args:
         spec: a TOML file, a dict of the same shape, or None for the paper's Figure 1.
+        out: the study's folder.
         episodes, seeds, dtype, engine: replace the spec's values. A stored cell keeps its engine.
         seed_range: run these seed numbers, in place of 0 to `seeds` - 1.
         devices: how many local devices to use. The default is all of them.
@@ -55,31 +60,42 @@ def run(
         progress: True draws a bar. A function gets the cell's title and the share of the study done.
 
     Under `jax.distributed`, each process runs its share of the seeds and returns when that is done.
+
+    Raises:
+        StudyError: a wrong spec, a damaged file, a full disk, or another writer.
+        Interrupted: after SIGINT or SIGTERM, once the work is saved.
     """
-    if not save_every >= 0:
-        raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
     schedule = prepare(
         spec, **sizes, dtype=dtype, devices=devices, chunk_size=chunk_size, engine=engine, out=out
     )
-    folder, processes = Path(out), jax.process_count()
+    if progress is True:
+        print(schedule._announcement(), file=sys.stderr)
+    return execute(schedule, Path(out), save_every, progress)
+
+
+def execute(schedule: Schedule, folder: Path, save_every: float, progress: bool | Progress) -> Study:
+    if not save_every >= 0:
+        raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
+    processes = jax.process_count()
     for job in schedule.jobs:
         require_room(job.memory_bytes, job.chunk_size, job.simulation.devices)
     _require_disk(schedule, folder)
     team = "alone" if processes == 1 else f"{schedule.seeds.start}-{schedule.seeds.stop}-by-{processes}"
     with writing(folder, schedule.manifest, team=team, member=jax.process_index()) as store:
-        pending = [_pending(store, cell, schedule) for cell in range(len(schedule.jobs))]
         x64 = jax.enable_x64(schedule.manifest.dtype == "float64")
-        with x64, _signals() as received, reporter(progress, schedule.manifest) as report:
-            _Runner(store, schedule, received, report, save_every).run(pending)
+        with x64, _signals() as received, reporter(progress) as report:
+            runner = _Runner(store, schedule, received, report, save_every)
+            runner.run(range(len(schedule.jobs)), schedule.seeds, schedule.own_seeds)
+            if schedule._stages:
+                follow(schedule._stages, store, lambda cells, seeds: runner.run(cells, seeds, seeds))
     return Study(store)
 
 
 def _require_disk(schedule: Schedule, folder: Path) -> None:
-    store, needed = existing(folder, schedule.manifest), 0
-    for cell, job in enumerate(schedule.jobs):
-        missing = ranges.without(schedule.seeds, store.listed("runs", cell) if store else [])
-        needed += ranges.size(missing) * job.disk_bytes_per_seed
+    needed = sum(
+        (len(schedule.seeds) - (job.finished or 0)) * job.disk_bytes_per_seed for job in schedule.jobs
+    )
     free = shutil.disk_usage(
         next(path for path in (folder, *folder.absolute().parents) if path.exists())
     ).free
@@ -90,12 +106,12 @@ def _require_disk(schedule: Schedule, folder: Path) -> None:
         )
 
 
-def _pending(store: Store, cell: int, schedule: Schedule) -> tuple[list[range], list[range]]:
+def _pending(store: Store, cell: int, seeds: range, own: range) -> tuple[list[range], list[range]]:
     """The saved chunks that this process resumes, and the seeds that it starts. Checks the files too."""
     # States are listed first: a teammate writes a chunk's runs before it drops the chunk's state.
     saved, finished = store.listed("state", cell), store.listed("runs", cell)
     for part in finished:
-        if ranges.common(part, schedule.own_seeds):
+        if ranges.common(part, own):
             store.read(cell, part, None)
     resumed, taken = [], list(finished)
     for part in saved:
@@ -103,10 +119,10 @@ def _pending(store: Store, cell: int, schedule: Schedule) -> tuple[list[range], 
             store.drop_state(cell, part)
             continue
         taken.append(part)
-        if (asked := ranges.common(part, schedule.seeds)) and asked.start in schedule.own_seeds:
+        if (asked := ranges.common(part, seeds)) and asked.start in own:
             store.read_state(cell, part)
             resumed.append(part)
-    return resumed, ranges.without(schedule.own_seeds, taken)
+    return resumed, ranges.without(own, taken)
 
 
 class _Runner:
@@ -115,19 +131,22 @@ class _Runner:
     ) -> None:
         self.store, self.schedule, self.received = store, schedule, received
         self.report, self.save_every = report, save_every
-        self.total = max(len(schedule.own_seeds), 1) * sum(job.work_per_seed for job in schedule.jobs)
-        self.left = 0  # work to do, over all seeds and cells
+        self.total = self.left = 0  # work in all and still to do, over the seeds and cells of one `run`
         self.saved: dict[int, range] = {}  # the states on disk of the running cell, by their first seed
 
-    def run(self, pending: list[tuple[list[range], list[range]]]) -> None:
-        work = list(zip(self.schedule.jobs, pending, strict=True))
-        self.left = sum(job.work_per_seed * ranges.size(saved + new) for job, (saved, new) in work)
-        for cell, (job, (saved, new)) in enumerate(work):
+    def run(self, cells: Sequence[int], seeds: range, own: range) -> None:
+        """This process's share `own` of the seeds, for these places in the schedule."""
+        chosen = [(self.store.manifest.shown[index], self.schedule.jobs[index]) for index in cells]
+        work = [(cell, job, *_pending(self.store, cell, seeds, own)) for cell, job in chosen]
+        self.total = max(len(own), 1) * sum(job.work_per_seed for _, job in chosen)
+        self.left = sum(job.work_per_seed * ranges.size(saved + new) for _, job, saved, new in work)
+        stages = self.schedule._stages
+        for cell, job, saved, new in work:
             if not saved + new:
                 continue
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
-            size = job.fitted_chunk_size(len(self.schedule.own_seeds))
+            size = job.fitted_chunk_size(stages.batch(ranges.size(saved + new)) if stages else len(own))
             run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
             for part in saved:

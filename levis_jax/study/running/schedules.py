@@ -6,6 +6,7 @@ import json
 import math
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -20,11 +21,14 @@ from levis_jax.study.errors import StudyError
 from levis_jax.study.running import devices as hardware
 from levis_jax.study.spec.building import Problem, blaming, build_learner
 from levis_jax.study.spec.grids import Point, points
-from levis_jax.study.spec.schema import Spec, SpecLike, read_spec
+from levis_jax.study.spec.schema import SeedGoal, Spec, SpecLike, read_spec
 from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.manifest import CellRecord, Manifest, format_of, identify
-from levis_jax.study.storage.store import stored_cells
+from levis_jax.study.storage.identity import Catalogue, replaced_because
+from levis_jax.study.storage.manifest import CellRecord, Goal, Manifest, identify
+from levis_jax.study.storage.store import Store, existing
+
+_BATCH, _BATCH_GROWTH = 256, 16  # when seeds come in stages, the sizes that programs are compiled for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Job:
     record: CellRecord
     simulation: Simulation
     chunk_size: int
-    chunk_size_given: bool = False  # otherwise it is an estimate, which the compiled program can correct
+    chunk_limit: int | None = None  # the user's. Without one, the compiled program can correct the size.
+    finished: int | None = None  # how many of the wanted seeds the folder has. None for a new cell.
 
     @property
     def memory_bytes(self) -> int:
@@ -42,7 +47,12 @@ class Job:
 
     def fitted_chunk_size(self, seeds: int) -> int:
         """The size to run with, when this process has `seeds` in all."""
-        return self.chunk_size if self.chunk_size_given else self.simulation.fitted_chunk_size(max(seeds, 1))
+        seeds = max(seeds, 1)
+        return (
+            even_size(seeds, self.chunk_limit)
+            if self.chunk_limit
+            else self.simulation.fitted_chunk_size(seeds)
+        )
 
     @property
     def work_per_seed(self) -> int:
@@ -58,14 +68,36 @@ class Job:
         return 8 * curves * len(self.record.checkpoints) + 80 + policy * (decision.trigger is not None)
 
 
+class Stages(NamedTuple):
+    """The seeds that follow from the results."""
+
+    tune: int  # the seeds that choose each learner's best cell, or 0
+    most: int  # the seeds that are then reported
+    goal: SeedGoal | None
+
+    def batch(self, seeds: int) -> int:
+        """Room for this many seeds, in one of few sizes, since each size compiles a program."""
+        sizes = (_BATCH * _BATCH_GROWTH**power for power in range(seeds.bit_length() + 1))
+        return min(next(size for size in sizes if size >= seeds), max(self.tune, self.most))
+
+    def __str__(self) -> str:
+        who = f"Each learner's best cell then gets {'up to ' * bool(self.goal)}{self.most:,} fresh seeds"
+        until = (
+            f", until its mean {self.goal.metric} is within {100 * self.goal.within:g}%" if self.goal else ""
+        )
+        return (who if self.tune else f"Each then gets up to {self.most:,} in all") + until + "."
+
+
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """A checked spec. `print(schedule)` lists its cells and the memory and disk that they need."""
+    """A checked spec. `print(schedule)` lists its cells, which of them are stored, and what they need."""
 
-    manifest: Manifest
-    jobs: list[Job]
-    seeds: range
+    manifest: Manifest  # as a new folder would get it
+    jobs: list[Job]  # one for each cell
+    seeds: range  # those of every cell. Tuning or a goal adds more to some.
     own_seeds: range  # this process's share
+    retired: tuple[str, ...] = ()  # the stored cells that the spec would retire, each with the reason
+    _stages: "Stages | None" = None
 
     @property
     def memory_bytes(self) -> int:
@@ -76,18 +108,35 @@ class Schedule:
     def disk_bytes(self) -> int:
         return len(self.seeds) * sum(job.disk_bytes_per_seed for job in self.jobs)
 
+    def _status(self, job: Job) -> str:
+        if job.finished is None:
+            return "new"
+        return "finished" if job.finished == len(self.seeds) else f"has {job.finished:,} of its seeds"
+
+    def _announcement(self) -> str:
+        """The device, and what a folder that has a study already gives and keeps."""
+        lines = [self.manifest.environments[0].describe(self.manifest.dtype)]
+        if self.retired or any(job.finished is not None for job in self.jobs):
+            lines += [f"Cell {i}: {job.record.title}: {self._status(job)}" for i, job in enumerate(self.jobs)]
+        return "\n".join(lines + self._retirements())
+
+    def _retirements(self) -> list[str]:
+        return [f"Kept on disk, and left out of reports: {each}" for each in self.retired]
+
     def __str__(self) -> str:
         lines = [self.manifest.environments[0].describe(self.manifest.dtype)]
         for index, job in enumerate(self.jobs):
             bound = job.record.learner.derived and job.record.learner.parameters["value_bound"]
             lines.append(f"Cell {index}: {job.record.title}")
             lines.append(
-                f"    {job.record.engine}, in chunks of {job.chunk_size:,} seeds, "
+                f"    {self._status(job)}; {job.record.engine}, in chunks of {job.chunk_size:,} seeds, "
                 + megabytes(job.memory_bytes)
                 + (f", value_bound = {bound:g} from the true B*" if bound else "")
             )
         lines += [
-            f"Cells: {len(self.jobs):,}, each with seeds {ranges.describe([self.seeds])}.",
+            *self._retirements(),
+            f"Cells: {len(self.jobs):,}, each with seeds {ranges.describe([self.seeds])}."
+            + (f" {self._stages}" if self._stages else ""),
             f"Memory: about {megabytes(self.memory_bytes)} for the seeds that run at once, on top of JAX "
             "and the problem.",
             f"Disk: about {megabytes(self.disk_bytes)}.",
@@ -113,19 +162,17 @@ def prepare(
 ) -> Schedule:
     """Check a spec and build all of its cells, without running any. The arguments are those of `run`."""
     parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
-    stored = [] if out is None else stored_cells(Path(out))
-    begun = {(index, cell.episodes): cell.engine for index, cell in enumerate(stored)}
-    wanted = range(parsed.seeds) if seed_range is None else seed_range
-    if not isinstance(wanted, range) or wanted.step != 1 or not 0 <= wanted.start < wanted.stop <= MAX_SEED:
-        raise StudyError(
-            f"A seed range needs 0 <= start < stop <= {MAX_SEED:,}, in steps of 1, not {wanted}."
-        )
+    store = None if out is None else existing(Path(out))
+    wanted, stages = _seeds(parsed, seed_range)
     if chunk_size is not None and chunk_size < 1:
         raise StudyError(f"chunk_size must be at least 1, not {chunk_size}.")
     expanded, used = points(parsed), hardware.local_devices(devices)
     precision = parsed.dtype or hardware.default_dtype(used)
     own = ranges.share(wanted, jax.process_index(), jax.process_count())
-    budget, problems = chunk_budget(used), {}
+    budget, problems, catalogue = chunk_budget(used), {}, Catalogue(store.manifest if store else None)
+    common = {"dtype": precision, "seeds": ranges.ends([wanted])}
+    if goal := parsed.goal:
+        common |= {"goal": Goal(within=goal.within, metric=goal.metric), "looks": len(goal.looks)}
     jobs: list[Job] = []
     with jax.enable_x64(precision == "float64"):
         for point in expanded:
@@ -134,29 +181,66 @@ def prepare(
                 with blaming(point.problem.place), warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always", UserWarning)
                     problems[key] = Problem(point.problem, folder), caught
-            engine = begun.get((len(jobs), point.episodes), "auto")
             chosen = used if devices else None
-            record, simulation = _cell(point, *problems[key], parsed, folder, chosen, engine)
+            record, simulation = _cell(point, *problems[key], parsed, folder, chosen, catalogue)
             largest = chunk_size or simulation.chunk_size(budget)
-            jobs.append(Job(record, simulation, even_size(max(len(own), 1), largest), chunk_size is not None))
+            size = even_size(stages.batch(len(own)) if stages else max(len(own), 1), largest)
+            jobs.append(Job(record.model_copy(update=common), simulation, size, chunk_size))
     records = [job.record for job in jobs]
     _require_distinct(records)
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
         warnings.warn(text, LevisWarning, stacklevel=2)
     for title, truths in {record.problem.title: record.truths for record in records}.items():
-        if 1 < truths < wanted.stop:
+        if 1 < truths < (stages.tune + stages.most if stages else wanted.stop):
             text = f"{title}: the seeds repeat its {truths:,} truths, so an interval speaks of those alone."
             warnings.warn(text, LevisWarning, stacklevel=2)
     manifest = Manifest(
-        format=format_of(records),
         id=identify(precision, records),
         spec=plain(parsed.model_dump(exclude_none=True)),
         dtype=precision,
         seeds=[(wanted.start, wanted.stop)],
         environments=[hardware.environment(used)],
         cells=records,
-    )
-    return Schedule(manifest, jobs, wanted, own)
+    ).changed(shown=list(range(len(records))), undecided=stages is not None)
+    schedule = Schedule(manifest, jobs, wanted, own, (), stages)
+    return _against(schedule, store, catalogue) if store else schedule
+
+
+def _seeds(spec: Spec, seed_range: range | None) -> tuple[range, Stages | None]:
+    """The seeds that every cell runs, and what may follow."""
+    if spec.tune or spec.goal:
+        if seed_range is not None or jax.process_count() > 1:
+            raise StudyError(
+                "With tune, or a goal for seeds, the results decide which seeds run, so one process must see "
+                "them all. For a job array or several hosts, give a number of seeds, and tune afterwards: "
+                "levis-jax report DIR --tune N."
+            )
+        first = spec.tune or (spec.goal.looks[0] if spec.goal else 0)
+        return range(first), Stages(spec.tune or 0, spec.most_seeds, spec.goal)
+    wanted = range(spec.seeds) if seed_range is None else seed_range
+    if not isinstance(wanted, range) or wanted.step != 1 or not 0 <= wanted.start < wanted.stop <= MAX_SEED:
+        raise StudyError(
+            f"A seed range needs 0 <= start < stop <= {MAX_SEED:,}, in steps of 1, not {wanted}."
+        )
+    return wanted, None
+
+
+def _against(schedule: Schedule, store: Store, catalogue: Catalogue) -> Schedule:
+    """With what the folder has of each cell, and the cells that it would retire."""
+    cells, seeds = schedule.manifest.cells, schedule.seeds
+    slots = catalogue.slots(cells)
+
+    def finished(slot: int | None) -> int | None:
+        files = [] if slot is None else store.listed("runs", slot)
+        return None if slot is None else ranges.size(ranges.common(part, seeds) for part in files)
+
+    jobs = [
+        dataclasses.replace(job, finished=finished(slot))
+        for job, slot in zip(schedule.jobs, slots, strict=True)
+    ]
+    leaving = [store.manifest.cells[slot] for slot in sorted(set(store.manifest.shown) - {*slots})]
+    retired = tuple(f"{cell.title} ({replaced_because(cell, cells)})" for cell in leaving)
+    return dataclasses.replace(schedule, jobs=jobs, retired=retired)
 
 
 def _cell(
@@ -166,9 +250,8 @@ def _cell(
     spec: Spec,
     folder: Path,
     devices: list[jax.Device] | None,
-    begun: str,
+    stored: Catalogue,
 ) -> tuple[CellRecord, Simulation]:
-    """`begun` is the engine of the stored cell, or "auto" for a new one."""
     recorded = None if spec.checkpoints is None else sorted({*spec.checkpoints, point.episodes})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -176,6 +259,11 @@ def _cell(
             best = problem.solutions()
         with blaming(point.learner.place):
             learner, part = build_learner(point.learner, problem, folder)
+        engine = spec.engine
+        if engine in (None, "auto"):
+            engine = stored.engine(
+                problem.record, part, point.episodes, jax.dtypes.canonicalize_dtype(float).name
+            )
         with blaming(f"{part.title} on {problem.record.title}"):
             simulation = Simulation(
                 problem.truths,
@@ -184,7 +272,7 @@ def _cell(
                 checkpoints=recorded and [each for each in recorded if each <= point.episodes],
                 max_steps=point.max_steps,
                 devices=devices,
-                engine=begun if spec.engine in (None, "auto") else spec.engine,
+                engine=engine or "auto",
             )
     record = CellRecord(
         problem=problem.record,

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from levis_jax.problems.schema import joint_fingerprint
 from levis_jax.simulation.request import require_room_for_truths
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.grids import Choice
-from levis_jax.study.spec.references import explain, find, is_reference
+from levis_jax.study.spec.references import Found, explain, find, is_reference
 from levis_jax.study.spec.schema import Spec
 from levis_jax.study.spec.signatures import Signature, plain
 from levis_jax.study.spelling import match
@@ -46,11 +47,15 @@ class Problem:
 
     def __init__(self, choice: Choice, folder: Path) -> None:
         if file := getattr(choice.entry, "file", None):
-            name, label, function = "file", Path(file).stem, lambda: load_problem(folder / file)
+            name, label, function = (
+                "file",
+                Path(file).stem,
+                lambda **options: load_problem(folder / file, **options),
+            )
         else:
             built_in = {key: getattr(instances, key) for key in instances.__all__}
             functions = {key: value for key, value in built_in.items() if inspect.isfunction(value)}
-            name, function, _ = _constructor(choice, functions, "problem", folder)
+            name, (function, *_) = _constructor(choice, functions, "problem", folder)
             label = name.rpartition(":")[2]
         signature = Signature(function)
         arguments = _arguments(choice, signature, name)
@@ -104,54 +109,61 @@ def _truths(
 
 def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part]:
     built_in = {**BUILT_IN, "optimal": problem.optimal}
-    name, function, source = _constructor(choice, built_in, "learner", folder)
-    signature = Signature(function)
+    name, found = _constructor(choice, built_in, "learner", folder)
+    signature = Signature(found.function)
     given = _arguments(choice, signature, name)
-    arguments, derived, sources = dict(given), {}, {"source code": source}
+    arguments, derived, sources = dict(given), {}, {"source code": found}
     for key, value in given.items():
         if is_reference(value) and (key == "radius" or name in built_in):
-            arguments[key], sources[f"source code of the {key}"] = find(value, folder)
+            sources[f"source code of the {key}"] = part = find(value, folder)
+            arguments[key] = part.function
     if "value_bound" in signature.named and "value_bound" not in given:
         floor = (signature.defaults() | given).get("cost_floor") or 0.0
         derived["value_bound"] = max(1.0, problem.b_star(floor))
     signature.require(arguments | derived)
-    learner = function(**arguments, **derived)
+    learner = found.function(**arguments, **derived)
     if not isinstance(learner, Learner):
         raise StudyError(f"{name} gave {type(learner).__name__}, which is not a levis_jax.Learner.")
     default = name.replace("_", " ").capitalize() if name in built_in else name.rpartition(":")[2]
-    hashes = {key: digest for key, digest in sources.items() if digest}
+    hashes = {key: each.text for key, each in sources.items() if each.text}
+    code = {key: each.code for key, each in sources.items() if each.code}
     # A user's function may scale the radius under another name, and the legend must still show it.
     scale = learner.declare().radius_scale
     implied = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
     record = _record(choice, signature, given, name, _LABELS.get(name, default), hashes, implied)
     return learner, record.model_copy(
-        update={"parameters": record.parameters | derived, "derived": [*derived]}
+        update={"parameters": record.parameters | derived, "derived": [*derived], "code": code}
     )
 
 
-def _constructor(
-    choice: Choice, built_in: dict[str, Any], role: str, folder: Path
-) -> tuple[str, Callable[..., Any], str | None]:
+def _constructor(choice: Choice, built_in: dict[str, Any], role: str, folder: Path) -> tuple[str, Found]:
     name = str(choice.entry.name).strip()
     if is_reference(name):
-        return name, *find(name, folder)
+        return name, find(name, folder)
     try:
         name = match(name, built_in, role)
     except StudyError as error:
         own = "Your own is 'module:name'" + (", or file = 'problem.npz'." if role == "problem" else ".")
         raise StudyError(f"{error} {own}") from None
-    return name, built_in[name], None
+    return name, Found(built_in[name])
 
 
 def _arguments(choice: Choice, signature: Signature, name: str) -> dict[str, Any]:
     arguments = {}
     for spelling, value in choice.values.items():
-        if spelling in Spec.model_fields and spelling not in signature.named and not signature.open:
+        if (
+            spelling in Spec.model_fields
+            and spelling not in signature.named
+            and (name == "file" or not signature.open)
+        ):
             raise StudyError(f"the key {spelling!r} belongs above the first table of the spec.")
         key = signature.key(spelling, also=type(choice.entry).model_fields)
+        key = re.sub("[- ]", "_", key.lower()) if name == "file" else key
         if key in arguments:
             raise StudyError(f"{key} is set twice.")
-        option = isinstance(value, str) and not is_reference(value) and not is_reference(name)
+        option = (
+            isinstance(value, str) and not is_reference(value) and not is_reference(name) and name != "file"
+        )
         arguments[key] = signature.convert(key, value.lower() if option else value)
     return arguments
 
@@ -169,14 +181,21 @@ def _record(
     defaults = signature.defaults()
     swept = {signature.key(key) for key in choice.swept}
     changed = {key for key, value in given.items() if key not in defaults or value != defaults[key]}
-    short = {key for key in changed if choice.entry.label is None and len(_show(given[key])) <= 40}
+    unlabelled = choice.entry.label is None and choice.entry.math_label is None
+    short = {key for key in changed if unlabelled and len(_show(given[key])) <= 40}
     parameters = defaults | given | implied
     scaled = {"radius_scale"} if parameters.get("radius_scale", 1) not in (1, None) else set()
     shown = [f"{key} = {_show(value)}" for key, value in parameters.items() if key in swept | short | scaled]
-    label = choice.entry.label or label
+    label = choice.entry.label or choice.entry.math_label or label
     title = f"{label} ({', '.join(shown)})" if shown else label
     return Part(
-        name=name, label=label, title=title, parameters=plain(parameters), given=[*given], hashes=hashes
+        name=name,
+        label=label,
+        title=title,
+        parameters=plain(parameters),
+        given=[*given],
+        hashes=hashes,
+        math_label=choice.entry.math_label,
     )
 
 

@@ -3,27 +3,30 @@
 import difflib
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pydantic
-from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, JsonValue, Tag
 
 from levis_jax._host.files import PathLike, atomic
 from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.request import MAX_LEAPT_EPISODES, MAX_LEAPT_STEPS, MAX_SEED
 from levis_jax.study.errors import StudyError
+from levis_jax.study.spec import spans
 from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import CURVES
 
 SpecLike = PathLike | Mapping[str, Any] | None
 MAX_TRUTHS = 10**6
+FIRST_LOOK = 32  # seeds, before a goal is first judged
 T = TypeVar("T")
 
 
-def _count(limit: int) -> BeforeValidator:
+def _count(limit: int, least: int = 1) -> BeforeValidator:
     def check(value: Any) -> int:
         if isinstance(value, list):
             raise ValueError(f"takes one number, not a list. A sweep is written {{ grid = {value} }}.")
@@ -31,8 +34,8 @@ def _count(limit: int) -> BeforeValidator:
             raise ValueError(f"must be a number, not {value!r}.")
         if value > limit:
             raise ValueError(f"{value:,.0f} is above the limit of {limit:,}.")
-        if not value >= 1 or value != int(value):
-            raise ValueError(f"must be a whole number from 1 to {limit:,}, not {value}.")
+        if not value >= least or value != int(value):
+            raise ValueError(f"must be a whole number from {least} to {limit:,}, not {value}.")
         return int(value)
 
     return BeforeValidator(check)
@@ -50,6 +53,30 @@ def _engine(value: Any) -> Any:
     return match(value, ("auto", *ENGINES), "engine") if isinstance(value, str) else value
 
 
+def _share(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        value = float(value.strip().removesuffix("%")) / 100
+    if type(value) not in (int, float) or not 0 < value < 1:
+        raise ValueError(f'must be a share between 0 and 1, such as 0.02 or "2%", not {value!r}.')
+    return value
+
+
+def _mathematics(text: str) -> str:
+    from matplotlib.mathtext import MathTextParser
+
+    if not text.isprintable():
+        raise ValueError(
+            f"{text!r} has a control character. Put it in single quotes, which keep a backslash."
+        )
+    if text.replace(r"\$", "").count("$") % 2:
+        raise ValueError(f"{text!r} has a $ that is not closed.")
+    try:
+        MathTextParser("path").parse(text)
+    except ValueError as error:
+        raise ValueError(f"Matplotlib cannot typeset it: {' '.join(str(error).split())}") from None
+    return text
+
+
 class _Table(pydantic.BaseModel):
     """A TOML table whose keys may be in any letter case."""
 
@@ -60,10 +87,14 @@ class _Table(pydantic.BaseModel):
     def _spell(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             raise ValueError(f"must be a table of keys and values, not {table!r}.")
-        fields, spelled = cls.model_fields, {}
+        return cls._spelled(table, cls.model_fields)
+
+    @classmethod
+    def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        spelled = {}
         for key, value in table.items():
-            passes = cls.model_config.get("extra") == "allow" and key.lower() not in fields
-            name = key if passes else match(key, fields, "key")
+            passes = cls.model_config.get("extra") == "allow" and key.lower().replace("-", "_") not in keys
+            name = key if passes else match(key, keys, "key")
             if name in spelled:
                 raise ValueError(f"{name} is set twice.")
             spelled[name] = value
@@ -76,16 +107,54 @@ class Grid(_Table, Generic[T]):
     grid: Annotated[list[T], Field(min_length=1)]
     link: str | None = None
 
+    @classmethod
+    def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """A range becomes its values. It may stand in the table itself, or under `grid`."""
+        table = super()._spelled(table, [*keys, *spans.KEYS])
+        span = {key: table.pop(key) for key in spans.KEYS if key in table}
+        if span and "grid" in table:
+            raise ValueError("give either grid or a range, not both.")
+        if isinstance(table.get("grid"), dict):
+            span = super()._spelled(table["grid"], spans.KEYS)
+        return table | {"grid": cls._from_range(spans.expanded(span))} if span else table
 
-def _one_or_grid(kind: Any) -> Any:
+    @staticmethod
+    def _from_range(values: list[int | float]) -> list[Any]:
+        return values
+
+
+class CountGrid(Grid[T], Generic[T]):
+    """A range of episodes or steps is rounded to whole numbers."""
+
+    @staticmethod
+    def _from_range(values: list[int | float]) -> list[Any]:
+        return list(dict.fromkeys(map(round, values)))
+
+
+class SeedGoal(_Table):
+    """Seeds are added until half of the interval on the last mean is `within` this share of the mean."""
+
+    within: Annotated[float, BeforeValidator(_share)]
+    most: Annotated[int, _count(MAX_SEED // 2, least=2)]
+    metric: Annotated[str, AfterValidator(lambda name: match(name, CURVES, "metric"))] = "gap_regret"
+
+    @property
+    def looks(self) -> list[int]:
+        """The counts at which the goal is judged."""
+        doubled = (FIRST_LOOK << power for power in range(self.most.bit_length()))
+        return [*(count for count in doubled if count < self.most), self.most]
+
+
+def _one_or_table(kind: Any, table: Any) -> Any:
     return Annotated[
-        Annotated[kind, Tag("")] | Annotated[Grid[kind], Tag(" ")],
-        Discriminator(lambda value: " " if isinstance(value, dict | Grid) else ""),
+        Annotated[kind, Tag("")] | Annotated[table, Tag(" ")],
+        Discriminator(lambda value: " " if isinstance(value, dict | _Table) else ""),
     ]
 
 
 _Episodes = Annotated[int, _count(MAX_LEAPT_EPISODES)]
-_Parameter = _one_or_grid(JsonValue)
+_Steps = Annotated[int, _count(MAX_LEAPT_STEPS)]
+_Parameter = _one_or_table(JsonValue, Grid[JsonValue])
 
 
 class Entry(_Table):
@@ -96,6 +165,7 @@ class Entry(_Table):
 
     name: str | None = None
     label: Annotated[str, Field(min_length=1)] | None = None
+    math_label: Annotated[str, Field(min_length=1), AfterValidator(_mathematics)] | None = None
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -120,16 +190,26 @@ class ProblemEntry(Entry):
     file: str | None = None
     truths: Annotated[int, _count(MAX_TRUTHS)] | None = None
 
+    @classmethod
+    def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """The two tables that a file's reader takes are not grids, and pass as lists of pairs."""
+        table = super()._spelled(table, keys)
+        for key, value in table.items() if "file" in table else ():
+            if key.lower() in ("headers", "constants") and isinstance(value, dict) and "grid" not in value:
+                table[key] = [list(pair) for pair in value.items()]
+        return table
+
 
 class Spec(_Table):
     """A whole spec."""
 
-    episodes: _one_or_grid(_Episodes)  # type: ignore[valid-type]
-    seeds: Annotated[int, _count(MAX_SEED)]
+    episodes: _one_or_table(_Episodes, CountGrid[_Episodes])  # type: ignore[valid-type]
+    seeds: _one_or_table(Annotated[int, _count(MAX_SEED)], SeedGoal)  # type: ignore[valid-type]
+    tune: Annotated[int, _count(MAX_SEED // 2)] | None = None
     dtype: Annotated[Literal["float32", "float64"] | None, BeforeValidator(_dtype)] = None
     engine: Annotated[str | None, BeforeValidator(_engine)] = None
     checkpoints: list[_Episodes] | None = None
-    max_steps: _one_or_grid(Annotated[int, _count(MAX_LEAPT_STEPS)]) | None = None  # type: ignore[valid-type]
+    max_steps: _one_or_table(_Steps, CountGrid[_Steps]) | None = None  # type: ignore[valid-type]
     problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
     learner: Annotated[list[Entry], BeforeValidator(_listed), Field(min_length=1)]
 
@@ -138,7 +218,18 @@ class Spec(_Table):
         longest = max(self.episodes.grid) if isinstance(self.episodes, Grid) else self.episodes
         if self.checkpoints and max(self.checkpoints) > longest:
             raise ValueError(f"checkpoints: {max(self.checkpoints):,} is beyond the {longest:,} episodes.")
+        if self.tune and self.tune + self.most_seeds > MAX_SEED:
+            raise ValueError(f"tune and seeds together are above the limit of {MAX_SEED:,}.")
         return self
+
+    @property
+    def goal(self) -> SeedGoal | None:
+        return self.seeds if isinstance(self.seeds, SeedGoal) else None
+
+    @property
+    def most_seeds(self) -> int:
+        """Of those that are reported."""
+        return self.goal.most if self.goal else self.seeds
 
 
 def read_spec(source: SpecLike, **overrides: Any) -> tuple[Spec, Path]:

@@ -1,15 +1,14 @@
-"""The contents of manifest.json, and what makes two studies the same."""
+"""The contents of manifest.json."""
 
 import hashlib
 import json
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import pydantic
 
 from levis_jax.study.storage import ranges
 
-FORMAT = 2  # the newest that this version reads
+FORMAT = 3  # the newest that this version reads
 
 
 class _Record(pydantic.BaseModel):
@@ -28,6 +27,15 @@ class Part(_Record):
     given: list[str]  # the parameters that the spec sets
     derived: list[str] = []  # the parameters that were computed from the true problem
     hashes: dict[str, str] = {}  # of the problem's content, or of the user's source files
+    code: dict[str, str] = {}  # of the user's code and its local imports, without comments or layout
+    math_label: str | None = None  # in place of `label`, in figures and in LaTeX
+
+
+class Goal(_Record):
+    """What a cell's number of seeds was chosen to reach."""
+
+    within: float  # half of the interval, as a share of the mean
+    metric: str
 
 
 class CellRecord(_Record):
@@ -46,6 +54,19 @@ class CellRecord(_Record):
     truths: int = 1  # with several, `optimal_value` is their mean, and `b_star` and `misfit` their largest
     misfit: float = 0.0
     info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
+    dtype: str | None = None  # this and `seeds` are the study's, up to format 2
+    seeds: list[tuple[int, int]] = []
+    goal: Goal | None = None
+    looks: int = 1  # the seed counts at which a goal could have stopped it
+    removed: bool = False  # its files are gone, and its folder's number is never used again
+
+    @property
+    def requested(self) -> list[range]:
+        return [range(*ends) for ends in self.seeds]
+
+    def asking(self, seeds: list[range]) -> "CellRecord":
+        """With these seeds asked for too."""
+        return self.model_copy(update={"seeds": ranges.ends(self.requested + seeds)})
 
     @property
     def leaps(self) -> bool:
@@ -71,68 +92,41 @@ class Environment(_Record):
 
 
 class Manifest(_Record):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     id: str  # repeated in every NPZ file, which ties the file to this study
     spec: dict[str, Any]
     dtype: Literal["float32", "float64"]
     seeds: list[tuple[int, int]]  # the ranges that were asked for, each without its end
     environments: list[Environment]
-    cells: list[CellRecord]
+    cells: list[CellRecord]  # every one that the study has had. A cell's *slot* is its place here.
+    shown: list[int] = []  # the slots of the study's cells, in order. The others are retired.
+    undecided: bool = False  # whether tuning or a goal may still ask for more seeds
 
     @property
     def requested(self) -> list[range]:
         return [range(*ends) for ends in self.seeds]
 
-    def joined(self, other: "Manifest") -> "Manifest":
-        """This study, with the seeds and environments of an equal one."""
-        new = [each for each in other.environments if each not in self.environments]
-        seeds = [(part.start, part.stop) for part in ranges.union(self.requested + other.requested)]
-        spec = self.spec | {"seeds": max(self.spec["seeds"], other.spec["seeds"])}
-        unknown = (other.model_extra or {}) | (self.model_extra or {})
-        changed = {"spec": spec, "seeds": seeds, "environments": self.environments + new}
-        return self.model_copy(update=unknown | changed)
+    @property
+    def retired(self) -> list[int]:
+        shown = set(self.shown)
+        return [slot for slot, cell in enumerate(self.cells) if slot not in shown and not cell.removed]
 
-    def differences(self, other: "Manifest") -> Iterator[str]:
-        """Why the seeds of `other` cannot be pooled with these."""
-        if self.dtype != other.dtype:
-            yield f"dtype is {other.dtype}, not {self.dtype}"
-        if len(self.cells) != len(other.cells):
-            yield f"the number of cells is {len(other.cells)}, not {len(self.cells)}"
-            return
-        for old, new in zip(self.cells, other.cells, strict=True):
-            yield from part_differences("problem", old.problem, new.problem)
-            yield from part_differences("learner", old.learner, new.learner)
-            if old.episodes != new.episodes:
-                yield f"episodes is {new.episodes}, not {old.episodes}"
-            elif old.checkpoints != new.checkpoints:
-                yield "the checkpoints differ"
-            if old.info != new.info:
-                yield f"the info of the learner {old.learner.label!r} is {new.info}, not {old.info}"
-            if old.leaps != new.leaps:
-                yield f"the engine is {new.engine}, not {old.engine}"
-            if (old.max_steps_given or new.max_steps_given) and old.max_steps != new.max_steps:
-                yield f"max_steps is {new.max_steps}, not {old.max_steps}"
+    def migrated(self) -> "Manifest":
+        """With what formats 1 and 2 imply written out."""
+        if self.format > 2:
+            return self
+        cells = [cell.model_copy(update={"dtype": self.dtype, "seeds": self.seeds}) for cell in self.cells]
+        return self.model_copy(update={"cells": cells, "shown": list(range(len(cells))), "undecided": False})
 
-
-def part_differences(role: str, old: Part, new: Part) -> Iterator[str]:
-    if (old.name, old.label) != (new.name, new.label):
-        yield f"the {role} is {new.label!r} ({new.name}), not {old.label!r} ({old.name})"
-        return
-    # A parameter that a later version adds does not count until it is set. A derived value can differ
-    # between machines in its last bit, and the problem's hash already settles it.
-    compared = (old.parameters.keys() & new.parameters.keys()) | {*old.given, *new.given}
-    for key in sorted(compared - (set(old.derived) & set(new.derived))):
-        before, after = old.parameters.get(key), new.parameters.get(key)
-        if before != after:
-            yield f"{key} of the {role} {old.label!r} is {after!r}, not {before!r}"
-    for key in sorted(old.hashes.keys() | new.hashes.keys()):
-        if old.hashes.get(key) != new.hashes.get(key):
-            yield f"the {key} of the {role} {old.label!r} has changed"
-
-
-def format_of(cells: list[CellRecord]) -> Literal[1, 2]:
-    """2 if a cell leaps. A version that knows only format 1 would add stepped seeds, and must refuse."""
-    return 2 if any(cell.leaps for cell in cells) else 1
+    def changed(self, **changes: Any) -> "Manifest":
+        """With these changes, in the oldest format that holds it. An older version refuses a newer format."""
+        new = self.model_copy(update=changes)
+        seeds = ranges.ends(part for slot in new.shown for part in new.cells[slot].requested)
+        alike = all((cell.dtype, cell.seeds, cell.goal) == (new.dtype, seeds, None) for cell in new.cells)
+        in_order = new.shown == list(range(len(new.cells)))
+        simple = alike and in_order and not new.undecided and not new.spec.get("tune")
+        version = 3 if not simple else 2 if any(cell.leaps for cell in new.cells) else 1
+        return new.model_copy(update={"seeds": seeds, "format": version})
 
 
 def identify(dtype: str, cells: list[CellRecord]) -> str:

@@ -19,6 +19,11 @@ def union(ranges: Iterable[range]) -> list[range]:
     return joined
 
 
+def ends(ranges: Iterable[range]) -> list[tuple[int, int]]:
+    """Their union, as a manifest stores it."""
+    return [(part.start, part.stop) for part in union(ranges)]
+
+
 def common(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 

@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import json
 import re
-import warnings
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from levis_jax.simulation import Runs
 from levis_jax.simulation.runs import is_shared
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
+from levis_jax.study.storage.growth import grown
 from levis_jax.study.storage.locks import locked
-from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
+from levis_jax.study.storage.manifest import FORMAT, Manifest
 from levis_jax.study.storage.npz import damaged, read_arrays, write_arrays
 
 CURVES = ("regret", "gap_regret")
@@ -31,7 +32,10 @@ _STATE = "state/"
 
 
 class Store:
-    """The files of one study. Reading needs no lock, because every file appears whole."""
+    """The files of one study. Reading needs no lock, because every file appears whole.
+
+    A `cell` is a slot of the manifest.
+    """
 
     def __init__(self, folder: PathLike, *, manifest: Manifest | None = None) -> None:
         self.folder = Path(folder)
@@ -108,6 +112,28 @@ class Store:
     def drop_state(self, cell: int, seeds: range) -> None:
         self.path("state", cell, seeds).unlink(missing_ok=True)
 
+    def update(self, manifest: Manifest) -> None:
+        with atomic(self.folder / "manifest.json") as file:
+            file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
+        self.manifest = manifest
+
+    def size(self, cell: int) -> int:
+        """The bytes of a cell's files."""
+        return sum(path.stat().st_size for path in self._cell_folder(cell).glob("*.npz"))
+
+    def remove_retired(self) -> None:
+        """The manifest changes first, so that a kill leaves only files which the next call removes."""
+        retired = set(self.manifest.retired)
+        cells = [
+            cell.model_copy(update={"removed": True}) if slot in retired else cell
+            for slot, cell in enumerate(self.manifest.cells)
+        ]
+        if retired:
+            self.update(self.manifest.changed(cells=cells))
+        for slot, cell in enumerate(cells):
+            if cell.removed and self._cell_folder(slot).exists():
+                shutil.rmtree(self._cell_folder(slot))
+
     def _stamp(self, cell: int) -> dict[str, np.ndarray]:
         return {"id": np.array(f"{self.manifest.id}/{cell}")}
 
@@ -125,7 +151,7 @@ def _read_manifest(folder: Path) -> Manifest:
         content = json.loads(path.read_bytes())
         version = content["format"]
         if not (isinstance(version, int) and version > FORMAT):
-            return Manifest.model_validate(content)
+            return _coherent(Manifest.model_validate(content).migrated())
     except (ValueError, KeyError, TypeError) as error:
         fault = error.errors()[0] if isinstance(error, pydantic.ValidationError) else None
         cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault else repr(error)
@@ -133,52 +159,46 @@ def _read_manifest(folder: Path) -> Manifest:
     raise StudyError(f"{path} has format {version}, and this version reads {FORMAT}. Upgrade levis-jax.")
 
 
-def stored_cells(folder: Path) -> list[CellRecord]:
-    """Those of the study in `folder`, or none if there is no study."""
-    return _read_manifest(folder).cells if (folder / "manifest.json").exists() else []
+def _coherent(manifest: Manifest) -> Manifest:
+    present = {slot for slot, cell in enumerate(manifest.cells) if not cell.removed}
+    if not manifest.shown or len(present & set(manifest.shown)) < len(manifest.shown):
+        raise ValueError("`shown` must list some of its cells, each once")
+    return manifest
 
 
-def require_same(stored: Manifest, new: Manifest, complaint: str, advice: str) -> None:
-    """Refuse to pool the seeds of different studies."""
-    if differences := list(dict.fromkeys(stored.differences(new))):
-        more = f"; and {len(differences) - 5} more" if len(differences) > 5 else ""
-        raise StudyError(f"{complaint}: {'; '.join(differences[:5])}{more}. Nothing was changed. {advice}")
-    before, after = ({each.versions["levis-jax"] for each in side.environments} for side in (stored, new))
-    if after - before:
-        versions = " and ".join(sorted(before | after))
-        warnings.warn(f"This study pools seeds from levis-jax {versions}.", stacklevel=2)
-
-
-def existing(folder: Path, manifest: Manifest) -> Store | None:
-    """The study in `folder` if there is one, which must be the same as `manifest`."""
-    if not (folder / "manifest.json").exists():
-        for name in ("cells", "figures"):
-            if (folder / name).exists():
-                raise StudyError(f"{folder} has {name}/ but no manifest.json. Use another folder.")
-        return None
-    store = Store(folder)
-    complaint = f"{folder} holds a different study. In the new one"
-    require_same(store.manifest, manifest, complaint, "Use another folder (--out).")
-    return store
+def existing(folder: Path) -> Store | None:
+    """The study in `folder`, if there is one."""
+    if (folder / "manifest.json").exists():
+        return Store(folder)
+    for name in ("cells", "figures"):
+        if (folder / name).exists():
+            raise StudyError(f"{folder} has {name}/ but no manifest.json. Use another folder.")
+    return None
 
 
 @contextlib.contextmanager
-def writing(folder: Path, manifest: Manifest, *, team: str = "alone", member: int = 0) -> Iterator[Store]:
-    """Create or extend the study in `folder`, and keep other writers out.
+def writing(
+    folder: Path,
+    manifest: Manifest,
+    *,
+    team: str = "alone",
+    member: int = 0,
+    join: Callable[[Manifest, Manifest], Manifest] = grown,
+) -> Iterator[Store]:
+    """Create the study in `folder`, or `join` the stored one with `manifest`, and keep other writers out.
 
     The members of one team may write at once: they run disjoint seeds.
     """
-    with locked(folder, team, member, lambda: _open(folder, manifest)) as store:
+
+    def opened() -> Store:
+        old = existing(folder)
+        store = Store(folder, manifest=join(old.manifest, manifest) if old else manifest)
+        if old is None or store.manifest != old.manifest:
+            store.update(store.manifest)
+        return store
+
+    with locked(folder, team, member, opened) as store:
         if team == "alone":
             for path in folder.glob(f"cells/*/{UNFINISHED}"):
                 path.unlink()
         yield store
-
-
-def _open(folder: Path, manifest: Manifest) -> Store:
-    old = existing(folder, manifest)
-    joined = old.manifest.joined(manifest) if old else manifest
-    if old is None or joined != old.manifest:
-        with atomic(folder / "manifest.json") as file:
-            file.write(joined.model_dump_json(indent=1).encode() + b"\n")
-    return Store(folder, manifest=joined)

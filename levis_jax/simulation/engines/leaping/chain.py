@@ -73,6 +73,7 @@ def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: 
     """For up to `episodes` episodes, the first of which is at `place`. It gives up at the depth `most`."""
     places = chain.probability.shape[1]
     start = jnp.zeros(places).at[world.start_place].add(world.start_probability)
+    start = start if world.empty_chance is None else start * (1 - world.empty_chance)
     here = (jnp.arange(places) == place).astype(float)
     Carry = tuple[Outlook, tuple[Array, Array, Array]]
 

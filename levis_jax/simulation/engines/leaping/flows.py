@@ -38,13 +38,17 @@ def draw_counts(chain: Chain, world: World, place: Array, episodes: Array, key: 
     """counts[O, n] until `episodes` have ended, of which the first is at `place`. And whether all did end."""
     places = chain.probability.shape[1]
     key = computed_once(key)  # jaxlib 0.11.2 never finishes compiling one cipher fused into another
-    later = jnp.maximum(episodes - 1, 0)[None]
+    later, thinned = jnp.maximum(episodes - 1, 0)[None], jnp.bool(True)
+    if world.empty_chance is not None:
+        chances = jnp.stack([1 - world.empty_chance, world.empty_chance])
+        kinds, thinned = _flow(chances, later, None, threefry(key, (jnp.uint32(2),) * 2))
+        later = kinds[0]
     starts, placed = _flow(world.start_probability[:, None], later, None, threefry(key, (jnp.uint32(0),) * 2))
     walkers = (
         jnp.zeros(places).at[world.start_place].add(starts[:, 0]).at[place].add(jnp.minimum(episodes, 1))
     )
     counts, ended = _flow(chain.probability, walkers, chain, threefry(key, (jnp.uint32(1),) * 2))
-    return counts, placed & ended
+    return counts, thinned & placed & ended
 
 
 def _flow(probability: Array, walkers: Array, chain: Chain | None, key: Key) -> tuple[Array, Array]:

@@ -66,6 +66,10 @@ def leap(inputs: Inputs, run: RunState) -> RunState:
     new = new.replace(place=draws.start_place(world, run.seed, new.steps), sums=accumulate(here.sums, paid))
     # Drawing again would bias the run, so a leap that went too far is kept, and counted.
     overshot = pays & (new.due | (new.steps > world.max_steps) | ~ended)
+    if world.empty_chance is not None:  # those that follow the last step belong to it
+        episodes += draws.empty_episodes(world, run.seed, new.steps)
+        more = _after(inputs, run, counts, total(counts.ravel()), episodes)
+        new = new.replace(episodes=more.episodes, due=more.due)
     audit = run.audit.replace(leaps=run.audit.leaps + pays, overshoots=run.audit.overshoots + overshot)
     stayed = here.replace(next_leap=here.steps + patience(cells, depth))
     return run.replace(trajectory=select(pays, new, stayed), audit=audit)

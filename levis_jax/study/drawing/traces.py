@@ -4,21 +4,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from levis_jax.problems.names import Names
 from levis_jax.simulation import Trace
-from levis_jax.study.analysis.plots import literal, look, use_log_axes
+from levis_jax.study.analysis.markup import literal
+from levis_jax.study.drawing.curves import use_log_axes
+from levis_jax.study.drawing.style import figure_style, look, settled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SHOWN = 4  # coordinates or states in a panel
-MOST_REPORTS = 8
+MOST_REPORTS, MOST_NAMES = 8, 12
 
 
+@figure_style()
 def plot_trace(trace: Trace, *, title: str | None = None) -> "Figure":
     """The estimate and its set against θ*, the plan against V*, the actions, the regret, and the `info`.
 
     Panels that the learner has nothing for are left out. Epochs that failed are shaded red.
+
+    Args:
+        trace: from `lj.trace` or `study.trace`.
+        title: the default names the seed.
     """
     from matplotlib.figure import Figure
 
@@ -40,9 +48,9 @@ def plot_trace(trace: Trace, *, title: str | None = None) -> "Figure":
         ax.set(xscale="log", xlim=(1, edges[-1]), xlabel="Step")
         ax.title.set_fontsize("medium")
         if ax.get_legend_handles_labels()[0]:
-            ax.legend(fontsize="x-small", ncols=2)
+            ax.legend(ncols=2, frameon=True)
     figure.suptitle(literal(title or f"Seed {trace.runs.seeds[0]}", width=110))
-    return figure
+    return settled(figure)
 
 
 def _stairs(ax: "Axes", edges: np.ndarray, values: np.ndarray, **style: Any) -> None:
@@ -87,7 +95,13 @@ def _values(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     excess = np.nan_to_num(value[1:] - best).max(axis=0, initial=0)
     states = [state for state in np.lexsort((-best, -excess)) if best[state] or excess[state]][:SHOWN]
     for index, state in enumerate(states):
-        _stairs(ax, edges, value[:, state], label=f"State {state}", color=look(index)["color"])
+        _stairs(
+            ax,
+            edges,
+            value[:, state],
+            label=literal(f"State {_state(trace, state)}"),
+            color=look(index)["color"],
+        )
         ax.axhline(best[state], color=look(index)["color"], linewidth=0.8, linestyle="--")
     _shade(ax, edges, trace.epochs.optimistic, "Not optimistic")
     ax.set(title="Planned value, against V* (dashed)", ylabel="V")
@@ -109,7 +123,13 @@ def _actions(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     best = np.flatnonzero(trace.gap[state] <= 1e-9 * trace.optimal_value[state])
     ax.hlines(best, 1, edges[-1], color=look(1)["color"], linestyle="--", linewidth=1, label="Optimal")
     ax.locator_params(axis="y", integer=True)
-    ax.set(title=f"Policy in state {state}, where most regret arose", ylabel="Action")
+    ax.set(title=literal(f"Policy in state {_state(trace, state)}, where most regret arose"), ylabel="Action")
+    if trace.action_names is not None and actions <= MOST_NAMES:
+        ax.set_yticks(range(actions), [literal(name, width=20) for name in trace.action_names])
+
+
+def _state(trace: Trace, state: int) -> str:
+    return Names(trace.state_names).state(state)
 
 
 def _regret(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:

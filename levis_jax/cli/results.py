@@ -1,0 +1,161 @@
+"""The subcommands that only read a study."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from levis_jax import study
+from levis_jax._host.files import atomic
+from levis_jax.cli.options import Folder, count, span, whole, wrote
+from levis_jax.study.drawing.figures import save_with_caption, sweep_figure
+from levis_jax.study.spelling import match
+
+Metric = Annotated[str, Option(help="regret, or gap_regret, which has the same mean and less noise.")]
+Tune = Annotated[
+    int | None,
+    count(
+        "Show each learner's best cell on the first N seeds, with the others. 0 shows all. Default: the spec's."
+    ),
+]
+Size = Annotated[str | None, Option(help="one-column (3.25 inches) or two-column (6.75), for a paper.")]
+Legend = Annotated[
+    str | None, Option(help="full, short or none. The default is short with --size. A caption has the rest.")
+]
+Log = Annotated[bool, Option("--log", help="Use log axes.")]
+_SUFFIXES = {".tex": "latex", ".csv": "csv"}
+
+
+def viewed(folder: Path, tune: int | None) -> study.Study:
+    """A study that was run with `tune` is shown tuned, once that is done."""
+    results = study.load(folder)
+    if tune is None and not results.manifest["undecided"]:
+        tune = results.manifest["spec"].get("tune")
+    return study.tune(results, tune) if tune else results
+
+
+def report(
+    folder: Folder,
+    metric: Metric = "regret",
+    window: Annotated[
+        range | None, Option(help="Fit slopes over these episodes.", parser=span, metavar="FIRST:LAST")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(help="The label to compare with. The default is the first.")
+    ] = None,
+    tune: Tune = None,
+) -> None:
+    """Print final regret, slopes, paired differences, and the counts of seeds that met trouble."""
+    ends = None if window is None else (window.start, window.stop)
+    typer.echo(study.report(viewed(folder, tune), metric=metric, window=ends, baseline=baseline))
+
+
+def plot(
+    folder: Folder,
+    out: Annotated[
+        Path | None, Option(help="The folder for the figures. The default is DIR/figures.")
+    ] = None,
+    metric: Metric = "regret",
+    band: Annotated[
+        str, Option(help="quantile (10–90% of seeds), mean (95% interval) or none.")
+    ] = "quantile",
+    log: Log = False,
+    size: Size = None,
+    legend: Legend = None,
+    tune: Tune = None,
+) -> None:
+    """Draw cumulative and average regret for each problem, as PNG and PDF."""
+    wrote(
+        study.write_figures(
+            viewed(folder, tune), out=out, metric=metric, band=band, log=log, size=size, legend=legend
+        )
+    )
+
+
+def export(
+    folder: Folder,
+    out: Annotated[Path | None, Option(help="The file to write. The default is DIR/curves.csv.")] = None,
+) -> None:
+    """Write tidy CSV, with one row for each cell, seed and checkpoint."""
+    results, out = study.load(folder), out or folder / "curves.csv"
+    results.to_csv(out)
+    wrote([out])
+    if not results.complete:
+        warnings.warn("The study is partial, and the table holds only its finished seeds.", stacklevel=1)
+
+
+def table(
+    folder: Folder,
+    format: Annotated[
+        str | None, Option(help="markdown, latex or csv. The default follows --out, or is markdown.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            help="regret, gap_regret, steps, epochs, covered, optimistic or info.NAME.", metavar="NAME,..."
+        ),
+    ] = None,
+    episodes: Annotated[
+        list[str] | None, Option(help="The checkpoints to show. The default is the last.", metavar="K,...")
+    ] = None,
+    tune: Tune = None,
+    out: Annotated[Path | None, Option(help="A file to write, in place of printing.")] = None,
+) -> None:
+    """Print each learner's mean and its interval, as a table for a paper."""
+    if out and out.suffix.lower() in (".json", ".npz", ".toml"):
+        raise study.StudyError(f"{out} is no name for a table. End it in .md, .tex or .csv.")
+    if grouped := [each for each in episodes or () if re.search(r",0", each)]:
+        raise study.StudyError(f"A comma in --episodes {grouped[0]} separates horizons. Write 10000 or 1e4.")
+    text = study.table(
+        viewed(folder, tune),
+        format=format or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown"),
+        metrics=_split(metric),
+        episodes=[whole(each) for each in _split(episodes)] or None,
+    )
+    if out is None:
+        typer.echo(text, nl=False)
+        return
+    with atomic(out) as file:
+        file.write(text.encode())
+    wrote([out])
+
+
+def _split(options: list[str] | None) -> list[str]:
+    """An option can be repeated, or hold a list."""
+    return [item.strip() for option in options or () for item in option.split(",") if item.strip()]
+
+
+def sweep(
+    folder: Folder,
+    parameter: Annotated[str, Argument(help="The parameter along the x axis.")],
+    by: Annotated[str | None, Option(help="A second parameter, or learner: one line for each value.")] = None,
+    heatmap: Annotated[bool, Option("--heatmap", help="Draw the two parameters as a heat map.")] = False,
+    learner: Annotated[str | None, Option(help="Only the cells with this learner's label.")] = None,
+    problem: Annotated[str | None, Option(help="Only the cells with this problem's label.")] = None,
+    metric: Metric = "regret",
+    log: Log = False,
+    size: Size = None,
+    legend: Legend = None,
+    out: Annotated[Path | None, Option(help="The file to write. The default is under DIR/figures.")] = None,
+) -> None:
+    """Draw the mean at the last episode against one parameter or two."""
+    if heatmap and not by:
+        raise study.StudyError("--heatmap needs a second parameter, given with --by.")
+    labels = {"learner": learner, "problem": problem}
+    cells, names = study.load(folder).select({key: x for key, x in labels.items() if x is not None}), []
+    for name in filter(None, (parameter, by)):
+        names.append(
+            match(name, dict.fromkeys(key for cell in cells for key in cell._named(name)), "parameter")
+        )
+        cells = [cell for cell in cells if names[-1] in cell._named(names[-1])]
+    second = names[1] if by else "learner"
+    figure = sweep_figure(
+        cells, names[0], second, heatmap=heatmap, metric=metric, log=log, size=size, legend=legend
+    )
+    words = re.findall(
+        r"\w+", " ".join(["heatmap" if heatmap else "sweep", *names, learner or "", problem or ""])
+    )
+    wrote(save_with_caption(figure, out or folder / "figures" / "-".join(words)))

@@ -1,0 +1,227 @@
+"""Discounted MDPs, as problems that each step leaves with probability 1 - γ.
+
+Every policy then takes 1/(1 - γ) steps on average. So the cost `largest reward - reward` changes all values by
+one constant, and keeps the optimal policy and the regret.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from levis_jax._host.errors import warn
+from levis_jax._host.scalars import check_choice
+from levis_jax.limits import require_memory
+from levis_jax.problems import inputs
+from levis_jax.problems.constructors.listing import Listing, require_pairs
+from levis_jax.problems.constructors.mixtures import from_kernels
+from levis_jax.problems.constructors.transitions import from_listing
+from levis_jax.problems.costs import pair_table
+from levis_jax.problems.entries import Entries
+from levis_jax.problems.frame import Frame
+from levis_jax.problems.selections import action_mask, goal_mask, start_distribution
+from levis_jax.problems.ssp import SSP
+
+ENTRY_BYTES = 300  # at the peak, for each transition
+_LAYOUTS = {"sas": "[S, A, S']", "ass": "[A, S, S']"}
+
+
+def from_discounted(
+    transitions: Any,
+    reward: Any,
+    discount: float,
+    start: Any = 0,
+    axes: str | None = None,
+    *,
+    weights: Any = None,
+    goal: Any = None,
+    available: Any = None,
+) -> SSP:
+    """A discounted MDP of S states, with state S as the exit. `ssp.to_return` turns its values into returns.
+
+    Args:
+        transitions: a dense or sparse array with three axes, a list of sparse matrices along the first of
+            them, or one sparse matrix with the first two joined. With `weights`, a list of m such kernels.
+        reward: of any sign. [S, A] in either order of axes, [S], one number, or laid out like one kernel.
+        discount: γ, from 0 up to but not including 1.
+        start: as in `from_features`.
+        axes: "sas" for [S, A, S'], the default, or "ass" for [A, S, S'], as in pymdptoolbox.
+        weights: a distribution [m]. The learner then knows the kernels, as in `from_kernels`. Otherwise the
+            features are tabular.
+        goal: states that earn nothing more, whatever their rows say.
+        available: [S, A] bool.
+
+    Raises:
+        ValueError: shapes that do not fit `axes`, a discount of 1 or more, or as in `from_features`.
+    """
+    order = "sas" if axes is None else axes
+    check_choice("axes", order, _LAYOUTS)
+    given = [transitions] if weights is None else list(transitions)
+    matrices = [_matrix("transitions", each, order) for each in given]
+    if len({matrix.shape for matrix in matrices}) != 1:
+        raise ValueError("with weights, transitions must be a list of kernels that share one shape")
+    states, actions = matrices[0].shape[1], matrices[0].shape[0] // matrices[0].shape[1]
+    if axes is None and states == actions > 1:
+        warn(
+            f"There are {states} states and {actions} actions, so the shape fits both orders of axes. It is read as [S, A, S']. Say which with `axes`."
+        )
+    require_memory(
+        ENTRY_BYTES * len(matrices) * sum(each.nnz for each in matrices), "A problem of so many transitions"
+    )
+    listings = [
+        Listing(
+            *np.divmod(x.row.astype(np.int64), actions), x.col.astype(np.int64), x.data, (states, actions)
+        )
+        for x in matrices
+    ]
+    final = np.zeros(states, bool) if goal is None else goal_mask(goal, states)
+    has_rows = np.any([each.listed().any(axis=1) for each in listings], axis=0)
+    acting = action_mask(available, states, actions) & (has_rows & ~final)[:, None]
+    theta = np.ones(1) if weights is None else inputs.distributions("weights", weights, kernel=len(matrices))
+
+    mean = _mean_reward(reward, order, listings, theta, acting)
+    begins, discount = start_distribution(start, np.zeros(states, bool)), _checked(discount)
+    exiting = [_with_exit(each, acting, final, discount) for each in listings]
+    cost, offset = _shifted(mean, acting, final)
+    options: dict[str, Any] = {"start": np.append(begins, 0.0), "goal": states}
+    if weights is None:
+        ssp = from_listing(exiting[0], cost, **options)
+    else:
+        kernels = [
+            sp.coo_array((x.probability, (x.pair, x.next_state)), (cost.size, states + 1)) for x in exiting
+        ]
+        ssp = from_kernels(kernels, theta, cost, available=exiting[0].listed(), **options)
+    return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
+
+
+def from_discounted_listing(
+    listing: Listing,
+    reward: np.ndarray,
+    discount: float,
+    start: np.ndarray,
+    final: np.ndarray,
+    *,
+    ends: np.ndarray | None = None,
+    available: np.ndarray | bool = True,
+    least_offset: float = -np.inf,
+) -> SSP:
+    """For reward[E], start[S], and the states final[S] and transitions ends[E] after which nothing is earned."""
+    discount, acting = _checked(discount), listing.listed() & available & ~final[:, None]
+    if ends is not None and ends.any():
+        listing, acting = listing.with_state("(ended)", ends), np.pad(acting, ((0, 1), (0, 0)))
+        start, final = np.append(start, 0.0), np.append(final, True)
+    cost, offset = _shifted(listing.mean("reward", reward, acting), acting, final, least_offset)
+    ssp = from_listing(_with_exit(listing, acting, final, discount), cost, np.append(start, 0.0), len(final))
+    return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
+
+
+def _checked(discount: float) -> float:
+    if (discount := inputs.number("discount", discount, most=1.0)) == 1:
+        raise ValueError("discount must be under 1. A task without one needs a goal, and costs of at least 0")
+    return discount
+
+
+def _shifted(
+    mean: np.ndarray, acting: np.ndarray, final: np.ndarray, least: float = -np.inf
+) -> tuple[np.ndarray, float]:
+    """cost[S + 1, A], and the reward that costs nothing. A final state goes on paying for its reward of 0."""
+    offset = float(mean.max(where=acting, initial=max(least, 0.0 if final.any() else -np.inf)))
+    return np.pad(np.where(acting | final[:, None], offset - mean, 0.0), ((0, 1), (0, 0))), offset
+
+
+def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount: float) -> Listing:
+    """The acting pairs' transitions, checked as the user gave them. A final state has action 0, which stays."""
+    (states, actions), names = listing.shape, listing.names
+    if not acting.any():
+        raise ValueError("no state has an available action")
+    frame = Frame(np.zeros(listing.shape), acting, np.zeros(states, bool), np.zeros(states), names)
+    truth, features, theta = listing.merged(frame)
+    entered = np.unique(truth.successor[truth.weight > 0])
+    if (stuck := entered[~(acting.any(axis=1) | final)[entered]]).size:
+        raise ValueError(
+            f"states {names.listing(stuck)} can be entered, and have no available action. If nothing more is "
+            "earned there, list them in `goal`"
+        )
+    own, waiting = np.flatnonzero(acting), np.flatnonzero(final)
+    pair = np.concatenate([truth.pair, waiting * actions, own, waiting * actions])
+    successor = np.concatenate([truth.successor, waiting, np.full(len(own) + len(waiting), states)])
+
+    def weights(entries: Entries) -> np.ndarray:
+        certain = entries.sums(frame)[
+            own
+        ]  # as features: those of an event that is certain under every valid θ
+        staying = np.repeat(certain[:1], len(waiting), axis=0)
+        return np.concatenate(
+            [
+                discount * entries.weight,
+                discount * staying,
+                (1 - discount) * certain,
+                (1 - discount) * staying,
+            ]
+        )
+
+    columns = *np.divmod(pair, actions), successor, weights(truth)
+    return Listing(
+        *columns, (states + 1, actions), names.with_states("(exit)"), features and weights(features), theta
+    )
+
+
+def _mean_reward(
+    reward: Any, axes: str, kernels: list[Listing], theta: np.ndarray, acting: np.ndarray
+) -> np.ndarray:
+    """[S, A], and 0 where no step is taken."""
+    states, actions = acting.shape
+    if sp.issparse(reward) and reward.shape == acting.shape:
+        reward = reward.toarray()
+    if not _is_sparse(reward):
+        if (reward := inputs.floats("reward", reward)).ndim < 3:
+            return pair_table("reward", reward, acting)
+        reward = reward if axes == "sas" else reward.swapaxes(0, 1)
+        table = inputs.shaped("reward", reward, state=states, action=actions, next_state=states).reshape(
+            -1, states
+        )
+    elif (table := _matrix("reward", reward, axes).tocsr()).shape != (acting.size, states):
+        raise ValueError("reward by transition must have the shape of transitions")
+    means = [
+        each.mean("reward", table[each.pair, each.next_state], acting & each.listed()) for each in kernels
+    ]
+    return means[0] + sum(weight * (mean - means[0]) for weight, mean in zip(theta, means, strict=True))
+
+
+def _is_sparse(table: Any) -> bool:
+    listed = isinstance(table, list | tuple) or getattr(table, "dtype", None) == np.dtype(object)
+    return sp.issparse(table) or (listed and any(map(sp.issparse, table)))
+
+
+def _matrix(name: str, table: Any, axes: str) -> sp.coo_array:
+    """[S·A, S'], from any of the layouts."""
+    if not _is_sparse(table):
+        require_memory(10 * np.prod(getattr(table, "shape", 0), dtype=float), f"Dense {name} of this size")
+        table = inputs.floats(name, table)
+        if table.ndim != 3:
+            raise ValueError(
+                f"{name} must have the three axes {_LAYOUTS[axes]}, not the shape {list(table.shape)}"
+            )
+        require_memory(ENTRY_BYTES * np.count_nonzero(table), "A problem of so many transitions")
+    elif not sp.issparse(table):
+        if len({np.shape(each) for each in table}) > 1:
+            raise ValueError(f"the sparse matrices of {name} must share one shape")
+        table = sp.vstack([sp.coo_array(each) for each in table]), (len(table), *np.shape(table[0]))
+    table, shape = table if isinstance(table, tuple) else (table, table.shape)
+    states = shape[-1]
+    if len(shape) == 2:
+        shape = (
+            (states, shape[0] // states, states) if axes == "sas" else (shape[0] // states, states, states)
+        )
+    if shape[axes.index("s")] != states or np.prod(shape) != np.prod(table.shape) or 0 in shape:
+        other = "ass" if axes == "sas" else "sas"
+        advice = f' For {_LAYOUTS[other]}, pass axes="{other}".' * (shape[other.index("s")] == states)
+        raise ValueError(
+            f"{name} must be laid out as {_LAYOUTS[axes]}, and has the shape {list(shape)}.{advice}"
+        )
+    require_pairs(states, shape[axes.index("a")])
+    flat = sp.coo_array(table.reshape((shape[0] * shape[1], states)))
+    first, second = np.divmod(flat.row.astype(np.int64), shape[1])
+    pair = flat.row if axes == "sas" else second * shape[0] + first
+    return sp.coo_array((inputs.floats(name, flat.data), (pair, flat.col)), shape=flat.shape)

@@ -1,0 +1,1 @@
+"""Problems from files that other tools write."""

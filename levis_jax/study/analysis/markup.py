@@ -1,0 +1,124 @@
+"""Text that stays text: in Matplotlib, LaTeX, Markdown and CSV."""
+
+import functools
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from levis_jax._host.errors import warn
+
+SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+_LOWERED = {raised: plain for plain, raised in SUPERSCRIPTS.items()}
+_MATHEMATICS = re.compile(r"((?<!\\)\$.*?(?<!\\)\$)")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Label(NamedTuple):
+    """A name, in which `$...$` is mathematics only if `math` is set, and plain text that follows it."""
+
+    name: str
+    math: bool = False
+    rest: str = ""
+
+    def __add__(self, rest: str) -> "Label":  # type: ignore[override]
+        return self._replace(rest=self.rest + rest)
+
+    def __str__(self) -> str:
+        return self.name + self.rest
+
+    def source(self) -> str:
+        """The name of a label with `math` that is shown as this one is."""
+        return "".join(x if index % 2 else x.replace("$", r"\$") for index, x in enumerate(self.pieces()))
+
+    def pieces(self) -> list[str]:
+        """Text and mathematics in turn, beginning and ending with text."""
+        if not self.math:
+            return [str(self)]
+        split = _MATHEMATICS.split(self.name)
+        pieces = [piece if index % 2 else piece.replace(r"\$", "$") for index, piece in enumerate(split)]
+        return [*pieces[:-1], pieces[-1] + self.rest]
+
+
+def written(text: str | Label, format: str) -> str:
+    """On one line, for "latex", "markdown" or plain "text"."""
+    escape: Any = {"latex": latex, "markdown": markdown}.get(format, str)
+    pieces = (text if isinstance(text, Label) else Label(text)).pieces()
+    joined = "".join(piece if index % 2 else escape(piece) for index, piece in enumerate(pieces))
+    return " ".join(joined.split())
+
+
+def literal(text: str | Label, *, width: int = 64) -> str:
+    """For Matplotlib, in lines of `width`. A leading `_` would hide it from a legend."""
+    import matplotlib
+
+    label = text if isinstance(text, Label) else Label(text)
+    pieces = label.pieces()
+    # Each formula is held as one word of about its printed length, so that no line ends inside it.
+    held = ["\0" + "\1" * (len(piece) // 3) if index % 2 else piece for index, piece in enumerate(pieces)]
+    lines = textwrap.wrap("".join(held), width, break_long_words=not label.math)
+    tex = matplotlib.rcParams["text.usetex"]
+    shown = "\n".join(latex(line) if tex else line.replace("$", r"\$") for line in lines).replace("\1", "")
+    for formula in pieces[1::2]:
+        shown = shown.replace("\0", formula, 1)
+    return f"\N{ZERO WIDTH SPACE}{shown}" if shown.startswith("_") else shown
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
+
+
+def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int | None = None) -> str:
+    """From a heading and rows that are Markdown already. Columns after `text_columns` are set to the right."""
+    width = len(rows[0])
+    rule = ["---" + ":" * (text_columns is not None and place >= text_columns) for place in range(width)]
+    return "\n".join(
+        f"| {' | '.join([*row, *[''] * (width - len(row))])} |" for row in [rows[0], rule, *rows[1:]]
+    )
+
+
+def latex(text: str) -> str:
+    """ASCII that pdfLaTeX prints as `text`."""
+    return _latex_encoder().unicode_to_latex(re.sub(r"\s", " ", text))
+
+
+@functools.cache
+def _latex_encoder() -> Any:
+    from pylatexenc import latexencode
+
+    def unknown(character: str) -> str:
+        if character in "\0\1":
+            return character
+        warn(
+            f"LaTeX has no command for {character!r}, which is written as its code point. Use another label."
+        )
+        return f"(U+{ord(character):04X})"
+
+    own = {
+        "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+": lambda found: rf"\textsuperscript{{{found[0].translate(_LOWERED)}}}",
+        "−": lambda _: "$-$",
+        "±": lambda _: r"$\pm$",
+        "×": lambda _: r"$\times$",
+        "√": lambda _: r"$\surd$",
+        r"\|": lambda _: r"\textbar{}",
+        '"': lambda _: r'\texttt{"}',
+        r"([-,'`])(?=\1)|[!?](?=`)": lambda found: found[0] + "{}",  # these would join into one sign
+        r"^[\[*(]": lambda found: "{}" + found[0],  # and these would be an argument of the row before
+    }
+    rule = latexencode.UnicodeToLatexConversionRule(
+        latexencode.RULE_REGEX, [(re.compile(pattern), change) for pattern, change in own.items()]
+    )
+    return latexencode.UnicodeToLatexEncoder(
+        conversion_rules=[rule, "defaults"], unknown_char_policy=unknown, unknown_char_warning=False
+    )
+
+
+def spreadsheet(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def power(count: int) -> str:
+    """A count, as 10⁵ if it is a power of ten."""
+    zeros = len(str(count)) - 1
+    return f"10{str(zeros).translate(SUPERSCRIPTS)}" if zeros > 1 and count == 10**zeros else f"{count:,}"

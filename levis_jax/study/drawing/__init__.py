@@ -1,0 +1,1 @@
+"""Figures. Matplotlib loads at the first call."""

@@ -1,0 +1,240 @@
+"""Drawing curves with their bands, on the caller's axes and in the caller's style."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from levis_jax.study.analysis import notes
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.comparisons import Source, checkpoints, curves, paired_difference
+from levis_jax.study.analysis.markup import Label, literal
+from levis_jax.study.analysis.statistics import Estimate, mean_interval, quantile_band
+from levis_jax.study.analysis.values import Values
+from levis_jax.study.drawing.legends import LEGENDS, NOTES, Note, legend_handles
+from levis_jax.study.drawing.style import axes
+from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import CURVES, INFO
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BANDS = ("quantile", "mean", "none")
+
+
+def plot_estimate(
+    x: ArrayLike,
+    estimate: Estimate,
+    *,
+    ax: "Axes | None" = None,
+    label: str = "",
+    legend: str = "full",
+    math: bool = False,
+    **style: Any,
+) -> "Axes":
+    """One curve and its band. It returns the axes, as all the `plot_` functions for curves do.
+
+    Args:
+        x: [N].
+        estimate: of [N] points, from `mean_interval`, `quantile_band` or `paired_difference`.
+        ax: the default is a new pyplot figure.
+        label: the curve's name.
+        legend: "full" has the seeds, the band and any trouble, "short" the names alone, and "none" draws
+            none. `caption` gives what is left out.
+        math: whether `$...$` in `label` is mathematics.
+        **style: for `ax.plot`. Otherwise the axes' own cycle gives colours and dashes.
+
+    Raises:
+        StudyError: an unknown kind of legend.
+    """
+    return draw(axes(ax), x, estimate, Note(Label(label, math)), legend, **style)
+
+
+def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, **style: Any) -> "Axes":
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    legend, lone = match(legend, LEGENDS, "legend"), np.isfinite(estimate.value).sum() == 1
+    style = ({"marker": "o", "markevery": 1} if lone else {}) | normalize_kwargs(style, Line2D)
+    (line,) = ax.plot(x, estimate.value, label=literal(note.entry(legend)), gid="estimate", **style)
+    banded = np.isfinite(estimate.low).any()
+    NOTES[line] = note._replace(band=estimate.band if banded else "")
+    if banded:
+        # Intervals on a mean have an outline, which tells them from the spread of the seeds.
+        fill: dict[str, Any] = {"alpha": 0.22, "edgecolor": "black"}
+        fill["linewidth"] = line.get_linewidth() / 2 if "mean" in estimate.band else 0
+        ax.fill_between(x, estimate.low, estimate.high, facecolor=line.get_color(), **fill)
+        if lone:
+            ax.vlines(x, estimate.low, estimate.high, color=line.get_color(), alpha=0.4, linewidth=4)
+        if legend == "full" and literal(estimate.band) not in [each.get_label() for each in ax.collections]:
+            ax.fill_between([], [], [], facecolor="grey", label=literal(estimate.band), **fill)
+    if legend != "none" and (handles := legend_handles(ax)):
+        ax.legend(handles=handles)
+    return ax
+
+
+def plot_regret(
+    sources: Source | Iterable[Source],
+    *,
+    ax: "Axes | None" = None,
+    metric: str = "regret",
+    band: str = "quantile",
+    average: bool = False,
+    log: bool = False,
+    label: str | None = None,
+    legend: str = "full",
+    math: bool = False,
+    **style: Any,
+) -> "Axes":
+    """Mean regret against K. A curve ends at the last checkpoint that every seed reached.
+
+    Args:
+        sources: one or several cells, or results of `simulate`.
+        ax: the default is a new pyplot figure.
+        metric: "regret" or "gap_regret".
+        band: "quantile" for 10–90% of seeds, "mean" for a 95% interval on the mean, or "none".
+        average: draw regret / K against √K.
+        log: log axes. If anything drawn is not positive, y is linear near 0, so that no point is lost.
+        label: replaces the cell's label. A scaled radius and any trouble are still shown.
+        legend: "full" has the seeds, the band and any trouble, "short" the names alone, and "none" draws
+            none. `caption` gives what is left out.
+        math: whether `$...$` in `label` is mathematics.
+        **style: for `ax.plot`. Otherwise the axes' own cycle gives colours and dashes.
+
+    Raises:
+        StudyError: an unknown metric, band or legend.
+    """
+    ax = axes(ax)
+    for source in sources if isinstance(sources, Iterable) else [sources]:
+        estimate, note = banded(curves(source, metric), band), note_of(source, label, math=math)
+        draw_regret(ax, checkpoints(source), estimate, note, metric, legend, average=average, **style)
+    if log:
+        use_log_axes(ax)
+    return ax
+
+
+def banded(values: Values | np.ndarray, band: str) -> Estimate:
+    """The mean, with the band that was asked for."""
+    band, mean = match(band, BANDS, "band"), mean_interval(values)
+    around = quantile_band(values) if band == "quantile" else mean
+    low, high = np.array([around.low, around.high]) * (np.nan if band == "none" else 1)
+    return Estimate(mean.value, low, high, mean.missing, mean.seeds, around.band)
+
+
+def draw_regret(
+    ax: "Axes",
+    episodes: np.ndarray,
+    found: Estimate,
+    note: Note,
+    metric: str,
+    legend: str,
+    *,
+    average: bool,
+    **style: Any,
+) -> None:
+    name = notes.metric_name(match(metric, CURVES, "metric"))
+    if average:
+        value, low, high = np.array([found.value, found.low, found.high]) / episodes
+        found = Estimate(value, low, high, found.missing, found.seeds, found.band)
+        ax.set(xlabel=r"$\sqrt{K}$", ylabel=f"Average {name}, $R_K / K$")
+    else:
+        ax.set(xlabel="Episodes, $K$", ylabel=f"Cumulative {name}, $R_K$")
+    draw(ax, np.sqrt(episodes) if average else episodes, found, note, legend, **style)
+
+
+def plot_info(
+    sources: Source | Iterable[Source],
+    name: str,
+    *,
+    ax: "Axes | None" = None,
+    band: str = "quantile",
+    log: bool = False,
+    label: str | None = None,
+    legend: str = "full",
+    math: bool = False,
+    **style: Any,
+) -> "Axes":
+    """The mean of one number of `Epoch.info` against K.
+
+    Args:
+        name: its key.
+        sources, ax, band, log, label, legend, math, **style: as in `plot_regret`.
+
+    Raises:
+        ValueError: the learner reports no such number, or it is an array.
+    """
+    ax = axes(ax)
+    for source in sources if isinstance(sources, Iterable) else [sources]:
+        if name not in source.info:
+            raise ValueError(f"The learner reports no {name!r}. It reports {list(source.info)}.")
+        values = source.values(INFO + name) if isinstance(source, Cell) else source.info[name]
+        if len(values.shape) > 2:
+            raise ValueError(f"info[{name!r}] is an array. Draw an entry of `runs.info` with plot_estimate.")
+        draw(
+            ax, checkpoints(source), banded(values, band), note_of(source, label, math=math), legend, **style
+        )
+    ax.set(xlabel="Episodes, $K$", ylabel=literal(name))
+    if log:
+        use_log_axes(ax)
+    return ax
+
+
+def plot_difference(
+    first: Source,
+    second: Source,
+    *,
+    ax: "Axes | None" = None,
+    metric: str = "regret",
+    label: str | None = None,
+    legend: str = "full",
+    math: bool = False,
+    **style: Any,
+) -> "Axes":
+    """The paired difference first - second against K, with a 95% interval on its mean.
+
+    Args:
+        first, second: cells, or results of `simulate`.
+        ax, metric, label, legend, math, **style: as in `plot_regret`.
+
+    Raises:
+        ValueError: their checkpoints differ.
+    """
+    difference, sides = paired_difference(first, second, metric=metric), [first, second]
+    one, other = (
+        note_of(side, None if isinstance(side, Cell) else name).label
+        for side, name in zip(sides, ("First", "second"), strict=True)
+    )
+    name = Label(label, math) if label else Label(f"{one.source()} − {other.source()}", math=True)
+    note = Note(name, notes.seed_count([difference.seeds]), (*notes.trouble(sides),), (*notes.method(sides),))
+    ax = draw(axes(ax), checkpoints(first), difference, note, legend, **style)
+    ax.axhline(0, color="grey", linewidth=0.6)
+    ax.set(
+        xlabel="Episodes, $K$",
+        ylabel=f"Paired difference in {notes.metric_name(match(metric, CURVES, 'metric'))}",
+    )
+    return ax
+
+
+def note_of(source: Source, label: str | None = None, *, math: bool = False) -> Note:
+    name = Label(label or "", math)
+    if isinstance(source, Cell):
+        name = notes.label_of(source._record.learner) if label is None else notes.with_scale(name, [source])
+    count = source.count if isinstance(source, Cell) else len(source.seeds)
+    return Note(name, notes.seed_count([count]), (*notes.trouble([source]),), (*notes.method([source]),))
+
+
+def use_log_axes(ax: "Axes") -> None:
+    """Log scales, which become linear around 0 if the data reach it."""
+    points = [line.get_xydata() for line in ax.lines]
+    points += [path.vertices for band in ax.collections for path in band.get_paths()]
+    data = np.concatenate([np.empty((0, 2)), *points])
+    for values, set_scale in zip(data.T, (ax.set_xscale, ax.set_yscale), strict=True):
+        values = values[np.isfinite(values)]
+        if values.size and (values > 0).all():
+            set_scale("log")
+        else:
+            largest = np.abs(values).max(initial=0) or 1
+            smallest = np.abs(values[values != 0]).min(initial=largest)
+            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, min(largest * 1e-4, 100)))))
+    ax.autoscale_view()

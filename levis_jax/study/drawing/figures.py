@@ -1,0 +1,195 @@
+"""Whole figures of a study, on the screen's scale or for a paper's columns."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from levis_jax._host.files import PathLike, atomic
+from levis_jax.study.analysis import notes
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.comparisons import by_problem, curves
+from levis_jax.study.analysis.markup import literal
+from levis_jax.study.analysis.results import Study, cells_of, require_study
+from levis_jax.study.drawing.curves import BANDS, banded, draw_regret, note_of, plot_info, use_log_axes
+from levis_jax.study.drawing.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
+from levis_jax.study.drawing.style import SIZES, figure_style, look, save_figure, settled
+from levis_jax.study.drawing.sweeps import plot_heatmap, plot_sweep
+from levis_jax.study.errors import StudyError
+from levis_jax.study.spelling import match
+from levis_jax.study.storage.store import CURVES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_EARLY = 1e-3  # bands before this share of the episodes may leave the frame of the second panel
+
+
+def write_figures(
+    study: Study,
+    *,
+    out: PathLike | None = None,
+    metric: str = "regret",
+    band: str = "quantile",
+    log: bool = False,
+    size: str | None = None,
+    legend: str | None = None,
+) -> list[Path]:
+    """Write `regret_figure` for each problem, as PNG and PDF, and return the paths.
+
+    Numbers that the learners report get a figure of their own. Without a full legend, the caption is
+    written beside the figure, as .txt and .tex.
+
+    Args:
+        study: from `load`, `run` or `tune`.
+        out: a folder. The default is the study's figures/.
+        metric, band, log, size, legend: as in `regret_figure`.
+
+    Raises:
+        StudyError: an unknown option, or no finished seed.
+    """
+    require_study(study)
+    metric, band = match(metric, CURVES, "metric"), match(band, BANDS, "band")
+    size, kind = _options(size, legend)
+    folder, groups = study.folder / "figures" if out is None else Path(out), by_problem(study.cells)
+    options = (
+        ["tuned"] * bool(study.cells[0]._tuning) + [f"{band}-band"] * (band != "quantile") + ["log"] * log
+    )
+    options += [size] * bool(size) + [f"legend-{kind}"] * (kind != _options(size, None)[1])
+    paths = []
+    for index, cells in enumerate(groups):
+        if any(cell.count for cell in cells):
+            words = re.findall(r"[A-Za-z0-9]+", f"{cells[0].problem_label[:60]} K{cells[0].episodes}")
+            rest = [*([f"{index:02d}", *words] if len(groups) > 1 else []), *options]
+            figure = regret_figure(cells, metric=metric, band=band, log=log, size=size, legend=kind)
+            paths += save_with_caption(figure, folder / "-".join([metric, *rest]), captioned=kind != "full")
+            names = [name for cell in cells for name, shape in cell.info.items() if not shape]
+            if names and not size:
+                figure = _info_figure(cells, list(dict.fromkeys(names)), band, log=log)
+                paths += save_figure(figure, folder / "-".join(["info", *rest]))
+    if not paths:
+        raise StudyError(f"{study.folder} has no finished seeds to draw yet.")
+    return paths
+
+
+def save_with_caption(figure: "Figure", stem: Path, *, captioned: bool = True) -> list[Path]:
+    paths = save_figure(figure, stem)
+    for suffix, format in {".txt": "text", ".tex": "latex"}.items() if captioned else ():
+        paths.append(paths[0].with_name(f"{paths[0].stem}-caption{suffix}"))
+        with atomic(paths[-1]) as file:
+            file.write(f"{caption(figure, format=format)}\n".encode())
+    return paths
+
+
+def regret_figure(
+    source: Study | Iterable[Cell],
+    *,
+    metric: str = "regret",
+    band: str = "quantile",
+    log: bool = False,
+    size: str | None = None,
+    legend: str | None = None,
+) -> "Figure":
+    """The two panels of the paper's Figure 1 for one problem, with the legend below. One column has the first.
+
+    Args:
+        source: a study of one problem and horizon, or such cells.
+        metric, band, log: as in `plot_regret`.
+        size: "one-column" (3.25 inches wide) or "two-column" (6.75). These have no title: see `caption`.
+        legend: "full", "short" or "none". The default is "short" with a size, and otherwise "full".
+
+    Raises:
+        StudyError: an unknown option, or cells of several problems or horizons.
+    """
+    cells, (size, legend) = cells_of(source), _options(size, legend)
+    if len(groups := by_problem(cells)) > 1:
+        raise StudyError(f"These cells have {len(groups)} problems or horizons. Choose one with `select`.")
+    with figure_style(size):
+        figure = _figure(size, (10, 3.8))
+        panels = figure.subplots(1, 1 if size == "one-column" else 2, squeeze=False)[0]
+        framed = [np.zeros(1)]
+        for cell in cells:
+            estimate = banded(curves(cell, metric), band)
+            late = cell.checkpoints >= cell.episodes * _EARLY
+            framed.append(estimate.value / cell.checkpoints)
+            framed += [(edge / cell.checkpoints)[late] for edge in (estimate.low, estimate.high)]
+            note = note_of(cell) if cell.count else Note(note_of(cell).label + ": no seeds yet")
+            for place, ax in enumerate(panels):
+                draw_regret(ax, cell.checkpoints, estimate, note, metric, legend, average=place > 0)
+        for ax in panels if log else ():
+            use_log_axes(ax)
+        if not log:
+            panels[0].locator_params(axis="x", nbins=5)
+            # The band of an average over the first few episodes is so wide that it would flatten every curve.
+            low, high = np.nanquantile(np.concatenate(framed), [0, 1])
+            if high > low and len(panels) > 1:
+                panels[1].set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
+        return _finished(figure, cells, size, legend)
+
+
+def sweep_figure(
+    cells: list[Cell],
+    x: str,
+    by: str | None,
+    *,
+    heatmap: bool,
+    metric: str,
+    log: bool,
+    size: str | None,
+    legend: str | None,
+) -> "Figure":
+    size, legend = _options(size, legend)
+    with figure_style(size):
+        figure = _figure(size, (6.4, 4.2))
+        if heatmap and by:
+            plot_heatmap(cells, x, by, ax=figure.subplots(), metric=metric, log=log)
+        else:
+            plot_sweep(cells, x, by=by, ax=figure.subplots(), metric=metric, log=log, legend=legend)
+        return _finished(figure, cells, size, legend)
+
+
+def _options(size: str | None, legend: str | None) -> tuple[str, str]:
+    size = match(size, SIZES, "size") if size else ""
+    return size, match(legend or ("short" if size else "full"), LEGENDS, "legend")
+
+
+def _figure(size: str, inches: tuple[float, float]) -> "Figure":
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    chosen = size or matplotlib.rcParams["figure.figsize"] != matplotlib.rcParamsDefault["figure.figsize"]
+    return Figure(figsize=None if chosen else inches, layout="constrained")
+
+
+def _finished(figure: "Figure", cells: list[Cell], size: str, legend: str) -> "Figure":
+    """With one legend, and the problem as its title or in its caption."""
+    problem = notes.label_of(cells[0]._record.problem, whole=len({cell.problem_label for cell in cells}) == 1)
+    if len({cell.problem for cell in cells}) == 1:
+        NOTES[figure] = Note(problem)
+        if not size:
+            partial = " (partial study)" * any(cell.count < cell.requested for cell in cells)
+            figure.suptitle(literal(problem + partial, width=int(10 * figure.get_figwidth())))
+    for ax in figure.axes:
+        ax.legend([]).remove()
+    if legend != "none" and (handles := legend_handles(figure.axes[0])):
+        legend_below(figure, handles, legend)
+    return settled(figure)
+
+
+@figure_style()
+def _info_figure(cells: list[Cell], names: list[str], band: str, *, log: bool) -> "Figure":
+    from matplotlib.figure import Figure
+
+    columns = min(len(names), 2)
+    rows = -(-len(names) // columns)
+    figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+    for place, name in enumerate(names, 1):
+        ax = figure.add_subplot(rows, columns, place)
+        for index, cell in enumerate(cells):
+            if cell.info.get(name) == ():
+                plot_info(cell, name, ax=ax, band=band, log=log, **look(index))
+        ax.set_xscale("log")
+    figure.suptitle(literal(notes.label_of(cells[0]._record.problem), width=50 * columns))
+    return figure

@@ -1,0 +1,156 @@
+"""The mean at the last episode, against one parameter or two."""
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from levis_jax.study.analysis import notes
+from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.markup import Label, literal
+from levis_jax.study.analysis.results import cells_of
+from levis_jax.study.analysis.statistics import Estimate, mean_interval
+from levis_jax.study.drawing.curves import draw, use_log_axes
+from levis_jax.study.drawing.legends import NOTES, Note
+from levis_jax.study.drawing.style import axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_NUMBERS = 8  # along each side of a heat map that has its means written in
+
+
+def plot_sweep(
+    cells: Iterable[Cell],
+    parameter: str,
+    *,
+    ax: "Axes | None" = None,
+    metric: str = "regret",
+    log: bool = False,
+    label: str | None = None,
+    by: str | None = None,
+    legend: str = "full",
+    math: bool = False,
+    **style: Any,
+) -> "Axes":
+    """The mean at the last episode against a parameter, with a 95% interval on the mean.
+
+    Args:
+        cells: one for each value of `parameter`, and of `by`.
+        parameter: a name as in `cell[name]`.
+        metric: any field of `Runs`, such as "gap_regret" or "epochs".
+        by: a second parameter, or "learner", with one line for each of its values.
+        ax, log, label, legend, math, **style: as in `plot_regret`.
+
+    Raises:
+        ValueError: two cells fall on one point.
+        KeyError: a cell lacks the parameter.
+    """
+    cells, ax = cells_of(cells), axes(ax)
+    for value in _values(cells, by) if by else [None]:
+        own = [cell for cell in cells if by is None or cell[by] == value]
+        x = _values(own, parameter)
+        own.sort(key=lambda cell: x.index(cell[parameter]))
+        if len(x) < len(own):
+            found = [cell[parameter] for cell in own]
+            raise ValueError(f"A sweep needs one cell for each value of {parameter}, and these have {found}.")
+        note = _note(own, label, [parameter, by or ""], math=math)
+        if by not in (None, "learner") or (by and label):
+            note = note._replace(label=note.label + f", {by} = {_show(value)}")
+        places = x if _numeric(x) else [literal(_show(each)) for each in x]
+        draw(ax, places, _means(own, metric), note, legend, **({"marker": "o", "markevery": 1} | style))
+    ax.set(xlabel=literal(parameter), ylabel=literal(f"Mean {notes.metric_name(metric)}"))
+    if log:
+        use_log_axes(ax)
+    return ax
+
+
+def plot_heatmap(
+    cells: Iterable[Cell],
+    x: str,
+    y: str,
+    *,
+    ax: "Axes | None" = None,
+    metric: str = "regret",
+    log: bool = False,
+    **style: Any,
+) -> "Axes":
+    """The mean at the last episode over two parameters, with a colour bar. `caption` describes it.
+
+    A † marks a cell with troubled seeds, and one whose mean is undefined is blank.
+
+    Args:
+        cells: at most one for each pair of values.
+        x, y: names as in `cell[name]`. Their values are evenly spaced.
+        ax: the default is a new pyplot figure.
+        metric: any field of `Runs`.
+        log: a logarithmic colour scale, which is linear near 0 if a mean is not positive.
+        **style: for `ax.pcolormesh`.
+
+    Raises:
+        ValueError: two cells fall on one square.
+        KeyError: a cell lacks a parameter.
+    """
+    cells, ax = cells_of(cells), axes(ax)
+    across, up = _values(cells, x), _values(cells, y)
+    squares = [(up.index(cell[y]), across.index(cell[x])) for cell in cells]
+    for (one, first), (other, second) in itertools.pairwise(
+        sorted(zip(squares, map(repr, cells), strict=True))
+    ):
+        if one == other:
+            raise ValueError(f"{first} and {second} have the same {x} and {y}. Select one of them.")
+    means = np.full((len(up), len(across)), np.nan)
+    means[*zip(*squares, strict=True)] = _means(cells, metric).value
+    norm = None if not log else "symlog" if (means <= 0).any() else "log"
+    mesh = ax.pcolormesh(
+        np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **{"norm": norm} | style
+    )
+    NOTES[mesh] = _note(cells, None, [x, y], math=False)
+    ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric)}"))
+    for cell, (row, place) in zip(cells, squares, strict=True):
+        mean = means[row, place]
+        number = "" if np.isnan(mean) or max(means.shape) > MOST_NUMBERS else f"{float(f'{mean:.3g}'):,g}"
+        dark = not np.isnan(mean) and np.dot(mesh.to_rgba(mean)[:3], [0.3, 0.6, 0.1]) < 0.5
+        text = number + "†" * bool(notes.trouble([cell]))
+        ax.text(place, row, text, ha="center", va="center", size="small", color="white" if dark else "black")
+    for axis, name, values in ((ax.xaxis, x, across), (ax.yaxis, y, up)):
+        shown = range(0, len(values), -(-len(values) // MOST_NUMBERS))
+        axis.set_ticks(shown, [literal(_show(values[place], 3)) for place in shown])
+        axis.set_label_text(literal(name))
+    ax.grid(visible=False)
+    return ax
+
+
+def _numeric(values: list[Any]) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
+def _values(cells: list[Cell], name: str) -> list[Any]:
+    """The distinct ones: numbers in rising order, and others as they come."""
+    found = list({repr(cell[name]): cell[name] for cell in cells}.values())
+    return sorted(set(found)) if _numeric(found) else found
+
+
+def _show(value: Any, digits: int = 6) -> str:
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def _means(cells: list[Cell], metric: str) -> Estimate:
+    means = [mean_interval(cell.values(metric)) for cell in cells]
+    value, low, high, missing = (
+        np.array([np.ravel(getattr(mean, name))[-1] for mean in means])
+        for name in ("value", "low", "high", "missing")
+    )
+    return Estimate(value, low, high, missing, min(cell.count for cell in cells), means[0].band)
+
+
+def _note(cells: list[Cell], label: str | None, swept: list[str], *, math: bool) -> Note:
+    names = dict.fromkeys(notes.label_of(cell._record.learner, whole=False).source() for cell in cells)
+    name = Label(label, math) if label else Label(", ".join(names), math=True)
+    return Note(
+        name if any(each.endswith("radius_scale") for each in swept) else notes.with_scale(name, cells),
+        notes.seed_count(cell.count for cell in cells),
+        tuple(f"{each} over all points" for each in notes.trouble(cells)),
+        tuple(notes.method(cells)),
+    )
