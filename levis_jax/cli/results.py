@@ -18,7 +18,8 @@ Metric = Annotated[str, Option(help="regret, or gap_regret, which has the same m
 Tune = Annotated[
     int | None,
     count(
-        "Show each learner's best cell on the first N seeds, with the others. 0 shows all. Default: the spec's."
+        "Show each learner's best cell on the first N seeds, with the others. 0 shows all. Default: the "
+        "spec's."
     ),
 ]
 Size = Annotated[str | None, Option(help="one-column (3.25 inches) or two-column (6.75), for a paper.")]

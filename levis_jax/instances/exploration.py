@@ -10,8 +10,8 @@ from levis_jax.problems import SSP, from_discounted, inputs
 def riverswim(*, states: int = 6, discount: float = 0.95) -> SSP:
     """RiverSwim (Strehl and Littman, 2008), with tabular features. It starts at the left bank, state 0.
 
-    Action 0 drifts left, and earns 5 at the bank. Action 1 swims: right with probability 0.3, and left with 0.1.
-    At the right end it stays and earns 10,000 with probability 0.3, and is otherwise carried left.
+    Action 0 drifts left, and earns 5 at the bank. Action 1 swims: right with probability 0.3, and left with
+    0.1. At the right end it stays and earns 10,000 with probability 0.3, and is otherwise carried left.
 
     Args:
         states: at least 2. The exit is one more.
@@ -31,7 +31,8 @@ def riverswim(*, states: int = 6, discount: float = 0.95) -> SSP:
 def chain(*, states: int = 5, slip: float = 0.2, discount: float = 0.95, features: str = "mixture") -> SSP:
     """The chain with a reset (Strens, 2000). It starts at state 0.
 
-    Action 0 advances, and earns 10 only at the far end, where it stays. Action 1 returns to state 0, and earns 2.
+    Action 0 advances, and earns 10 only at the far end, where it stays. Action 1 returns to state 0, and
+    earns 2.
 
     Args:
         states: at least 2. The exit is one more.

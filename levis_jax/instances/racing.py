@@ -30,8 +30,8 @@ def racetrack(*, track: str | None = None, slip: float = 0.1) -> SSP:
     """Drive from the start line to the finish, at cost 1 a move. It is a mixture with d = 2.
 
     Action 3·(x + 1) + (y + 1) changes the velocity by x to the right and y down, unless it fails. The car
-    then moves in a straight line between the centres of cells. Crossing a wall puts it on a random start cell,
-    at rest. The states are those that can be reached: the start cells come first, and the goal last.
+    then moves in a straight line between the centres of cells. Crossing a wall puts it on a random start
+    cell, at rest. The states are those that can be reached: the start cells come first, and the goal last.
 
     Args:
         track: lines of `#`, `@` or `x` for a wall, `.` or a space for road, `s` for the start, and `f` or `g`
@@ -43,7 +43,8 @@ def racetrack(*, track: str | None = None, slip: float = 0.1) -> SSP:
     """
     slip, cells = inputs.number("slip", slip, most=1.0), _cells(CORNER if track is None else track)
     cars: list[Car] = [(*place, 0, 0) for place, sign in cells.items() if sign == START]
-    starts, numbers, moves = len(cars), {car: number for number, car in enumerate(cars)}, []
+    starts, numbers = len(cars), {car: number for number, car in enumerate(cars)}
+    moves: list[list[int]] = []
     for x, y, across, down in cars:  # it grows until no new car is met, or the memory limit is
         if len(moves) % 4096 == 0:
             require_memory(
@@ -82,7 +83,9 @@ def _cells(track: str) -> dict[tuple[int, int], str]:
 def _crossed(dx: int, dy: int) -> list[tuple[int, int]]:
     """The cells whose insides a move passes through, in order, as offsets."""
     borders = {Fraction(2 * k + 1, 2 * abs(size)) for size in (dx, dy) for k in range(abs(size))}
-    between = ((early + late) / 2 for early, late in itertools.pairwise(sorted({0, *borders, 1})))
+    between = (
+        (early + late) / 2 for early, late in itertools.pairwise([Fraction(0), *sorted(borders), Fraction(1)])
+    )
     return [(round(time * dx), round(time * dy)) for time in between]
 
 

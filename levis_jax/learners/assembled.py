@@ -38,7 +38,9 @@ class Assembled(Learner):
     def declare(self) -> Declaration:
         """What the learner's own attributes leave open is taken from its parts."""
         own, (confidence, _, planner) = super().declare(), self.parts()
-        implied = {name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")}
+        implied: dict[str, Any] = {
+            name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")
+        }
         implied |= {"cost_floor": planner.cost_floor, "max_sweeps": planner.max_sweeps}
         return own._replace(**{name: x for name, x in implied.items() if getattr(own, name) is None})
 

@@ -21,8 +21,9 @@ def pair_table(name: str, given: Any, acting: np.ndarray) -> np.ndarray:
     if table.shape == (states,):
         if states == actions and np.ptp(table) > 0:
             warn(
-                f"{name} has {states} entries, and there are {states} states and {actions} actions. It is read by "
-                f"state. Say which you mean with {name}[:, None] for states, or {name}[None, :] for actions."
+                f"{name} has {states} entries, and there are {states} states and {actions} actions. It is "
+                f"read by state. Say which you mean with {name}[:, None] for states, or {name}[None, :] for "
+                "actions."
             )
         table = table[:, None]
     elif table.ndim and table.shape not in ((states, 1), (1, actions)):

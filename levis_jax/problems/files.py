@@ -60,8 +60,9 @@ def load_problem(path: PathLike, **options: Any) -> SSP:
     """Read a problem from a file of `save_problem`, a table, a model for Storm, or plain arrays.
 
     Args:
-        path: .csv, .tsv and .txt go to `from_csv`, and .prism, .pm, .nm, .jani and .drn to `from_storm`. A plain
-            NPZ holds the arguments of `from_transitions` or `from_discounted`, or pymdptoolbox's P and R.
+        path: .csv, .tsv and .txt go to `from_csv`, and .prism, .pm, .nm, .jani and .drn to `from_storm`. A
+            plain NPZ holds the arguments of `from_transitions` or `from_discounted`, or pymdptoolbox's P and
+            R.
         **options: further arguments of that function. A saved problem takes none.
 
     Raises:
@@ -114,7 +115,8 @@ def _call(
     known = list(inspect.signature(function).parameters)[1:]
     if unknown := [name for name in options if name not in known]:
         raise ValueError(
-            f"{path} is read by {function.__name__}, which has no option {unknown[0]!r}. It has: {', '.join(known)}"
+            f"{path} is read by {function.__name__}, which has no option {unknown[0]!r}. It has: "
+            f"{', '.join(known)}"
         )
     return function(**given | options)
 

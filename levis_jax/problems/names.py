@@ -70,7 +70,7 @@ def _distinct(what: str, given: Any) -> np.ndarray | None:
     if given is None:
         return None
     names = np.array([cleaned(name) for name in given] if np.ndim(given) else [], str)
-    found, repeats = np.unique(inputs.shaped(what, names, name=None), return_counts=True)
+    found, repeats = np.unique(inputs.shaped(what, names, entry=None), return_counts=True)
     if repeats.max() > 1:
         raise ValueError(f"{what} has {str(found[repeats.argmax()])!r} more than once")
     return names

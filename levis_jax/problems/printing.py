@@ -25,7 +25,7 @@ def unprinted(weight: np.ndarray, row: np.ndarray | None = None) -> np.ndarray:
 
 
 def half_units(weight: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """[E]: the most that printing can have moved each weight, to as many decimals or digits as its row shows."""
+    """[E]: how far printing can have moved each weight, at as many decimals or digits as its row shows."""
     weight = np.where(weight > 0, weight, 0.1)
     exponent = np.floor(np.log10(weight) + 1e-7)
     digits = np.full(len(weight), 17.0)

@@ -48,13 +48,13 @@ def _check_cycles(ssp: SSP, floor: float, value: np.ndarray, sweeps: int) -> boo
     cost = np.maximum(ssp.cost, floor)
     if len(cycle := cycle_within(ssp, cost == 0)):
         warn(
-            f"The problem has a cycle of zero cost (states {ssp._names.listing(cycle)}), in which a learner with "
-            "cost_floor=0 can stay for ever. Theorem 5.4 sets cost_floor = episodes ** (-1/3)."
+            f"The problem has a cycle of zero cost (states {ssp._names.listing(cycle)}), in which a learner "
+            "with cost_floor=0 can stay for ever. Theorem 5.4 sets cost_floor = episodes ** (-1/3)."
         )
     elif len(cycle := cycle_within(ssp, cost * sweeps < value[:, None])):
         warn(
             f"The problem has a cycle whose steps cost under 1/{sweeps:,} of V* (states "
-            f"{ssp._names.listing(cycle)}), in which a learner can stay until max_steps. Raise cost_floor, or else "
-            "max_sweeps and max_steps."
+            f"{ssp._names.listing(cycle)}), in which a learner can stay until max_steps. Raise cost_floor, "
+            "or else max_sweeps and max_steps."
         )
     return len(cycle) > 0

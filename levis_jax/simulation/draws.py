@@ -37,7 +37,7 @@ def start_place(world: World, seed: Array, step: Array) -> Array:
 
 
 def empty_episodes(world: World, seed: Array, step: Array) -> Data:
-    """How many episodes start at a goal, and so end at once, before the one that begins after `step` steps."""
+    """How many episodes start at a goal, and end at once, before the one that begins after `step` steps."""
     if (table := world.empty_threshold) is None:
         return 0
     word, first = words(seed, START, step)[1], world.first(table, seed)

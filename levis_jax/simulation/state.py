@@ -83,7 +83,7 @@ class RunState(Frozen):
 
 
 def recording_all(world: World, here: Trajectory, records: Any, now: Any) -> tuple[Trajectory, Any]:
-    """One seed's records[N, ...], with `now` at each new checkpoint. Empty episodes can pass several at once."""
+    """One seed's records[N, ...], with `now` at each new checkpoint. Empty episodes can pass several."""
     reached, places = world.reached(here.episodes), jnp.arange(len(world.checkpoints))
     passed = (here.recorded <= places) & (places < reached)
     records = jax.tree.map(

@@ -79,7 +79,7 @@ class Trace:
     action_names: np.ndarray | None = None  # [A]
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The transitions, or under leaps the counts, with states and actions by name where they have names."""
+        """The transitions, or under leaps the counts, with any names of states and actions."""
         import pandas
 
         table = self.counts if self.transitions is None else self.transitions

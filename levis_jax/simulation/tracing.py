@@ -1,5 +1,6 @@
 """Running one seed, with a pause at each plan to write it down."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from levis_jax.simulation.audit import is_covered, is_optimistic
 from levis_jax.simulation.engines.plain import stepped
 from levis_jax.simulation.epochs import opened, replanned
 from levis_jax.simulation.notebook import Notebook, Row
-from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems
+from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, problems_of
 from levis_jax.simulation.simulation import Simulation, warn_of_trouble
 from levis_jax.simulation.state import Inputs, RunState
 from levis_jax.simulation.traces import Trace
@@ -59,7 +60,10 @@ def trace(
         warn(
             f"The trace keeps the first {max_transitions:,} of {runs.steps[0]:,} steps. See max_transitions."
         )
-    return notebook.finished(runs)
+    named = problems_of(ssp, learner)[0]
+    return dataclasses.replace(
+        notebook.finished(runs), state_names=named.state_names, action_names=named.action_names
+    )
 
 
 def _by_steps(simulation: Simulation, inputs: Inputs, seed: np.uint32, notebook: Notebook) -> RunState:

@@ -51,7 +51,7 @@ def iterate(
     solved: Solved,
     changed: Array,
     tolerance: Array,
-    max_sweeps: Array,
+    max_sweeps: Array | int,
 ) -> Iterate:
     """Sweep from q[A, n], which never falls. changed[J] marks the bounds with new counts."""
 
@@ -94,8 +94,8 @@ def _solve(
     def tile(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         means, pending, exact = state
         chosen, wanted = pick(jnp.where(pending, 0, -jnp.inf), width)
-        own = [x[..., chosen] for x in (samples, wagers.counts, wagers.zeros)]
-        bound = lower_bound(jnp.where(wanted, own[0], 0), *own[1:], wagers.level, guess[chosen], tolerance)
+        own, counts, zeros = (x[..., chosen] for x in (samples, wagers.counts, wagers.zeros))
+        bound = lower_bound(jnp.where(wanted, own, 0), counts, zeros, wagers.level, guess[chosen], tolerance)
         targets = jnp.where(wanted, chosen, size)
         means = means.at[targets].set(bound.mean, mode="drop")
         return means, pending.at[targets].set(False, mode="drop"), exact & bound.settled.all()

@@ -163,7 +163,7 @@ class LikelihoodSet(ConfidenceSet):
             moved = jnp.where(moves, z + step * (0.5 / jnp.maximum(fall, 0.5)), z)
             rise = dot(entries.slope, (moved - z)[:, None]) / p
             new = old._replace(estimate=moved, excess=old.excess + dot(counts, jnp.log1p(rise)), root=root)
-            return select(going, new, old)._replace(counts=None), going & moves
+            return select(going, new, old)._replace(counts=None), going & moves  # type: ignore[arg-type]
 
         first = statistics._replace(counts=None), jnp.bool(True)  # type: ignore[arg-type]
         fitted = repeat(lambda state: state[1], newton, varying_like(statistics, first), NEWTON_STEPS)[0]

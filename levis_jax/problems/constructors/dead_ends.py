@@ -12,7 +12,7 @@ from levis_jax.problems.frame import Frame
 
 
 def without_dead_ends(frame: Frame, truth: Entries, dead_end_cost: float | None) -> Frame:
-    """The frame of a proper problem. Dead ends keep their numbers, and join the states where no step is taken.
+    """The frame of a proper problem. Dead ends keep their numbers, and no step is taken from them.
 
     With a cost, entering one ends the episode at that price. Without, no action that risks one is left.
     """
@@ -34,14 +34,14 @@ def without_dead_ends(frame: Frame, truth: Entries, dead_end_cost: float | None)
         state = np.flatnonzero(dead & (frame.start > 0))[0]
         advice = "" if trapped[state] else " To end an episode there at a price, pass `dead_end_cost`."
         raise ValueError(
-            f"no proper policy exists: states {traps} are trapped, and cannot reach the goal under any policy, and "
-            f"the start {frame.names.state(state)} cannot avoid them. Check `goal`.{advice}"
+            f"no proper policy exists: states {traps} are trapped, and cannot reach the goal under any "
+            f"policy, and the start {frame.names.state(state)} cannot avoid them. Check `goal`.{advice}"
         )
     if (removed := np.flatnonzero(frame.acting & ~allowed & ~dead[:, None])).size:
         warn(
             f"Removed {len(removed):,} action{'s' * (len(removed) > 1)} that can lead to a dead end, such as "
-            f"{frame.name(removed[0])}. States {traps} cannot reach the goal. This tells a learner which actions "
-            "are safe. To keep them all at a price, pass `dead_end_cost`."
+            f"{frame.name(removed[0])}. States {traps} cannot reach the goal. This tells a learner which "
+            "actions are safe. To keep them all at a price, pass `dead_end_cost`."
         )
     ends = goal | dead
     cost = np.where(allowed & ~ends[:, None], cost, 0.0)

@@ -1,10 +1,11 @@
 """Discounted MDPs, as problems that each step leaves with probability 1 - γ.
 
-Every policy then takes 1/(1 - γ) steps on average. So the cost `largest reward - reward` changes all values by
-one constant, and keeps the optimal policy and the regret.
+Every policy then takes 1/(1 - γ) steps on average. So the cost `largest reward - reward` changes all values
+by one constant, and keeps the optimal policy and the regret.
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -64,16 +65,16 @@ def from_discounted(
     states, actions = matrices[0].shape[1], matrices[0].shape[0] // matrices[0].shape[1]
     if axes is None and states == actions > 1:
         warn(
-            f"There are {states} states and {actions} actions, so the shape fits both orders of axes. It is read as [S, A, S']. Say which with `axes`."
+            f"There are {states} states and {actions} actions, so the shape fits both orders of axes. It is "
+            "read as [S, A, S']. Say which with `axes`."
         )
     require_memory(
         ENTRY_BYTES * len(matrices) * sum(each.nnz for each in matrices), "A problem of so many transitions"
     )
     listings = [
-        Listing(
-            *np.divmod(x.row.astype(np.int64), actions), x.col.astype(np.int64), x.data, (states, actions)
-        )
+        Listing(pair // actions, pair % actions, x.col.astype(np.int64), x.data, (states, actions))
         for x in matrices
+        for pair in [x.row.astype(np.int64)]
     ]
     final = np.zeros(states, bool) if goal is None else goal_mask(goal, states)
     has_rows = np.any([each.listed().any(axis=1) for each in listings], axis=0)
@@ -106,7 +107,7 @@ def from_discounted_listing(
     available: np.ndarray | bool = True,
     least_offset: float = -np.inf,
 ) -> SSP:
-    """For reward[E], start[S], and the states final[S] and transitions ends[E] after which nothing is earned."""
+    """For reward[E] and start[S]. Nothing is earned after the states final[S] or the transitions ends[E]."""
     discount, acting = _checked(discount), listing.listed() & available & ~final[:, None]
     if ends is not None and ends.any():
         listing, acting = listing.with_state("(ended)", ends), np.pad(acting, ((0, 1), (0, 0)))
@@ -131,7 +132,7 @@ def _shifted(
 
 
 def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount: float) -> Listing:
-    """The acting pairs' transitions, checked as the user gave them. A final state has action 0, which stays."""
+    """The acting pairs' transitions, checked as given. A final state has action 0, which stays."""
     (states, actions), names = listing.shape, listing.names
     if not acting.any():
         raise ValueError("no state has an available action")
@@ -148,9 +149,8 @@ def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount
     successor = np.concatenate([truth.successor, waiting, np.full(len(own) + len(waiting), states)])
 
     def weights(entries: Entries) -> np.ndarray:
-        certain = entries.sums(frame)[
-            own
-        ]  # as features: those of an event that is certain under every valid θ
+        # As features: those of an event that is certain under every valid θ.
+        certain = entries.sums(frame)[own]
         staying = np.repeat(certain[:1], len(waiting), axis=0)
         return np.concatenate(
             [
@@ -197,13 +197,13 @@ def _is_sparse(table: Any) -> bool:
 def _matrix(name: str, table: Any, axes: str) -> sp.coo_array:
     """[S·A, S'], from any of the layouts."""
     if not _is_sparse(table):
-        require_memory(10 * np.prod(getattr(table, "shape", 0), dtype=float), f"Dense {name} of this size")
+        require_memory(10 * math.prod(getattr(table, "shape", ())), f"Dense {name} of this size")
         table = inputs.floats(name, table)
         if table.ndim != 3:
             raise ValueError(
                 f"{name} must have the three axes {_LAYOUTS[axes]}, not the shape {list(table.shape)}"
             )
-        require_memory(ENTRY_BYTES * np.count_nonzero(table), "A problem of so many transitions")
+        require_memory(ENTRY_BYTES * int(np.count_nonzero(table)), "A problem of so many transitions")
     elif not sp.issparse(table):
         if len({np.shape(each) for each in table}) > 1:
             raise ValueError(f"the sparse matrices of {name} must share one shape")

@@ -126,8 +126,8 @@ class Listing(NamedTuple):
         excess = error - 4 * np.bincount(group, half_units(printed, pair))
         if not excess[at := excess.argmax()] <= TOLERANCE:
             raise ValueError(
-                f"features @ theta is {mixed.weight[at]:.10g}, but probability is {given.weight[at]:.10g}, at "
-                f"{frame.name(given.pair[at])}, next state {self.names.state(given.successor[at])}"
+                f"features @ theta is {mixed.weight[at]:.10g}, but probability is {given.weight[at]:.10g}, "
+                f"at {frame.name(given.pair[at])}, next state {self.names.state(given.successor[at])}"
             )
         return normalised(frame, mixed, what="the probabilities features @ theta"), entries, theta
 

@@ -60,8 +60,8 @@ def from_transitions(
         cost, cost[listing.state], equal_nan=True
     ):
         warn(
-            f"cost has {states} entries, and there are {states} transitions and {states} states. It is read by "
-            "transition. For costs by state, pass cost[:, None]."
+            f"cost has {states} entries, and there are {states} transitions and {states} states. It is read "
+            "by transition. For costs by state, pass cost[:, None]."
         )
     by_state = cost.shape == (states,) != listing.state.shape
     return from_listing(listing, cost[:, None] if by_state else cost, start, goal, available, dead_end_cost)
@@ -102,7 +102,7 @@ def from_listing(
 def from_episodes(
     listing: Listing, cost: np.ndarray, ends: np.ndarray, start: np.ndarray, goal: np.ndarray, **options: Any
 ) -> SSP:
-    """ends[E] marks the transitions that end an episode. Those that enter no goal[S] lead to one more goal."""
+    """ends[E] marks the transitions that end an episode. Those that enter no goal[S] get one more goal."""
     if (stray := ends & ~goal[listing.next_state] & ~goal[listing.state]).any():
         listing, goal, start = (
             listing.with_state("(ended)", stray),

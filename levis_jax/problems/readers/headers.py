@@ -15,8 +15,8 @@ TITLE_ROWS = 50  # the most that can stand above the header
 USUAL = {
     "state": "state s from fromstate statefrom idstatefrom source src sourcestate currentstate origin obs",
     "action": "action a idaction act decision choice move",
-    "next_state": "nextstate next s' sp sprime snext nexts s2 state' statenext to tostate stateto idstateto target "
-    "targetstate destination dest dst successor newstate nextobs",
+    "next_state": "nextstate next s' sp sprime snext nexts s2 state' statenext to tostate stateto "
+    "idstateto target targetstate destination dest dst successor newstate nextobs",
     "probability": "probability prob p pr proba probs chance transitionprobability transitionprob",
     "cost": "cost costs c",
     "reward": "reward rewards r rew payoff",
@@ -55,8 +55,8 @@ def find_header(sample: str, headers: Mapping[str, str], features: Sequence[str]
     lacking = [role for role in dict.fromkeys([*NEEDED, *headers]) if not places.get(role)]
     raise ValueError(
         f"no header names a column for {', '.join(lacking)}. Row {row} has: "
-        f"{inputs.listing([repr(cell[:40]) for cell in cells]) or 'nothing'}. Add a header row, or name the columns "
-        f"with headers={{{lacking[0]!r}: ...}}"
+        f"{inputs.listing([repr(cell[:40]) for cell in cells]) or 'nothing'}. Add a header row, or name the "
+        f"columns with headers={{{lacking[0]!r}: ...}}"
     )
 
 
@@ -88,8 +88,8 @@ def _roles(cells: list[str], places: dict[str, list[int]], row: int) -> dict[str
     for role, found in (groups | {"cost or the reward": places["cost"] + places["reward"]}).items():
         if len(found) > 1:
             raise ValueError(
-                f"row {row}: both {cells[found[0]]!r} and {cells[found[1]]!r} could be the {role}. Choose one with "
-                f"headers={{{role.split()[0]!r}: ...}}, or rename the other"
+                f"row {row}: both {cells[found[0]]!r} and {cells[found[1]]!r} could be the {role}. Choose "
+                f"one with headers={{{role.split()[0]!r}: ...}}, or rename the other"
             )
     return {role: found[0] for role, found in places.items() if found}
 

@@ -10,7 +10,8 @@ _NOISE = str.maketrans(dict.fromkeys("$€£¥") | {"\N{MINUS SIGN}": "-", "\N{E
 _FRACTION = re.compile(r"([-+]?)(?:(\d+) +)?(\d+) */ *(0*[1-9]\d*)")
 _NUMERALS = {
     mark: re.compile(
-        rf"([-+]?) ?([1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})+|\d+|(?=[{mark}]\d))(?:[{mark}](\d*))?([eE][-+]?\d{{1,4}})?\s?(%?)"
+        rf"([-+]?) ?([1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})+|\d+|(?=[{mark}]\d))"
+        rf"(?:[{mark}](\d*))?([eE][-+]?\d{{1,4}})?\s?(%?)"
     )
     for mark, other in zip(MARKS, reversed(MARKS), strict=True)
 }

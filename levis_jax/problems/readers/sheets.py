@@ -15,10 +15,7 @@ from levis_jax.problems.readers.headers import Header, find_header
 
 SAMPLE = 2**18  # characters
 CELLS_AT_ONCE = 2**20
-ROW_BYTES, FEATURE_BYTES = (
-    300,
-    100,
-)  # at the peak of building a problem, for each row and each of its features
+ROW_BYTES, FEATURE_BYTES = 300, 100  # at the peak of building a problem, for a row and each of its features
 _SPARE = 2  # columns past the header, which must stay empty
 _WHOLE = re.compile(r"(0|[1-9]\d{0,17})(?:[.,]0*)?")
 _TRUTH = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), 1.0) | dict.fromkeys(
@@ -51,8 +48,8 @@ def read_sheet(
             return _Reader(header, decimal).sheet(file)
     except UnicodeError as error:
         raise ValueError(
-            f'it is not text in the encoding {encoding}. Save it as "CSV UTF-8", or pass its `encoding`, such as '
-            '"cp1252" or "utf-16"'
+            f'it is not text in the encoding {encoding}. Save it as "CSV UTF-8", or pass its `encoding`, '
+            'such as "cp1252" or "utf-16"'
         ) from error
     except LookupError as error:
         raise ValueError(str(error)) from error
@@ -89,7 +86,7 @@ class _Reader:
                 parts[role].append(self._values(role, rows, codes, texts)[codes])
         if not count:
             raise ValueError(f"there are no transitions under the header in row {self.header.row}")
-        columns = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
+        columns: dict[Any, np.ndarray] = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
         row, width = columns.pop("row"), len(self.header.features)
         features = np.column_stack([columns.pop(index) for index in range(width)]) if width else None
         return Sheet(
@@ -125,8 +122,8 @@ class _Reader:
             for spare in table[width:]:
                 if wide := [at for at in np.flatnonzero(keep & (spare != "")) if spare[at].strip()]:
                     raise ValueError(
-                        f"row {rows[wide[0]]} has more cells than the header's {width}. A name or a number with "
-                        f"{header.delimiter!r} in it needs quotes"
+                        f"row {rows[wide[0]]} has more cells than the header's {width}. A name or a number "
+                        f"with {header.delimiter!r} in it needs quotes"
                     )
             if keep.any():
                 yield (

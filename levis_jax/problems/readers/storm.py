@@ -51,7 +51,7 @@ def from_storm(
             'Reading this model needs stormpy. In the checkout: pip install ".[storm]"'
         ) from error
 
-    model = path_or_model
+    model: Any = path_or_model
     if not hasattr(model, "transition_matrix"):
         model = _built(stormpy, Path(path_or_model), constants)
     elif constants:

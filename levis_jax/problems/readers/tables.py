@@ -34,7 +34,7 @@ def from_csv(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> SSP:
-    """A problem from a table with a row for each transition: state, action, next state, probability, and cost or reward.
+    """A problem from a table of transitions: state, action, next state, probability, and cost or reward.
 
     States and actions are whole numbers, which they keep, or names, which are numbered as they first appear.
 
@@ -73,9 +73,8 @@ def from_csv(
             final = _only_goal(listing, sheet.row, discounted=discount is not None)
         _require_one_spelling(listing, sheet.row, final)
         if discount is not None:
-            least = (
-                -np.inf if "reward" in sheet.columns and cost is None else 0.0
-            )  # costs stay as they are, if they can
+            # Costs stay as they are, if they can.
+            least = -np.inf if "reward" in sheet.columns and cost is None else 0.0
             return from_discounted_listing(
                 listing, 0.0 - paid, discount, begins, final, ends=ends, least_offset=least
             )
@@ -86,8 +85,9 @@ def from_csv(
                 else f"the reward is {-paid[wrong][0]:+g}"
             )
             raise ValueError(
-                f"row {sheet.row[wrong][0]}: {what}, and a step cannot gain. Costs are never shifted, since that "
-                "changes the optimal policy of a shortest path problem. For a discounted one, pass `discount`"
+                f"row {sheet.row[wrong][0]}: {what}, and a step cannot gain. Costs are never shifted, since "
+                "that changes the optimal policy of a shortest path problem. For a discounted one, pass "
+                "`discount`"
             )
         return from_episodes(listing, paid, ends, begins, final, dead_end_cost=dead_end_cost)
     except ValueError as error:
@@ -99,13 +99,14 @@ def _listing(sheet: Sheet, theta: Any) -> Listing:
     columns = [sheet.columns[role] for role in ("state", "action", "next_state", "probability")]
     if (wrong := (columns[3] < -TOLERANCE) | (columns[3] > 1 + TOLERANCE)).any():
         raise ValueError(
-            f"row {sheet.row[wrong][0]}: the probability is {columns[3][wrong][0]:g}, which is not from 0 to 1. A "
-            "percentage needs its % sign, or one in the header"
+            f"row {sheet.row[wrong][0]}: the probability is {columns[3][wrong][0]:g}, which is not from 0 "
+            "to 1. A percentage needs its % sign, or one in the header"
         )
     if sheet.features is not None and theta is None:
         # Rounded, so that the problem's content does not depend on the machine's linear algebra.
         theta = np.linalg.lstsq(sheet.features, columns[3])[0].round(12) + 0.0
-    listing = Listing.checked(*columns, Names(sheet.state_names, sheet.action_names), sheet.features, theta)  # type: ignore[call-arg]
+    names = Names(sheet.state_names, sheet.action_names)
+    listing = Listing.checked(columns[0], columns[1], columns[2], columns[3], names, sheet.features, theta)
     rows = np.zeros(listing.shape, np.int64)
     rows[listing.state[::-1], listing.action[::-1]] = sheet.row[::-1]
     return listing._replace(names=listing.names._replace(rows=rows))
@@ -150,13 +151,14 @@ def _states(what: str, given: Any, listing: Listing) -> Any:
 
 
 def _only_goal(listing: Listing, row: np.ndarray, *, discounted: bool) -> np.ndarray:
-    """[S] bool: the one state that is entered, and has no rows. Or, without a discount, none that leave it."""
+    """[S] bool: the one state that is entered and has no rows, or without a discount none that leave it."""
     states, moves = listing.shape[0], (listing.next_state != listing.state) & (listing.probability > 0)
     left = np.bincount(listing.state if discounted else listing.state[moves], minlength=states) > 0
     ends = ~left & (np.bincount(listing.next_state[moves], minlength=states) > 0)
     if not ends.any() and not discounted:
         raise ValueError(
-            "every state can be left, so none is plainly the goal. Pass `goal`, or `discount` for a task without end"
+            "every state can be left, so none is plainly the goal. Pass `goal`, or `discount` for a task "
+            "without end"
         )
     if ends.sum() > 1:
         _require_one_spelling(listing, row, np.zeros(states, bool))
@@ -165,8 +167,8 @@ def _only_goal(listing: Listing, row: np.ndarray, *, discounted: bool) -> np.nda
             for x in np.flatnonzero(ends)[:6]
         ]
         raise ValueError(
-            f"{ends.sum():,} states are never left, such as {', '.join(shown)}. Check their spelling, and say with "
-            "`goal` which are goals"
+            f"{ends.sum():,} states are never left, such as {', '.join(shown)}. Check their spelling, and "
+            "say with `goal` which are goals"
         )
     return ends
 
@@ -182,6 +184,7 @@ def _require_one_spelling(listing: Listing, row: np.ndarray, final: np.ndarray) 
     for state in bare:
         if len(alike := spellings["".join(str(names[state]).casefold().split())]) > 1:
             raise ValueError(
-                f"row {row[np.argmax(listing.next_state == state)]}: the states {alike[0]!r} and {alike[1]!r} differ "
-                f"only in case or spacing, and {listing.names.state(state)} has no rows. Spell them alike"
+                f"row {row[np.argmax(listing.next_state == state)]}: the states {alike[0]!r} and "
+                f"{alike[1]!r} differ only in case or spacing, and {listing.names.state(state)} has no "
+                "rows. Spell them alike"
             )

@@ -69,7 +69,7 @@ def markdown(text: str) -> str:
 
 
 def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int | None = None) -> str:
-    """From a heading and rows that are Markdown already. Columns after `text_columns` are set to the right."""
+    """From a heading and rows that are Markdown already. Columns after `text_columns` are flush right."""
     width = len(rows[0])
     rule = ["---" + ":" * (text_columns is not None and place >= text_columns) for place in range(width)]
     return "\n".join(

@@ -77,7 +77,8 @@ def _heading(study: Study) -> str:
         lines.append(f"The spec's seeds {ranges.describe(absent)} are not in this folder.")
     if study.retired:
         lines.append(
-            f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune {shlex.quote(str(study.folder))}"
+            f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune "
+            f"{shlex.quote(str(study.folder))}"
         )
     lines += [study.cells[0]._tuning] * bool(study.cells[0]._tuning)
     return "\n".join(lines)
@@ -149,8 +150,9 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
         verdict = "met" if error <= goal.within else "NOT met"
         reached = "is unknown" if math.isnan(error) else f"is within {error:.2%}"
         notes.append(
-            f"the goal of {100 * goal.within:g}% is {verdict}: the mean {goal.metric} {reached}. Its intervals are "
-            f"widened to hold at all {cell._record.looks} seed counts at which it could have stopped."
+            f"the goal of {100 * goal.within:g}% is {verdict}: the mean {goal.metric} {reached}. Its "
+            f"intervals are widened to hold at all {cell._record.looks} seed counts at which it could have "
+            "stopped."
         )
     for status, count in found.trouble.items():
         advice = explain(status, cell.parameters.get("learner.on_empty"))

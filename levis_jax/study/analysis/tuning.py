@@ -18,7 +18,7 @@ from levis_jax.study.storage.store import CURVES
 
 
 def tune(study: Study, seeds: int | None = None, *, metric: str = "gap_regret") -> Study:
-    """A view of the study with each learner's best cell on each problem, and only the seeds that did not choose it.
+    """A view with each learner's best cell on each problem, and only the seeds that did not choose it.
 
     A learner's cells are those with its label. The best has the least mean at the last episode, and a cell
     with a seed that did not finish is the worst. The view works wherever a study does.
@@ -41,12 +41,13 @@ def tune(study: Study, seeds: int | None = None, *, metric: str = "gap_regret") 
     view.cells = tuple(cell._from(seeds) for cell in best_cells(study.cells, seeds, metric))
     if bare := [cell for cell in view.cells if not cell.requested and not study.manifest["undecided"]]:
         raise StudyError(
-            f"{bare[0]._record.title} has no seeds besides the {seeds:,} that chose it. Tune on fewer, or run more."
+            f"{bare[0]._record.title} has no seeds besides the {seeds:,} that chose it. Tune on fewer, or "
+            "run more."
         )
     for cell in view.cells:
         cell._tuning = (
-            f"Each learner's settings were chosen by mean {metric_name(metric)} on the first {seeds:,} seeds, "
-            "and are reported on the others."
+            f"Each learner's settings were chosen by mean {metric_name(metric)} on the first {seeds:,} "
+            "seeds, and are reported on the others."
         )
     return view
 
@@ -56,7 +57,8 @@ def best_cells(cells: Iterable[Cell], seeds: int, metric: str) -> list[Cell]:
         chosen = cell._within(range(seeds))
         if chosen.count < seeds:
             raise StudyError(
-                f"Tuning needs the seeds 0:{seeds} of every cell, and {cell._record.title} has {chosen.count:,} of them."
+                f"Tuning needs the seeds 0:{seeds} of every cell, and {cell._record.title} has "
+                f"{chosen.count:,} of them."
             )
         return float(np.nan_to_num(np.mean(column(chosen.values(metric))), nan=math.inf, posinf=math.inf))
 

@@ -56,7 +56,9 @@ def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, 
     from matplotlib.lines import Line2D
 
     legend, lone = match(legend, LEGENDS, "legend"), np.isfinite(estimate.value).sum() == 1
-    style = ({"marker": "o", "markevery": 1} if lone else {}) | normalize_kwargs(style, Line2D)
+    style = normalize_kwargs(style, Line2D)
+    if lone:
+        style = {"marker": "o", "markevery": 1, **style}
     (line,) = ax.plot(x, estimate.value, label=literal(note.entry(legend)), gid="estimate", **style)
     banded = np.isfinite(estimate.low).any()
     NOTES[line] = note._replace(band=estimate.band if banded else "")

@@ -92,7 +92,7 @@ def regret_figure(
     size: str | None = None,
     legend: str | None = None,
 ) -> "Figure":
-    """The two panels of the paper's Figure 1 for one problem, with the legend below. One column has the first.
+    """The two panels of the paper's Figure 1 for one problem, or in one column the first of them.
 
     Args:
         source: a study of one problem and horizon, or such cells.

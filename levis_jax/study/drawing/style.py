@@ -57,14 +57,15 @@ def figure_style(size: str | None = None) -> Iterator[None]:
     """
     import matplotlib
 
-    rc, default = matplotlib.rcParams, matplotlib.rcParamsDefault
+    rc: Any = matplotlib.rcParams
+    default: Any = matplotlib.rcParamsDefault
     ours: dict[str, Any] = _ALWAYS | (_IN_PRINT if size else {})
-    changes = {key: value for key, value in ours.items() if rc[key] == default[key]}
+    changes: Any = {key: value for key, value in ours.items() if rc[key] == default[key]}
     given = rc["axes.prop_cycle"].by_key() if rc["axes.prop_cycle"] != default["axes.prop_cycle"] else {}
     if size or not given:
         cycles = {key: _CYCLES[key] for key in list(_CYCLES)[: 4 if size else 2]} | given
         repeated = {key: list(itertools.islice(itertools.cycle(x), 28)) for key, x in cycles.items()}
-        changes["axes.prop_cycle"] = matplotlib.cycler(**repeated)
+        changes["axes.prop_cycle"] = matplotlib.rcsetup.cycler(**repeated)
     if size:
         changes["figure.figsize"] = SIZES[match(size, SIZES, "size")]
     # Many venues refuse Type 3 fonts.

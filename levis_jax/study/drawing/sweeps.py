@@ -102,10 +102,8 @@ def plot_heatmap(
             raise ValueError(f"{first} and {second} have the same {x} and {y}. Select one of them.")
     means = np.full((len(up), len(across)), np.nan)
     means[*zip(*squares, strict=True)] = _means(cells, metric).value
-    norm = None if not log else "symlog" if (means <= 0).any() else "log"
-    mesh = ax.pcolormesh(
-        np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **{"norm": norm} | style
-    )
+    style.setdefault("norm", None if not log else "symlog" if (means <= 0).any() else "log")
+    mesh = ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **style)
     NOTES[mesh] = _note(cells, None, [x, y], math=False)
     ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric)}"))
     for cell, (row, place) in zip(cells, squares, strict=True):

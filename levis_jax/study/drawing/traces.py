@@ -59,7 +59,8 @@ def _stairs(ax: "Axes", edges: np.ndarray, values: np.ndarray, **style: Any) -> 
 
 def _shade(ax: "Axes", edges: np.ndarray, held: np.ndarray | None, label: str) -> None:
     if held is not None and not held.all():
-        failed, style = np.append(~held, ~held[-1]), {"color": "red", "alpha": 0.13, "lw": 0, "label": label}
+        failed = np.append(~held, ~held[-1])
+        style: dict[str, Any] = {"color": "red", "alpha": 0.13, "lw": 0, "label": label}
         ax.fill_between(edges, failed, step="post", transform=ax.get_xaxis_transform(), **style)
 
 

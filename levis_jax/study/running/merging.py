@@ -114,6 +114,7 @@ def _require_equal(one: _File, other: _File, *, one_array: bool) -> None:
         for name in ("regret", "gap_regret", "steps")
     ):
         raise StudyError(
-            f"{both} of {one.store.manifest.cells[one.slot].title}, with different results, as other hardware "
-            "or versions can give. Nothing was changed. Take that cell out of one spec, and run it again."
+            f"{both} of {one.store.manifest.cells[one.slot].title}, with different results, as other "
+            "hardware or versions can give. Nothing was changed. Take that cell out of one spec, and run "
+            "it again."
         )

@@ -32,7 +32,7 @@ def _lines(store: Store) -> list[str]:
     cells = store.manifest.cells
     shown = [cells[slot] for slot in store.manifest.shown]
     return [
-        f"{cells[slot].title}: {ranges.size(store.listed('runs', slot)):,} seeds, {megabytes(store.size(slot))} "
-        f"({replaced_because(cells[slot], shown)})"
+        f"{cells[slot].title}: {ranges.size(store.listed('runs', slot)):,} seeds, "
+        f"{megabytes(store.size(slot))} ({replaced_because(cells[slot], shown)})"
         for slot in store.manifest.retired
     ]

@@ -170,7 +170,7 @@ def prepare(
     precision = parsed.dtype or hardware.default_dtype(used)
     own = ranges.share(wanted, jax.process_index(), jax.process_count())
     budget, problems, catalogue = chunk_budget(used), {}, Catalogue(store.manifest if store else None)
-    common = {"dtype": precision, "seeds": ranges.ends([wanted])}
+    common: dict[str, object] = {"dtype": precision, "seeds": ranges.ends([wanted])}
     if goal := parsed.goal:
         common |= {"goal": Goal(within=goal.within, metric=goal.metric), "looks": len(goal.looks)}
     jobs: list[Job] = []

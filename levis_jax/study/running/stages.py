@@ -14,7 +14,7 @@ Run = Callable[[Sequence[int], range], None]  # runs some seeds of the cells at 
 
 
 def follow(stages: Stages, store: Store, run: Run) -> None:
-    """Go on from the seeds that every cell has. The files decide each step, so a resumed run takes the same."""
+    """Go on from the seeds that every cell has. The files decide each step, so resuming changes none."""
     going, goal = list(Study(store).cells), stages.goal
     if stages.tune:
         going = best_cells(going, stages.tune, "gap_regret")
@@ -36,7 +36,8 @@ def follow(stages: Stages, store: Store, run: Run) -> None:
                 going.remove(cell)
             elif count == stages.most:
                 warn(
-                    f"{cell._record.title}: at the cap of {count:,} seeds, the mean is only within {error:.1%}."
+                    f"{cell._record.title}: at the cap of {count:,} seeds, the mean is only within "
+                    f"{error:.1%}."
                 )
     store.update(store.manifest.changed(undecided=False))
 

@@ -49,7 +49,7 @@ def locate(name: str) -> Path | None:
 
 
 def local_imports(name: str, root: Source) -> dict[str, Source]:
-    """By name, the modules that `root` imports, at any depth, which are not installed or are in its package."""
+    """The modules that `root` imports, at any depth, which are in its package or are not installed."""
     found: dict[str, Source] = {}
     seen, pending = set[str](), [(name, root)]
     while pending:  # each module is read once
