@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import levis_jax as lj
@@ -75,6 +76,30 @@ def test_from_a_job_array_to_a_table(cli):
     final = pandas.read_csv("all/curves.csv").query("episode == 60")
     assert final["regret"].tolist() == pytest.approx(lj.load("all").cells[0].runs.regret[:, -1])
     assert "must end in .csv" in cli("export all --out all/manifest.json", 1)
+
+
+def test_from_a_spreadsheet_to_a_paper(cli):
+    Path("way.csv").write_text("from,action,to,p,cost\nin,walk,out,1,4\nin,run,out,0.5,1\nin,run,in,0.5,1\n")
+    assert all(
+        text in cli("solve way.csv") for text in ("V*(start) = 2 ", "T* = 2 ", "Goal: 'out'", "Betting")
+    )
+    top = "episodes = 60\nseeds = 6\nproblem = { file = 'way.csv' }\n"
+    Path("a.toml").write_text(top + "learner = { name = 'uniform_random' }")
+    assert cli("run a.toml --no-figures").count("Device:") == 1
+    Path("a.toml").write_text(top + "learner = { name = 'optimal' }")
+    assert "Kept on disk" in cli("run a.toml --dry-run")
+    cli("run a.toml --no-figures")
+    assert "Uniform random" in cli("prune results/a") and "Removed" in cli("prune results/a --remove")
+    cli("table results/a --metric regret,steps --episodes 10,60 --out t.tex")
+    assert "\\toprule" in Path("t.tex").read_text()
+    assert "regret-one-column-caption.tex" in cli("plot results/a --size one-column")
+
+
+def test_the_version_and_the_help(cli):
+    assert cli("--version") == f"levis-jax {lj.__version__}"
+    assert f"version: {lj.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    for name in typer.main.get_command(app).commands:
+        assert "bool" not in cli(f"{name} --help").lower()
 
 
 @pytest.mark.parametrize(

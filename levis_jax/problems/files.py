@@ -97,6 +97,8 @@ def _from_arrays(path: PathLike, arrays: dict[str, Any], options: dict[str, Any]
         shape = np.shape(arrays["P"])
         axes = "sas" if shape[:1] == shape[2:] != shape[1:2] else "ass"
         arrays = {"axes": axes, "transitions": arrays.pop("P"), "reward": arrays.pop("R")} | arrays
+        for solution in ("V", "policy"):  # that toolbox's answers, which are no part of the problem
+            arrays.pop(solution, None)
     function: Any = from_discounted if "transitions" in arrays else from_transitions
     try:
         signature = inspect.signature(function)

@@ -153,12 +153,12 @@ ONES = np.ones((5, 2))
         ({"cost": spoiled(ONES, (3, 1), np.inf)}, "inf at state 3, action 1"),
         ({"cost": ONES.T}, r"cost must have shape \[state=5, action=2\]"),
         ({"cost": "1"}, "real numbers"),
-        ({"start": 4}, "state 4, which is a goal"),
+        ({"start": 4}, "every start is a goal"),
         ({"start": 5}, "out of range"),
         ({"start": [0.5, 0.4, 0, 0, 0]}, "sums to 0.9"),
         ({"goal": []}, "goal is empty"),
         ({"goal": range(5)}, "every state is a goal"),
-        ({"available": spoiled(ONES, 2, 0)}, "states 2 have no available action"),
+        ({"available": spoiled(ONES, 2, 0)}, "states 2 are trapped"),
     ],
 )
 def test_bad_input_names_its_cause(build, changes, message):

@@ -111,7 +111,7 @@ def test_feature_columns_give_a_mixture(read):
 
 
 def test_a_table_past_the_limit_is_refused_before_it_is_read(read, monkeypatch):
-    monkeypatch.setenv("LEVIS_JAX_MEMORY_GIB", "0.001")
+    monkeypatch.setenv("LEVIS_JAX_MAX_GIB", "0.001")
     with pytest.raises(ValueError, match="A table of about"):
         read(CLEAN + "park,walk,office,oops,700\n" * 20_000)
 

@@ -10,11 +10,15 @@ from hypothesis import strategies as st
 
 import levis_jax as lj
 
-RING = (np.roll(np.eye(6), 1, axis=1)[:, None], 1.0)
+RING = (np.eye(6)[[1, 2, 3, 4, 5, 5], None], 1.0)
 
 
 def value(ssp):
     return lj.solve(ssp).start_value
+
+
+def dense(kernel, cost, **options):
+    return lj.from_kernels([kernel], [1.0], cost, **options)
 
 
 def table(rows, **options):
@@ -25,7 +29,8 @@ def table(rows, **options):
     "goal", [5, -1, [5], {5}, [0, 0, 0, 0, 0, 1], np.eye(6)[5], np.arange(6) == 5, (0, 0, 0, 0, 0, True)]
 )
 def test_every_form_of_a_goal_is_read_alike(goal):
-    assert value(lj.from_tabular(*RING, start=2, goal=goal)) == pytest.approx(3)
+    assert value(dense(*RING, start=2, goal=goal)) == pytest.approx(3)
+    assert value(table([(s, 0, (s + 1) % 6, 1, 1) for s in range(6)], start=2, goal=goal)) == pytest.approx(3)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +49,7 @@ def test_every_form_of_a_goal_is_read_alike(goal):
     ],
 )
 def test_every_form_of_a_start_is_read(start, expected):
-    assert value(lj.from_tabular(*RING, start=start)) == pytest.approx(expected)
+    assert value(dense(*RING, start=start)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +64,12 @@ def test_every_form_of_a_start_is_read(start, expected):
 )
 def test_what_could_be_read_in_two_ways_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
-        lj.from_tabular(*RING, **options)
+        dense(*RING, **options)
 
 
 def test_lists_of_actions_are_not_taken_for_a_mask():
     with pytest.raises(ValueError, match="ambiguous"):
-        lj.from_tabular(np.repeat(RING[0], 2, axis=1), 1.0, available=[[0, 1]] * 6)
+        dense(np.repeat(RING[0], 2, axis=1), 1.0, available=[[0, 1]] * 6)
 
 
 # Action 0 exits at cost 3. Action 1 costs 1, and half of the time enters the trap, state 1.
@@ -105,9 +110,9 @@ def test_dead_ends_leave_the_value_of_the_best_policy_that_is_sure_to_arrive(see
             best = min(best, np.linalg.solve(np.eye(len(met)) - chain[np.ix_(met, met)], paid)[0])
     if np.isinf(best):
         with pytest.raises(ValueError, match="no proper policy"):
-            lj.from_tabular(kernel, cost)
+            dense(kernel, cost)
     else:
-        assert value(lj.from_tabular(kernel, cost)) == pytest.approx(best)
+        assert value(dense(kernel, cost)) == pytest.approx(best)
 
 
 @pytest.mark.filterwarnings("error")
@@ -117,7 +122,7 @@ def test_walls_and_numbering_from_one_keep_the_numbers():
     assert lj.solve(ssp).policy[[1, 3]].tolist() == [1, 2]
     for wall in (np.zeros(4), np.eye(4)[1]):
         kernel = np.array([np.eye(4)[2], wall, np.eye(4)[3], np.eye(4)[3]])[:, None]
-        assert value(lj.from_tabular(kernel, 1.0)) == pytest.approx(2)
+        assert value(dense(kernel, 1.0)) == pytest.approx(2)
     with pytest.raises(ValueError, match="numbered from 1"):
         table([(1, 1, 2, 1, 2)])
 
@@ -127,8 +132,8 @@ def test_walls_and_numbering_from_one_keep_the_numbers():
 )
 def test_printed_probabilities_are_accepted(row):
     listed = table([(0, 0, to, p, 1) for to, p in enumerate(row)], goal=range(1, len(row)))
-    dense = lj.from_tabular([[row]] * len(row), 1.0, goal=range(1, len(row)))
-    assert [value(listed), value(dense)] == pytest.approx([len(row) / (len(row) - 1)] * 2, rel=1e-12)
+    whole = dense([[row]] + [[[0] * len(row)]] * (len(row) - 1), 1.0, goal=range(1, len(row)))
+    assert [value(listed), value(whole)] == pytest.approx([len(row) / (len(row) - 1)] * 2, rel=1e-12)
 
 
 @pytest.mark.parametrize("row", [[0.33] * 3, [0.5, 0.49], [0.5, 0.4999001], [0.5, 0.499]])
@@ -149,13 +154,13 @@ def test_any_distribution_survives_printing(seed, size, form):
 def test_costs_by_state_and_by_transition():
     rng = np.random.default_rng(0)
     kernel, by_state, paid = rng.dirichlet(np.ones(4), (4, 2)), rng.random(4), rng.random((4, 2, 4))
+    kernel[3] = np.eye(4)[3]
     state, action, to = np.nonzero(kernel)
     makers = [
-        lambda cost: lj.from_tabular(kernel, cost),
         lambda cost: lj.from_kernels([kernel, kernel[:, ::-1]], [1, 0], cost),
         lambda cost: lj.from_features(kernel[..., None], [1.0], cost),
-        lambda cost: lj.from_transitions(state, action, to, kernel.ravel(), cost),
-        lj.from_tabular(kernel, 1.0).with_cost,
+        lambda cost: lj.from_transitions(state, action, to, kernel[kernel > 0], cost),
+        dense(kernel, 1.0).with_cost,
     ]
     for make in makers:
         np.testing.assert_allclose(make(by_state).cost[:3], np.tile(by_state[:3, None], 2))

@@ -13,7 +13,7 @@ def uniform_value(ssp):
     return evaluate(ssp, np.full(ssp.model.cost.shape, 1 / ssp.model.actions)).start_value
 
 
-@pytest.mark.parametrize("name", instances.__all__)
+@pytest.mark.parametrize("name", sorted(set(instances.__all__) - {"taxi"}))  # too large for dense features
 def test_features_and_theta_give_the_kernel(name):
     ssp = getattr(instances, name)(**{"states": 30} if name == "sparse_mixture" else {})
     live = ssp.model.live

@@ -44,7 +44,7 @@ def test_the_same_model_as_drn_as_jani_and_built(climb, tmp_path):
     climb.write_text(CLIMB.replace("int N", "int N = 3").replace("double p", "double p = 0.5"))
     program = stormpy.parse_prism_program(str(climb))
     model = stormpy.build_model(program)
-    stormpy.export_to_drn(model, str(tmp_path / "climb.drn"))
+    stormpy.io.export_to_drn(model, str(tmp_path / "climb.drn"))
     (tmp_path / "climb.jani").write_text(str(program.to_jani([], all_variables_global=True)[0]))
     for source in (model, tmp_path / "climb.drn", tmp_path / "climb.jani"):
         assert value(source, goal="top", cost="effort") == pytest.approx(18)

@@ -51,8 +51,10 @@ def test_seeds_keep_their_runs_and_snapshots_resume(name, engine):
             np.testing.assert_allclose(getattr(runs, field), expected, rtol=1e-12, atol=1e-9, err_msg=field)
 
 
-def test_the_stored_runs_cover_every_built_in_learner():
-    assert {type(learner) for _, learner in cases.RUNS.values()} > set(lj.learners.BUILT_IN.values())
+def test_the_stored_runs_cover_every_released_learner():
+    names = (HERE / "interface.txt").read_text(encoding="utf-8").splitlines()
+    released = {each for each in lj.learners.BUILT_IN.values() if f"levis_jax.{each.__name__}" in names}
+    assert released and {type(learner) for _, learner in cases.RUNS.values()} > released
 
 
 def test_a_subclass_can_still_replace_the_plan():

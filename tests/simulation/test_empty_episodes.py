@@ -11,7 +11,7 @@ SEEDS, EPISODES, EMPTY = 256, 200, 0.75
 def exits():
     """One step ends an episode, at cost 1 or 3."""
     kernel = np.tile([0.0, 1.0], (2, 2, 1))
-    return lj.from_tabular(kernel, [[1, 3], [0, 0]], start=[1 - EMPTY, EMPTY])
+    return lj.from_kernels([kernel], [1.0], [[1, 3], [0, 0]], start=[1 - EMPTY, EMPTY])
 
 
 def simulated(engine, learner):

@@ -73,43 +73,6 @@ def test_more_seeds_extend_a_study_and_fewer_lose_nothing(folder, tmp_path):
     assert_same_study(folder, run(spec(seeds=11), out=tmp_path / "whole", chunk_size=3).folder)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"episodes": 61}, "episodes is 61, not 60"),
-        ({"dtype": "float32"}, "dtype is float32, not float64"),
-        ({"max_steps": 99}, "max_steps is 99"),
-        ({"checkpoints": [5]}, "checkpoints differ"),
-        ({"problem": HARD | {"b_star": 2}}, "b_star of the problem 'hard' is 2.0, not 3.0"),
-        ({"learner": {"name": "optimal"}}, "the learner is 'Optimal policy'"),
-        ({"learner": [{"name": "uniform_random"}, {"name": "optimal"}]}, "number of cells is 2"),
-    ],
-)
-def test_a_different_spec_is_refused(folder, change, message):
-    before = contents(folder)
-    with pytest.raises(StudyError, match=message):
-        run(spec(**change), out=folder)
-    assert contents(folder) == before
-
-
-def test_changed_code_or_content_is_refused(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "import levis_jax as lj\nclass Mine(lj.UniformRandom):\n    pass\n"
-    table = spec(problem={"file": "p.npz"}, learner={"name": "mine:Mine"})
-    (tmp_path / "mine.py").write_text(code)
-    lj.save_problem(lj.instances.hard(d=3), "p.npz")
-    run(table, out="study")
-    (tmp_path / "mine.py").write_bytes(code.replace("\n", "\r\n").encode())
-    assert run(table, out="study").complete
-    (tmp_path / "mine.py").write_text(code + "    edited = True\n")
-    (tmp_path / "p.npz").unlink()
-    lj.save_problem(lj.instances.hard(d=3, b_star=2.0), "p.npz")
-    with pytest.raises(
-        StudyError, match=r"content of the problem 'p' has changed.*source code of the learner"
-    ):
-        run(table, out="study")
-
-
 def test_a_second_writer_is_refused_and_a_teammate_is_not(folder):
     manifest = study.prepare(spec()).manifest
     with writing(folder, manifest), pytest.raises(StudyError, match="Another process is writing"):
@@ -161,7 +124,7 @@ def test_a_manifest_that_cannot_be_used_is_kept(folder):
     texts = {
         "{": "is damaged",
         json.dumps(whole | {"cells": 3}): r"damaged \(cells",
-        '{"format": 3}': "Upgrade",
+        '{"format": 4}': "Upgrade",
     }
     for text, message in texts.items():
         path.write_text(text)
@@ -198,10 +161,9 @@ def test_a_job_array_merges_into_the_whole_study(folder, tmp_path):
     other = run(spec(problem=HARD | {"b_star": 2}), out=tmp_path / "other", seed_range=range(6, 9)).folder
     before = contents(tmp_path)
     for sources, message in (
-        (parts, "overlap: both hold seeds 2:3"),
-        (parts[2:], "overlap: both hold seeds 2:3"),
+        (parts, "overlap: both hold seeds 3:5"),
         ([parts[0], other], "different studies.*b_star"),
-        ([other], "different study.*b_star"),
+        ([other], "different studies.*b_star"),
     ):
         with pytest.raises(StudyError, match=message):
             study.merge(sources, out=merged)

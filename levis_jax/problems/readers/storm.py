@@ -91,14 +91,13 @@ def _built(stormpy: Any, path: Path, constants: Mapping[str, Any] | str | None) 
         if path.suffix.lower() == ".jani":
             program = stormpy.parse_jani_model(str(path))[0]
         else:
-            program = stormpy.parse_prism_program(str(path), prism_compat=True)
+            program = stormpy.parse_prism_program(str(path), prism_compatibility=True)
         _require_kind(program)
-        defined = stormpy.preprocess_symbolic_input(program, [], constants or "")[0]
-        program = defined.as_jani_model() if defined.is_jani_model else defined.as_prism_program()
+        program = stormpy.instantiate_constants(program, constants or "")[0]
         if unset := [each.name for each in program.constants if not each.defined]:
             raise ValueError(f"{path} leaves {', '.join(unset)} open. Pass constants={{{unset[0]!r}: ...}}")
-        return stormpy.build_sparse_model_with_options(program, stormpy.BuilderOptions(True, True))
-    except (RuntimeError, getattr(stormpy.exceptions, "StormError", RuntimeError)) as error:
+        return stormpy.build_model(program)
+    except (RuntimeError, stormpy.exceptions.StormError) as error:
         raise ValueError(f"Storm cannot read {path}: {error}") from error
 
 
@@ -112,7 +111,7 @@ def _require_kind(model: Any) -> None:
 def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the column and the value of each entry."""
     rows = (
-        (row, entry.column, float(entry.value()))
+        (row, entry.column, float(entry.value))
         for row in range(matrix.nr_rows)
         for entry in matrix.get_row(row)
     )

@@ -107,8 +107,8 @@ def _listing(sheet: Sheet, theta: Any) -> Listing:
         theta = np.linalg.lstsq(sheet.features, columns[3])[0].round(12) + 0.0
     names = Names(sheet.state_names, sheet.action_names)
     listing = Listing.checked(columns[0], columns[1], columns[2], columns[3], names, sheet.features, theta)
-    rows = np.zeros(listing.shape, np.int64)
-    rows[listing.state[::-1], listing.action[::-1]] = sheet.row[::-1]
+    rows = np.where(listing.listed(), sheet.row.max(), 0)
+    np.minimum.at(rows, (listing.state, listing.action), sheet.row)
     return listing._replace(names=listing.names._replace(rows=rows))
 
 
