@@ -4,7 +4,7 @@ CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: run test test-long lint bench gpu-check gpu-bench experiments
+.PHONY: run test test-long lint docs bench gpu-check gpu-bench experiments
 
 run: $(VENV)/.installed
 	$(BIN)/levis-jax run $(ARGS)
@@ -20,6 +20,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m bench $(ARGS)

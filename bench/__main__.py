@@ -34,6 +34,7 @@ def parse(arguments: Sequence[str] | None) -> tuple[argparse.Namespace, Sequence
         "--quick", action="store_true", help="a few cases at tiny sizes, for correctness alone"
     )
     parser.add_argument("--gpu", action="store_true", help="the cases and sizes for an accelerator")
+    parser.add_argument("--docs", action="store_true", help="write the tables of the docs from DIR")
     group = parser.add_argument_group("sizes", argument_default=argparse.SUPPRESS)
     for field in dataclasses.fields(Sizes):
         words = field.type == tuple[str, ...]
@@ -57,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sound = run_cases(cases, sizes, options.out)
 
     # Imported last: on Linux, a child's peak memory is at least that of its parent.
+    from bench.pages import publish
     from bench.plots import draw
     from bench.report import report
 
@@ -65,6 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(text)
     (options.out / "report.txt").write_text(text + "\n")
     draw(results, options.out)
+    if options.docs:
+        publish(results, options.out)
     return 0 if sound else 1
 
 

@@ -104,5 +104,7 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "host": lambda s: [Job("host.study", {"chunk_size": size}, devices=cores()) for size in (None, 2**17)],
     "truths": lambda s: [Job("laboratory.truths", {})],
     "agent": lambda s: [Job("laboratory.agent", {})],
+    "csv": lambda s: [Job("tables.csv", {"rows": rows}) for rows in s.csv_rows],
+    "betting": lambda s: [Job("tables.betting", {})],
 }
 DEFAULT_CASES = tuple(name for name in CASES if name not in ("throughput", "variants"))

@@ -67,6 +67,8 @@ class Sizes:
     tabular_seeds: int = _flag(256, "of tabular")
     cliff_seeds: int = _flag(16, "of cliff")
     cliff_steps: int = _flag(100_000, "max_steps of cliff")
+    taxi_episodes: int = _flag(100_000, "of betting")
+    csv_rows: tuple[int, ...] = _flag((10**6, 10**7), "of csv")
     problem: tuple[str, ...] = _flag((), "NPZ files from lj.save_problem, or of from_transitions arguments")
 
 
@@ -81,6 +83,7 @@ QUICK = {
     "hard_d": (3,), "hard_d_seeds": 4, "mixture_d": (4,), "mixture_regions": 2,
     "sparse_states": (10,), "dense_states": (10,), "seed_counts": (1, 10), "curve_episodes": 100,
     "episode_counts": (100, 1000), "curve_seeds": 4, "tabular_seeds": 2, "cliff_seeds": 2, "cliff_steps": 50,
+    "taxi_episodes": 10, "csv_rows": (1000,),
 }  # fmt: skip
 
 # Compilation is most of a run on an accelerator, so the preset has few shapes, and the main ones first.

@@ -1,7 +1,7 @@
 """What an analysis returns, and how its numbers are written in Markdown tables."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,6 @@ from levis_jax import study
 class Findings(NamedTuple):
     tables: list[str]
     figure: Figure | None = None
-
-
-def table(rows: Sequence[dict[str, str]]) -> str:
-    """The keys of the first row are the headings."""
-    headings = list(rows[0])
-    lines = [headings, ["---"] * len(headings), *([row[key] for key in headings] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def mean_text(values: ArrayLike) -> str:

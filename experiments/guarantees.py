@@ -1,7 +1,8 @@
 """Coverage and optimism (Lemma 6.3), and the number of epochs (Lemma C.1)."""
 
+from docs.tables import table
 from experiments.bounds import epoch_bound
-from experiments.findings import Findings, mean_text, share_text, table, trouble_text
+from experiments.findings import Findings, mean_text, share_text, trouble_text
 from levis_jax import study
 
 SPECS = ("guarantees",)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from docs.tables import table
 from experiments.drawing import legend_below, panels
-from experiments.findings import Findings, mean_text, power_text, share_text, table, trouble_text
+from experiments.findings import Findings, mean_text, power_text, share_text, trouble_text
 from experiments.measures import at
 from levis_jax import study
 

@@ -1,6 +1,7 @@
 """What the options of `LikelihoodLevis` can gain."""
 
-from experiments.findings import Findings, mean_text, table, trouble_text
+from docs.tables import table
+from experiments.findings import Findings, mean_text, trouble_text
 from experiments.learners import comparison
 from experiments.measures import at
 from levis_jax import study

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from docs.tables import table
 from experiments.bounds import lower_bound
 from experiments.drawing import THEORY, legend_below, panels
-from experiments.findings import Findings, mean_text, slope_text, table, trouble_text
+from experiments.findings import Findings, mean_text, slope_text, trouble_text
 from experiments.measures import exponent, finals
 from levis_jax import study
 

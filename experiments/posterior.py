@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from docs.tables import table
 from experiments.drawing import legend_below, panels
-from experiments.findings import Findings, mean_text, table, trouble_text
+from experiments.findings import Findings, mean_text, trouble_text
 from experiments.measures import at, standard_error
 from levis_jax import study
 

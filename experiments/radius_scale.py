@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from docs.tables import table
 from experiments.drawing import legend_below, panels, tick_at
-from experiments.findings import Findings, mean_text, share_text, table, trouble_text
+from experiments.findings import Findings, mean_text, share_text, trouble_text
 from experiments.measures import at, finals, share_interval
 from levis_jax import study
 

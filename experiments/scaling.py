@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from docs.tables import table
 from experiments.bounds import cell_bound, lower_bound
 from experiments.drawing import THEORY, legend_below, panels, tick_at
-from experiments.findings import Findings, mean_text, power_text, slope_text, table, trouble_text
+from experiments.findings import Findings, mean_text, power_text, slope_text, trouble_text
 from experiments.measures import exponent
 from levis_jax import study
 

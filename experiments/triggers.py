@@ -1,7 +1,8 @@
 """Both triggers of line 9 against the determinant's alone."""
 
+from docs.tables import table
 from experiments.drawing import legend_below, panels
-from experiments.findings import Findings, mean_text, table, trouble_text
+from experiments.findings import Findings, mean_text, trouble_text
 from experiments.measures import at
 from levis_jax import study
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from docs.tables import table
 from experiments.drawing import THEORY, legend_below, panels
-from experiments.findings import Findings, mean_text, slope_text, table, trouble_text
+from experiments.findings import Findings, mean_text, slope_text, trouble_text
 from experiments.measures import at, exponent, finals
 from levis_jax import study
 

@@ -28,6 +28,10 @@ def check_learner(
     If it declares that it can leap, or with `leaps`, its triggers and its 64-bit counts are checked too.
 
     The default problem has 5 states, 3 actions (one of them unavailable in one state), d = 3 and B* < 9.
+
+    Args:
+        learner: yours.
+        ssp, episodes: the problem to run it on, and for how long.
     """
     ssp = ssp or _small_problem()
 

@@ -6,6 +6,7 @@ import tomllib
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 
@@ -15,12 +16,18 @@ from bench.census.programs import COUNTED, PROGRAMS, Kernel, Study
 LIMITS = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
 
 
+class Outcome(NamedTuple):
+    sound: bool
+    text: str = ""
+    counts: dict[str, float] | None = None  # of a whole run
+
+
 def totals(kernels: Iterable[hlo.Kernel]) -> dict[str, float]:
     launches, waits, nbytes = map(sum, zip(*(kernel[2:] for kernel in kernels), strict=True))
     return {"launches": launches, "waits": waits, "gigabytes": nbytes / 1e9}
 
 
-def census(name: str, program: Study | Kernel) -> tuple[bool, str]:
+def census(name: str, program: Study | Kernel) -> Outcome:
     """Whether a run is within its limits, and its counts in all and loop by loop."""
     sites = trips.Sites()
     with sites.named(counting=True):
@@ -39,14 +46,17 @@ def census(name: str, program: Study | Kernel) -> tuple[bool, str]:
     for title, row in [*rows, ("all", counts), ("limit", LIMITS[name])]:
         lines.append(f"    {title:40}" + "".join(f"{row[key]:12,.0f}" for key in counts))
     over = [key for key in counts if counts[key] > LIMITS[name][key]]
-    return not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over])
+    return Outcome(
+        not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over]), counts
+    )
 
 
-def check(name: str) -> tuple[bool, str]:
+def check(name: str) -> Outcome:
     (dtype, program), began = PROGRAMS[name], time.monotonic()
     try:
         with jax.enable_x64(dtype == "float64"):
-            sound, text = census(name, program) if name in COUNTED else (bool(program.lower().compile()), "")
+            found = census(name, program) if name in COUNTED else Outcome(bool(program.lower().compile()))
     except Exception:
-        sound, text = False, traceback.format_exc()
-    return sound, f"{name}: {'ok' if sound else 'FAILED'} in {time.monotonic() - began:.0f} s. {text}"
+        found = Outcome(False, traceback.format_exc())
+    verdict = f"{name}: {'ok' if found.sound else 'FAILED'} in {time.monotonic() - began:.0f} s."
+    return found._replace(text=f"{verdict} {found.text}")

@@ -14,7 +14,12 @@ def random_mixture(
     """A mixture of d dense kernels with Dirichlet(1/2) rows, and costs uniform on [0.1, 1].
 
     Args:
+        states, actions: S, with the goal, and A.
+        seed: of the random draws that make the problem.
         valid: "simplex" for the simplex of weights, or "paper" for the larger polytope of all valid θ.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     states, actions, rng = _common(states, actions, seed)
     d = inputs.count("d", d, 1)
@@ -45,6 +50,13 @@ def sparse_mixture(
 
     Each state and action leads to the goal or to one of at most `successors` states. Each kernel draws
     its chance of the goal uniformly around `exit_probability`, so B* hardly grows with the size.
+
+    Args:
+        states, actions: S, with the goal, and A.
+        seed: of the random draws that make the problem.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     states, actions, rng = _common(states, actions, seed)
     d = inputs.count("d", d, 1)
@@ -69,6 +81,14 @@ def base_models(
 
     In each state one action is poor under every base model. Each of the others suits one model, under
     which it reaches the goal three times as often as under the rest.
+
+    Args:
+        states, actions: S, with the goal, and A.
+        models, contexts: m and d'.
+        seed: of the random draws that make the problem.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     states, actions, rng = _common(states, actions, seed)
     models, contexts = inputs.count("models", models, 1), inputs.count("contexts", contexts, 1)
@@ -88,6 +108,14 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
 
     ψ₂ holds `rank` distributions, each over its own share of the states, whose chances of the goal run
     from 0.05 to 0.25. ψ₁(s, a) and the rows of the unknown matrix are distributions over them.
+
+    Args:
+        states, actions: S, with the goal, and A.
+        rank: below the number of states.
+        seed: of the random draws that make the problem.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     states, actions, rng = _common(states, actions, seed)
     rank = inputs.count("rank", rank, 2)

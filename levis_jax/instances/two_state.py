@@ -28,6 +28,9 @@ def hard(
         gap: the paper's Δ.
         signs: d - 1 numbers, each -1 or 1. All 1 by default.
         cost: the cost of a step, and so c_min.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     d = inputs.count("d", d, 2)
     b_star, gap, cost = (
@@ -64,6 +67,12 @@ def lower_bound(
     """The hard instance with the Δ of (E.6), which is tuned against K = `episodes`.
 
     Theorem 5.5: averaged over `signs`, any learner's expected regret is at least d·B*·√K/1024.
+
+    Args:
+        d, b_star, signs: as in `hard`.
+
+    Raises:
+        ValueError: too few episodes for this d, or as in `hard`.
     """
     d, episodes = inputs.count("d", d, 2), inputs.count("episodes", episodes, 1)
     b_star = inputs.number("b_star", b_star, least=2.0)

@@ -17,7 +17,11 @@ def gridworld(*, rows: int = 3, columns: int = 4, success: float = 0.85, feature
     other three share the rest, and a wall leaves the agent in place.
 
     Args:
+        rows, columns: its size.
         features: "mixture" (d = 4: the chosen move and its three clockwise rotations) or "tabular".
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     rows, columns = inputs.count("rows", rows, 1), inputs.count("columns", columns, 1)
     success = inputs.number("success", success, most=1.0)
@@ -47,6 +51,12 @@ def zero_cost_cycles(*, states: int = 4, weight: float = 0.8) -> SSP:
     Action 0 moves to the next state of the ring. Actions 1 and 2 try to leave, and each works eight times
     as often under its own kernel as under the other. Exits are likelier further round, so the optimal
     policy takes free steps too. Without a cost floor, walking for ever looks best to LEVIS.
+
+    Args:
+        states: S, with the goal.
+
+    Raises:
+        ValueError: a number is out of range, or the problem is past the memory limit.
     """
     states, weight = inputs.count("states", states, 2), inputs.number("weight", weight, most=1.0)
     ring = states - 1

@@ -25,6 +25,7 @@ class Assembled(Learner):
     """A learner that is its parameters and a choice of parts. Each part checks its own numbers."""
 
     def parts(self) -> Parts:
+        """The confidence set, the rule for triggers and the planner, made from the learner's parameters."""
         raise NotImplementedError(f"{type(self).__name__} must define parts().")
 
     def __post_init__(self) -> None:

@@ -13,6 +13,9 @@ class BernsteinLevis(Assembled, leaps=True):
 
     The estimates behind the weights are those at the start of the step's epoch. The parameters are those
     of `Levis`, less `radius` and `time_trigger`. `radius_scale` scales all three radii.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     value_bound: float

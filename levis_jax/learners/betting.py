@@ -39,7 +39,10 @@ class Betting(Learner, leaps=True, hidden_costs=True):
         outcomes: the different outcomes that it keeps for each pair. The default is as many as a simulation
             needs, and 64 in an `Agent`. Further ones count as reaching a goal for free, which is still
             optimistic, and make the plan UNCONVERGED.
-        The rest are those of `TightLevis`.
+        failure_probability, cost_floor, max_sweeps: as in `Levis`.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     _uses_features = False

@@ -9,7 +9,14 @@ from levis_jax.learners.parts.rules import DoublingRule
 
 
 class Greedy(Assembled, leaps=True):
-    """Plans with the valid θ nearest to the estimate, in the norm of Σ. It has no guarantee."""
+    """Plans with the valid θ nearest to the estimate, in the norm of Σ. It has no guarantee.
+
+    Args:
+        ridge, cost_floor, max_sweeps, solver: as in `Levis`.
+
+    Raises:
+        ValueError: a parameter is out of range.
+    """
 
     _: KW_ONLY
     cost_floor: float = 0.0

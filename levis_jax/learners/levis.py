@@ -26,6 +26,9 @@ class Levis(Assembled, leaps=True):
             "nearest" plans with the valid θ nearest to the estimate.
         time_trigger: False leaves only the determinant's half of line 9.
         max_sweeps, solver: as in `evi`.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     value_bound: float

@@ -19,7 +19,10 @@ class LikelihoodLevis(Assembled, leaps=True):
             optimistic one. This postpones exploration: it lowers early regret, and not late regret.
         prior_count: smooths the running estimates. The guarantee holds for any.
         budget: of `LeverageRule`. A smaller one plans more often.
-        The rest are those of `TightLevis`.
+        failure_probability, cost_floor, max_sweeps, solver, radius_scale, on_empty: as in `Levis`.
+
+    Raises:
+        ValueError: a parameter is out of range. A run refuses tabular features.
     """
 
     _: KW_ONLY

@@ -21,6 +21,9 @@ class LinearPosteriorSampling(Assembled, leaps=True):
         prior_count: the weight of the prior, in transitions, for "laplace".
         budget, growth: of `LeverageRule`. A rare bad draw lasts for up to the share `growth` of the run.
         cost_floor, max_sweeps: as in `lj.plan`.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     _: KW_ONLY

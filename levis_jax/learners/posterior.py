@@ -28,6 +28,13 @@ class PosteriorSampling(Learner, leaps=True):
 
     Each epoch samples a kernel and follows its optimal policy. An epoch ends when it has finished more
     episodes than the last one did, or when a pair's visits exceed twice their number at its start.
+
+    Args:
+        prior: the concentration on each next state.
+        cost_floor: ρ.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     _: KW_ONLY

@@ -14,6 +14,9 @@ class TightLevis(Assembled, leaps=True):
     With probability 1 - δ every set covers θ*, and so every plan is optimistic. No regret bound is derived.
     It needs no bound on V* or on ‖θ*‖, and its ridge comes from the size of the valid set. The parameters
     are those of `Levis`, less `value_bound`, `ridge`, `radius` and `time_trigger`.
+
+    Raises:
+        ValueError: a parameter is out of range.
     """
 
     _: KW_ONLY

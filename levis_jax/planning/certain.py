@@ -33,6 +33,13 @@ def plan(
 
     The options are those of `evi`, but nothing is shrunk by default, and the default tolerance is 1e-10 units
     of cost. The plan is INVALID if θ gives no kernel. It can be differentiated once, in θ and in the costs.
+
+    Args:
+        theta: [d] or [S, A, d].
+        model, tolerance, shrink, cost_floor, max_sweeps: as in `evi`.
+
+    Raises:
+        ValueError: theta has another shape or is not finite, or as in `evi`.
     """
     require_model(model)
     if np.shape(theta) not in ((model.dimension,), (*model.cost.shape, model.dimension)):

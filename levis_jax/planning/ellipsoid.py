@@ -63,6 +63,7 @@ class Ellipsoid(Frozen):
 
     @property
     def precision(self) -> Array:
+        """[d, d], Σ."""
         return einsum("...ik,...jk->...ij", real(self.factor), real(self.factor))
 
     @numpy_rules

@@ -91,6 +91,19 @@ def evi(
     typical cost if that is far from 1. The numbers are traced, so changing them compiles nothing.
 
     It can be differentiated once, in the region, the costs, `shrink` and `cost_floor`.
+
+    Args:
+        model: that of a problem, or one built without a truth.
+        region: one confidence set, with center[d]. For several, use `jax.vmap`.
+        max_sweeps: the plan is UNCONVERGED if it has not settled by then.
+        solver: "arc" or "projected_gradient".
+
+    Returns:
+        A plan with q[S, A] and value[S]. Numbers that make no sense give the status INVALID, and raise
+        nothing.
+
+    Raises:
+        ValueError: a shape does not fit the model, an option is out of range, or the costs are hidden.
     """
     check_region(model, region)
     settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)

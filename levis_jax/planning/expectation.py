@@ -36,6 +36,15 @@ def optimistic_expectation(
     empty, it is EMPTY, and values and gaps are 0.
 
     The value can be differentiated once, in the region and in V.
+
+    Args:
+        model: that of a problem, or one built without a truth.
+        region: one confidence set, with center[d]. For several, use `jax.vmap`.
+        value: [S].
+        solver: "arc" or "projected_gradient".
+
+    Raises:
+        ValueError: a shape does not fit the model, or a value is not finite.
     """
     check_region(model, region)
     return _expectation(*in_float_type((model, region)), checked_value(model, value), solver)
@@ -47,6 +56,12 @@ def optimistic_parameters(model: Model, region: Ellipsoid, value: Any) -> Array:
 
     Goals and unavailable actions get the valid θ nearest to the centre. Everything is NaN if region ∩ valid
     set is empty, if an input is invalid, or if a solve did not converge.
+
+    Args:
+        model, region, value: as in `optimistic_expectation`.
+
+    Raises:
+        ValueError: as there, or the result is past the memory limit.
     """
     check_region(model, region)
     require_memory(16 * model.cost.size * model.dimension, f"A θ in d = {model.dimension:,} for each pair")
@@ -67,6 +82,13 @@ def bellman_residual(
     """[]: the largest change that one more sweep of `evi`, with these options, would make to `plan.q`.
 
     With `shrink` = q > 0, the plan is within residual/q of the fixed point.
+
+    Args:
+        plan: with q[S, A].
+        model, region, shrink, cost_floor, solver, on_empty: as in `evi`.
+
+    Raises:
+        ValueError: a shape does not fit the model, or an option is out of range.
     """
     check_region(model, region)
     check_choice("on_empty", on_empty, ON_EMPTY)

@@ -20,7 +20,12 @@ class Nearest(NamedTuple):
 
 @numpy_rules
 def sample(region: Ellipsoid, key: Array) -> Array:
-    """θ[d] from the normal law with the region's centre, and the covariance radius²·precision⁻¹."""
+    """θ[d] from the normal law with the region's centre, and the covariance radius²·precision⁻¹.
+
+    Args:
+        region: with center[d].
+        key: a JAX random key.
+    """
     size = region.factor.shape[-1]
     blocks = real(region.factor).reshape(-1, size, size)
     noise = jax.random.normal(key, (len(blocks), size, 1), blocks.dtype)
@@ -29,7 +34,17 @@ def sample(region: Ellipsoid, key: Array) -> Array:
 
 @numpy_rules
 def nearest_valid(model: Model, region: Ellipsoid) -> Nearest:
-    """The valid θ nearest to the region's centre, in the norm of its precision. The radius plays no part."""
+    """The valid θ nearest to the region's centre, in the norm of its precision. The radius plays no part.
+
+    Args:
+        model, region: as in `evi`.
+
+    Returns:
+        θ[d], and a status.
+
+    Raises:
+        ValueError: the region's shape does not fit the model.
+    """
     check_region(model, region)
     return _nearest(*in_float_type((model, region)))
 

@@ -84,10 +84,12 @@ class Model(Frozen):
 
     @property
     def states(self) -> int:
+        """S, with the goals."""
         return self.cost.shape[0]
 
     @property
     def actions(self) -> int:
+        """A."""
         return self.cost.shape[1]
 
     @property

@@ -31,6 +31,7 @@ class Agent:
     """Runs a learner against an environment of your own. It computes on the CPU, in JAX's present float type.
 
     Args:
+        model: all that is known of the environment.
         seed: with the same transitions, it takes the actions that this seed takes in `simulate`.
         strict: refuse a transition that no valid θ allows. Turn it off to study features that do not fit.
 

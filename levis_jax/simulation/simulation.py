@@ -108,6 +108,7 @@ class Simulation:
         return batch._replace(shares=batch.program.advance(batch.shares, seconds))
 
     def finished(self, batch: Batch) -> bool:
+        """Whether every seed has ended."""
         return all(share.finished for share in batch.shares)
 
     def progress(self, batch: Batch) -> float:
@@ -187,6 +188,10 @@ def simulate(
         engine: "steps" draws every step, and "plain" gives the same runs one step at a time. "leaps" draws
             many episodes at once, from the same law. "auto" leaps above 10⁶ episodes, in float64, if the
             learner declares that it can.
+
+    Raises:
+        ValueError: a count is past its limit, the problems share no model, the learner refuses the problem,
+            the engine cannot run it, or it needs more memory than the limit.
     """
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}

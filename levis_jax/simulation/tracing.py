@@ -43,6 +43,14 @@ def trace(
 
     Past `max_transitions` it warns, and goes on with the epochs and their counts alone, as under leaps.
     It raises once the epochs pass the memory limit.
+
+    Args:
+        seed: its number.
+        max_transitions: the most steps to keep.
+        ssp, learner, episodes, checkpoints, max_steps, engine: as in `simulate`.
+
+    Raises:
+        ValueError: as in `simulate`, or the epochs pass the memory limit.
     """
     check_count("seed", seed, at_least=0, at_most=MAX_SEED - 1)
     check_count("max_transitions", max_transitions, at_least=0)

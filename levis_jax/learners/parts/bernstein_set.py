@@ -24,7 +24,11 @@ class Moments(NamedTuple):
 
 
 class BernsteinSet(ConfidenceSet):
-    """Weights each step by 1 / max(B²/d, estimated variance + E), and uses a Bernstein radius."""
+    """Weights each step by 1 / max(B²/d, estimated variance + E), and uses a Bernstein radius.
+
+    Args:
+        value_bound, ridge, failure_probability, radius_scale: as in `Levis`.
+    """
 
     value_bound: Data
     ridge: Data = 1.0

@@ -34,6 +34,7 @@ class ConfidenceSet(Frozen):
         raise NotImplementedError
 
     def region(self, model: Model, statistics: Any, steps: Array) -> Ellipsoid:
+        """The set for θ* after so many steps."""
         raise NotImplementedError
 
     def estimate(self, model: Model, statistics: Any) -> Ellipsoid:

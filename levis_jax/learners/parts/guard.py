@@ -21,6 +21,9 @@ class GuardedPlanner(EviPlanner):
 
     A state takes the bold action a if Q(s, a) - min Q(s, ·) <= 2·guard·W(s, a). Q is the optimistic plan's,
     and W is the region's half-width along φ_V. With guard = 0 it plans once, as `EviPlanner` does.
+
+    Args:
+        cost_floor, max_sweeps, solver, on_empty, absolute: as in `EviPlanner`.
     """
 
     _: KW_ONLY

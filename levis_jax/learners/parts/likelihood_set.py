@@ -79,6 +79,9 @@ class LikelihoodSet(ConfidenceSet):
     """An outer ellipsoid of the θ whose likelihood is at least δ times that of the running estimates.
 
     The estimates add `prior_count` counts in all, spread evenly over the entries.
+
+    Args:
+        failure_probability, radius_scale: as in `Levis`.
     """
 
     failure_probability: Data = 0.01

@@ -17,7 +17,11 @@ PRIOR_SHARE = 0.25  # the regression's ridge adds this to radius², at most
 
 
 class MixtureSet(ConfidenceSet):
-    """Regresses only the free part of θ, on targets scaled to range 1, with a martingale-mixture radius."""
+    """Regresses only the free part of θ, on targets scaled to range 1, with a martingale-mixture radius.
+
+    Args:
+        failure_probability, radius_scale: as in `Levis`.
+    """
 
     failure_probability: Data = 0.01
     radius_scale: Data = 1.0

@@ -35,7 +35,12 @@ def determinant_radius(evidence: Evidence) -> Array:
 def bernstein_radius(
     evidence: Evidence, *, deviation: Array | float, noise_bound: Array, feature_bound: Array
 ) -> Array:
-    """The radius of Zhou, Gu and Szepesvári (2021), for their σ, R and L, with ‖θ*‖ <= √d."""
+    """The radius of Zhou, Gu and Szepesvári (2021), for their σ, R and L, with ‖θ*‖ <= √d.
+
+    Args:
+        evidence: the steps so far, d, λ and δ.
+        deviation, noise_bound, feature_bound: σ, R and L.
+    """
     t, d, _, _, ridge, failure = evidence
     confidence = jnp.log(4 / failure) + 2 * jnp.log(t)
     volume = d * jnp.log1p(t * feature_bound**2 / (d * ridge))

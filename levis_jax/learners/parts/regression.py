@@ -58,6 +58,7 @@ class Regression(Frozen):
     @classmethod
     @numpy_rules
     def start(cls, model: Model, ridge: Array | float) -> Self:
+        """With no data, so that Σ = ridge·I."""
         size = model.states if model.tabular else model.dimension
         block = jnp.sqrt(real(ridge)) * jnp.eye(size, size + 1)
         return cls(jnp.broadcast_to(block, (model.dimension // size, size, size + 1)), real(ridge))

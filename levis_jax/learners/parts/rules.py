@@ -20,6 +20,7 @@ class DoublingRule(Frozen):
             raise ValueError(f"time_trigger must be True or False, and is {self.time_trigger!r}.")
 
     def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Doubling:
+        """For the epoch that begins after so many steps."""
         regression, design = confidence.watched(memory)
         return regression.doubling(design, steps, time_trigger=self.time_trigger)
 
@@ -38,5 +39,6 @@ class LeverageRule(Frozen):
         check_number("growth", self.growth, above=0)
 
     def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Leverage:
+        """For the epoch that begins after so many steps."""
         deadline = later(steps, share_of(steps, self.growth))
         return Leverage(confidence.leverage(model, memory), real(self.budget), deadline)

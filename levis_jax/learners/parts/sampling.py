@@ -16,7 +16,11 @@ from levis_jax.problems.model import Model
 
 
 class SamplingPlanner(EviPlanner):
-    """Draws θ from a set's `estimate`, moves it to the nearest valid θ, and plans for that."""
+    """Draws θ from a set's `estimate`, moves it to the nearest valid θ, and plans for that.
+
+    Args:
+        cost_floor, max_sweeps, solver, on_empty, absolute: as in `EviPlanner`.
+    """
 
     samples: ClassVar[bool] = True
 

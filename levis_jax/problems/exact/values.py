@@ -43,6 +43,14 @@ def solve(ssp: SSP, *, cost_floor: float = 0.0) -> Solution:
     """V*, Q*, B* and T* under the costs max(cost, cost_floor), by policy iteration from a proper policy.
 
     A policy that loops for ever at no cost never ends an episode, and so does not count as optimal.
+
+    Args:
+        ssp: the problem.
+        cost_floor: ρ, at least 0.
+
+    Raises:
+        ValueError: `ssp` is no problem, or a chain is too slow for its values to be certified.
+        RuntimeError: policy iteration did not settle.
     """
     require_problem(ssp)
     model, floor = ssp.model, inputs.number("cost_floor", cost_floor)
@@ -67,7 +75,11 @@ def solve(ssp: SSP, *, cost_floor: float = 0.0) -> Solution:
 
 
 def evaluate(ssp: SSP, policy: Any) -> Evaluation:
-    """The value of policy[S] of actions, or of policy[S, A] of probabilities. Goals' entries are ignored."""
+    """The value of policy[S] of actions, or of policy[S, A] of probabilities. Goals' entries are ignored.
+
+    Raises:
+        ValueError: the policy has another shape, is no distribution, or takes an unavailable action.
+    """
     require_problem(ssp)
     weight = policy_probabilities(ssp.model, policy)
     chain = graph.policy_chain(graph.pair_matrix(ssp.successor, ssp.probability), weight)
@@ -79,7 +91,11 @@ def evaluate(ssp: SSP, policy: Any) -> Evaluation:
 
 
 def policy_probabilities(model: Model, policy: Any) -> np.ndarray:
-    """A checked policy[S] or policy[S, A], as probabilities [S, A]. Goals take action 0."""
+    """A checked policy[S] or policy[S, A], as probabilities [S, A]. Goals take action 0.
+
+    Raises:
+        ValueError: as in `evaluate`.
+    """
     given = inputs.floats("policy", policy)
     if given.ndim == 2:
         inputs.shaped("policy", given, state=model.states, action=model.actions)

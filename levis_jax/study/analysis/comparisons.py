@@ -34,7 +34,16 @@ def curves(source: Source, metric: str) -> Values | np.ndarray:
 def paired_difference(
     first: Source, second: Source, *, metric: str = "regret", level: float = 0.95
 ) -> Estimate:
-    """The mean of first - second at each checkpoint, seed by seed, over the seed numbers that both have."""
+    """The mean of first - second at each checkpoint, seed by seed, over the seed numbers that both have.
+
+    Args:
+        first, second: cells, or results of `simulate`.
+        metric: "regret" or "gap_regret".
+        level: the interval's confidence.
+
+    Raises:
+        ValueError: their checkpoints differ.
+    """
     if not np.array_equal(checkpoints(first), checkpoints(second)):
         raise ValueError("A paired difference needs the same checkpoints on both sides.")
     seeds, metric = np.intersect1d(first.seeds, second.seeds), match(metric, CURVES, "metric")
@@ -98,6 +107,7 @@ class Counts:
 
 
 def counts(source: Source) -> Counts:
+    """The troubled, covered and optimistic seeds of a cell, or of a result of `simulate`."""
     if isinstance(source, Runs):
         return _counted([source])
     if source not in _COUNTS:  # a cell's files never change

@@ -90,7 +90,11 @@ class Study:
 
 
 def load(folder: PathLike) -> Study:
-    """The study in `folder`. It may be partial, or still running."""
+    """The study in `folder`. It may be partial, or still running.
+
+    Raises:
+        StudyError: the folder has no study, or one that is damaged or of a newer format.
+    """
     return Study(Store(folder))
 
 

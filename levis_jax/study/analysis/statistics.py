@@ -42,7 +42,15 @@ class Slope:
 
 
 def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimate:
-    """The mean over seeds of values [seeds] or [seeds, N], with Student's t interval at each point."""
+    """The mean over seeds of values [seeds] or [seeds, N], with Student's t interval at each point.
+
+    Args:
+        values: an array, or `cell.values(name)`.
+        level: the interval's confidence.
+
+    Raises:
+        ValueError: the level is not between 0 and 1.
+    """
     data = as_values(values)
     if not 0 < level < 1:
         raise ValueError(f"The level must be between 0 and 1, not {level}.")
@@ -66,7 +74,15 @@ def _quantile(data: Values, level: float) -> float:
 
 
 def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float = 0.9) -> Estimate:
-    """The median over seeds, between two quantiles. It shows how seeds spread, not an error of the mean."""
+    """The median over seeds, between two quantiles. It shows how seeds spread, not an error of the mean.
+
+    Args:
+        values: [seeds] or [seeds, N].
+        low, high: the quantiles.
+
+    Raises:
+        ValueError: unless 0 <= low < high <= 1.
+    """
     if not 0 <= low < high <= 1:
         raise ValueError(f"The quantiles need 0 <= low < high <= 1, not {low} and {high}.")
     data = as_values(values)
@@ -99,6 +115,13 @@ def loglog_slope(
 
     Every x in the window, ends included, is fitted. The default window is the last factor of ten.
     If the mean is missing or not positive at any of them, the slope is NaN and `note` says why.
+
+    Args:
+        window: the first and the last x to fit.
+        level: the interval's confidence.
+
+    Raises:
+        ValueError: the shapes differ, or the window is not positive and in order.
     """
     x, whole = np.asarray(x, float), as_values(values)
     if x.ndim != 1 or whole.shape[1:] != x.shape:

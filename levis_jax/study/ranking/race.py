@@ -43,6 +43,9 @@ def leaderboard(
         time_limit: seconds for one learner on one problem, after compilation. A horizon that some seed has
             not reached by then gets no figure.
         progress: gets a line for each result.
+
+    Raises:
+        StudyError: an unknown problem, the racetrack without its file, or a built-in learner's label.
     """
     check_number("time_limit", time_limit, above=0)
     own, events, say = _checked(learners or {}), _chosen(suite.events(racetrack), problems), progress or str

@@ -26,6 +26,12 @@ def distributed(
     With no arguments, JAX reads them from the cluster. With `coordinator` ("host:port" of process 0),
     nothing is detected, and process 0 listens on that address alone, or on JAX_COORDINATOR_BIND_ADDRESS.
     The processes of one host share its GPUs out, unless JAX_LOCAL_DEVICE_IDS names each one's own.
+
+    Args:
+        coordinator, processes, process_id: all three, or none. Processes count from 0.
+
+    Raises:
+        StudyError: only some are given, or the job cannot be joined.
     """
     if len({coordinator is None, processes is None, process_id is None}) > 1:
         raise StudyError("Give the coordinator, the number of processes and the process id, or none of them.")

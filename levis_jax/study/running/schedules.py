@@ -106,6 +106,7 @@ class Schedule:
 
     @property
     def disk_bytes(self) -> int:
+        """What the finished seeds of all cells will take."""
         return len(self.seeds) * sum(job.disk_bytes_per_seed for job in self.jobs)
 
     def _status(self, job: Job) -> str:
@@ -160,7 +161,11 @@ def prepare(
     engine: str | None = None,
     out: PathLike | None = None,
 ) -> Schedule:
-    """Check a spec and build all of its cells, without running any. The arguments are those of `run`."""
+    """Check a spec and build all of its cells, without running any. The arguments are those of `run`.
+
+    Raises:
+        StudyError: the spec is wrong, or the study in `out` cannot be read.
+    """
     parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
     store = None if out is None else existing(Path(out))
     wanted, stages = _seeds(parsed, seed_range)

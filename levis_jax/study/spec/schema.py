@@ -285,7 +285,11 @@ def _packaged(name: str) -> Any:
 
 
 def write_example(path: PathLike) -> Path:
-    """Write a commented spec to start from. An existing file is left alone."""
+    """Write a commented spec to start from. An existing file is left alone.
+
+    Raises:
+        StudyError: `path` exists.
+    """
     path = Path(path)
     if path.exists():
         raise StudyError(f"{path} exists already. Give another name.")

@@ -1,0 +1,159 @@
+"""The results as the tables of the docs."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bench import analysis
+from bench.analysis import Results, Row, each
+from docs import tables
+
+Lines = Iterator[dict[str, str]]
+
+
+def publish(results: Results, folder: Path) -> None:
+    """Write each table whose cases were all measured, with no fault."""
+    sound = {case: rows for case, rows in results.items() if not any(map(analysis.fault, rows))}
+    ready = {name: (make, cases) for name, (make, cases) in TABLES.items() if set(cases) <= sound.keys()}
+    tables.fill(
+        {
+            name: tables.table(list(make({case: sound[case] for case in cases})))
+            for name, (make, cases) in ready.items()
+        }
+    )
+    if "scaling" in ready:
+        shutil.copy(folder / "scaling.png", tables.FOLDER / "figures/bench_scaling.png")
+
+
+def _two(number: float) -> str:
+    """To two digits, which is all that a timing has."""
+    rounded = float(f"{number:.2g}")
+    return (f"{rounded:,.0f}" if abs(rounded) >= 10 else f"{rounded:#.2g}").replace("-", "−")
+
+
+def _seconds(row: Row, key: str = "seconds") -> str:
+    return f"{_two(row[key])} s" if key in row else ""
+
+
+def _peak(row: Row) -> str:
+    return f"{row['peak_bytes'] / 1e9:.2f} GB" if "peak_bytes" in row else ""
+
+
+def _series(rows: list[Row], name: str) -> Row:
+    return next(row for row in rows if row["series"] == name)
+
+
+def _peers(results: Results) -> Lines:
+    for case, rows in results.items():
+        ours = _series(rows, "levis_jax")
+        for row in rows:
+            cores = 1 if row["series"] == "literal" else row["machine"]["cores"]
+            ratio = each(row) * cores / (each(ours) * ours["machine"]["cores"])
+            yield {"Case": f"`{case}`", "Code": row["series"], "Seeds": f"{row['units']:,}"} | {
+                "Run": _seconds(row),
+                "Compile": _seconds(row, "compile_seconds"),
+                "Time per seed and core, over ours": _two(ratio),
+            }
+
+
+def _runs(results: Results) -> Lines:
+    for case, rows in results.items():
+        for row in rows:
+            name = f"`{case}`" + f", {row['series']}" * (len(rows) > 1)
+            yield {"Case": name, "Run": _seconds(row), "Compile": _seconds(row, "compile_seconds")} | {
+                "Peak memory": _peak(row)
+            }
+
+
+def _breakdown(results: Results) -> Lines:
+    for row in results["breakdown"]:
+        shares = {name.capitalize(): f"{time / row['seconds']:.0%}" for name, time in row["parts"].items()}
+        yield {"Problem": row["series"]} | shares | {"Residual of the fit": f"{row['fit_residual']:.0%}"}
+
+
+def _workarounds(results: Results) -> Lines:
+    whole, *rows = results["workarounds"]
+    yield {f"`{row['series'].removeprefix('without ')}`": _two(each(row) / each(whole)) for row in rows}
+
+
+def _leaps(results: Results) -> Lines:
+    peers = {row["size"]: row for row in results["leaps"] if row["series"] == "numba"}
+    for row in (row for row in results["leaps"] if row["series"] != "numba"):
+        name = f"hard, by {row['series']}" if row["series"] in ("steps", "leaps") else row["series"]
+        peer = peers.get(row["size"]) if row["series"] == "leaps" else None
+        yield {"Problem": name, "Episodes": f"{row['size']:,}", "Seeds": f"{row['units']:,}"} | {
+            "Run": _seconds(row),
+            "Compile": _seconds(row, "compile_seconds"),
+            "Times faster than Numba, per seed": _two(each(peer) / each(row)) if peer else "",
+        }
+
+
+def _inner(results: Results) -> Lines:
+    times = {tuple(row["series"].split(", ")): each(row) for row in results["inner"]}
+    for solver in dict.fromkeys(solver for _, solver in times):
+        yield {"Solver": solver} | {
+            problem.capitalize(): f"{_two(1e6 * time)} ({_two(times[problem, 'clarabel'] / time)})"
+            for (problem, name), time in times.items()
+            if name == solver
+        }
+
+
+def _solvers(results: Results) -> Lines:
+    rows = results["mixture_d"]
+    for series in dict.fromkeys(row["series"] for row in rows):
+        yield {"d": series} | {str(x["size"]): _two(1e6 * each(x)) for x in rows if x["series"] == series}
+
+
+def _scaling(results: Results) -> Lines:
+    for curve in analysis.curves(results):
+        last = np.diff(np.log(curve.seconds[-2:])) / np.diff(np.log(curve.size[-2:]))
+        worst = analysis.worst_tenfold(curve.size, curve.seconds)
+        yield {"Case": f"`{curve.case}`", "Timed": curve.series} | {
+            "Against": f"{analysis.CURVES[curve.case][0]}: {curve.size[0]:,.0f} to {curve.size[-1]:,.0f}",
+            "Exponent": _two(curve.exponent),
+            "Last two sizes": _two(last[0]),
+            "Expected": str(curve.expected).replace("-", "−"),
+            "Worst tenfold": "" if np.isnan(worst) else _two(worst),
+        }
+
+
+def _states(results: Results) -> Lines:
+    for row in results["sparse_states"][-2:]:
+        times = {"Build": "build_seconds", "`solve`": "solve_seconds", "`evi`": "seconds"}
+        yield (
+            {"States": f"{row['size']:,}"}
+            | {name: _seconds(row, key) for name, key in times.items()}
+            | {"Peak memory": _peak(row)}
+        )
+
+
+def _agent(results: Results) -> Lines:
+    yield {row["series"].capitalize(): f"{_two(1e6 * each(row))} µs" for row in results["agent"]}
+
+
+def _sizes(results: Results) -> Lines:
+    (rows,) = results.values()
+    for row in rows:
+        yield {"Case": row["series"], "Size": f"{row['units']:,} {row['unit']}s", "Time": _seconds(row)} | {
+            "Peak memory": _peak(row)
+        }
+
+
+TABLES: dict[str, tuple[Callable[[Results], Lines], tuple[str, ...]]] = {
+    "peers": (_peers, ("headline", "gridworld")),
+    "runs": (_runs, ("readme", "compile", "command", "dtype", "tabular", "cliff")),
+    "breakdown": (_breakdown, ("breakdown",)),
+    "workarounds": (_workarounds, ("workarounds",)),
+    "leaps": (_leaps, ("leaps",)),
+    "inner": (_inner, ("inner",)),
+    "solvers": (_solvers, ("mixture_d",)),
+    "scaling": (_scaling, tuple(analysis.CURVES)),
+    "states": (_states, ("sparse_states",)),
+    "truths": (_sizes, ("truths",)),
+    "agent": (_agent, ("agent",)),
+    "host": (_sizes, ("host",)),
+    "csv": (_sizes, ("csv",)),
+    "betting": (_sizes, ("betting",)),
+}
