@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ def write_reference(_: Any) -> None:
                 own.append(page)
                 _write(page, name, _entry(f"{module.__name__}.{name}", kind, item))
             summary = (inspect.getdoc(item) or "").partition("\n")[0] if callable(item) else ""
-            rows.append(f"   * - :doc:`{name} <{page}>`\n     - {summary}")
+            rows.append(f"   * - :doc:`{name} <{page}>`\n     - {_plain(summary)}")
         contents = "".join(f"   {page}\n" for page in own)
         table = ".. list-table::\n\n" + "\n".join(rows)
         _write(
@@ -58,6 +59,11 @@ def _entry(name: str, kind: str, item: Any) -> str:
     if kind == "data":
         return f".. py:data:: {name}\n\n   ``{list(item) if isinstance(item, dict) else item}``"
     return f".. auto{kind}:: {name}" + "\n   :members:" * (kind == "class")
+
+
+def _plain(line: str) -> str:
+    """Outside backticks, the bars and stars of mathematics are no markup."""
+    return re.sub(r"(`+[^`]*`+)|(?<!\\)[|*]", lambda found: found[1] or "\\" + found[0], line)
 
 
 def _write(page: str, title: str, body: str) -> None:
@@ -75,10 +81,11 @@ def _fields(owner: type) -> Iterator[tuple[str, str]]:
 
 
 def add_fields(_: Any, what: str, name: str, item: Any, options: Any, lines: list[str]) -> None:
+    lines[:] = map(_plain, lines)
     if what == "class" and (fields := list(_fields(item))):
         lines += ["", ".. list-table::", ""]
         for field, comment in fields:
-            lines += [f"   * - ``{field}``", "     - " + comment.replace("|", r"\|").replace("*", r"\*")]
+            lines += [f"   * - ``{field}``", "     - " + _plain(comment)]
         lines.append("")
 
 

@@ -76,6 +76,12 @@ def test_a_fault_is_named_with_its_row(read, old, new, options, message):
         read(CLEAN.replace(old, new), **options)
 
 
+@pytest.mark.parametrize("slip", ["HOME", "home.", "ｈｏｍｅ"])
+def test_a_misspelt_state_that_nothing_enters_gets_a_warning(read, slip):
+    with pytest.warns(lj.LevisWarning, match=f"row 2: .*no row enters '{slip}'"):
+        read(CLEAN.replace("home,walk", f"{slip},walk"))
+
+
 def test_a_number_that_reads_two_ways_needs_the_mark(read):
     text = "state;action;to;p;cost\na;go;b;1;1,250\n"
     with pytest.raises(ValueError, match=r"row 2: .*ambiguous"):

@@ -24,8 +24,8 @@ HARD = lj.instances.hard()
 
 
 def assert_same(part, whole, rows):
-    for field in dataclasses.fields(part)[1:]:
-        np.testing.assert_array_equal(getattr(part, field.name), getattr(whole, field.name)[rows], field.name)
+    for name in {field.name for field in dataclasses.fields(part)} - {"episodes", "info"}:
+        np.testing.assert_array_equal(getattr(part, name), getattr(whole, name)[rows], name)
 
 
 def test_draws_are_threefry():
@@ -49,7 +49,8 @@ def test_chunks_and_devices_change_nothing(tmp_path):
         "import jax, numpy, sys, levis_jax as lj; jax.config.update('jax_enable_x64', True);"
         "t = lj.simulation.engines.tiling; t.CPU = t.CPU._replace(lanes=2);"
         "runs = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19);"
-        "assert jax.device_count() == 4; numpy.savez(sys.argv[1], **vars(runs))"
+        "assert jax.device_count() == 4;"
+        "numpy.savez(sys.argv[1], **{name: x for name, x in vars(runs).items() if name != 'info'})"
     )
     subprocess.run(
         [sys.executable, "-c", script, tmp_path / "runs.npz"],

@@ -1,4 +1,4 @@
-"""The confidence set of `BernsteinLevis`. docs/learners.md derives it."""
+"""The confidence set of `BernsteinLevis`. docs/guarantees.md derives it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The confidence set of `TightLevis`. docs/learners.md derives it."""
+"""The confidence set of `TightLevis`. docs/guarantees.md derives it."""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,4 @@
-"""Confidence radii. docs/learners.md derives them."""
+"""Confidence radii. docs/guarantees.md derives them."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,11 +1,13 @@
 """Problems from CSV files of transitions."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_choice
 from levis_jax.problems import inputs
@@ -174,17 +176,23 @@ def _only_goal(listing: Listing, row: np.ndarray, *, discounted: bool) -> np.nda
 
 
 def _require_one_spelling(listing: Listing, row: np.ndarray, final: np.ndarray) -> None:
-    """A state without rows that differs from another only in case or spacing is a slip, not a dead end."""
-    names, bare = listing.names.states, np.flatnonzero(~listing.listed().any(axis=1) & ~final)
-    if names is None or not bare.size:
+    """A state that is spelt nearly like another is a slip if it has no rows, and may be if none enter it."""
+    names, bare = listing.names.states, ~listing.listed().any(axis=1) & ~final
+    lone = np.flatnonzero(bare | (np.bincount(listing.next_state, minlength=len(bare)) == 0))
+    if names is None or not lone.size:
         return
     spellings: dict[str, list[str]] = {}
     for name in names.tolist():
-        spellings.setdefault("".join(name.casefold().split()), []).append(name)
-    for state in bare:
-        if len(alike := spellings["".join(str(names[state]).casefold().split())]) > 1:
-            raise ValueError(
-                f"row {row[np.argmax(listing.next_state == state)]}: the states {alike[0]!r} and "
-                f"{alike[1]!r} differ only in case or spacing, and {listing.names.state(state)} has no "
-                "rows. Spell them alike"
-            )
+        spellings.setdefault(_letters(name), []).append(name)
+    for state in sorted(lone, key=lambda each: not bare[each]):
+        if len(alike := spellings[_letters(str(names[state]))]) > 1:
+            at = row[np.argmax((listing.next_state == state) | (listing.state == state))]
+            both = f"row {at}: the states {alike[0]!r} and {alike[1]!r} differ only in case, spacing or dots"
+            if bare[state]:
+                raise ValueError(f"{both}, and {listing.names.state(state)} has no rows. Spell them alike")
+            warn(f"In {both}, and no row enters {listing.names.state(state)}. They are read as two states.")
+            return
+
+
+def _letters(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")

@@ -74,7 +74,9 @@ def _estimate(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
         low, high = (np.append(x, x[-1]) for x in (error[:, i] - width[:, i], error[:, i] + width[:, i]))
         ax.fill_between(edges, low, high, step="post", color=look(index)["color"], alpha=0.12, lw=0)
     size = np.nan_to_num(np.abs(error[-1]) + width[-1], posinf=0).max()
-    ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(size or 1)))
+    linear = 10 ** np.ceil(np.log10(size or 1))
+    if np.any(np.abs(error) + width > 10 * linear):
+        ax.set_yscale("symlog", linthresh=linear)
     some = f", in the {SHOWN} most strained of {len(strain):,} coordinates" * (len(strain) > SHOWN)
     ax.set(title=f"Estimate and set{some}", ylabel="Estimate" if trace.theta is None else "Estimate − θ*")
     if trace.theta is not None:
