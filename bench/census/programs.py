@@ -137,6 +137,11 @@ def _compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
             )
         tabular = functools.partial(lj.instances.gridworld, features="tabular")
         yield "steps, tabular Levis", dtype, Study(tabular, _levis, "steps", 4096, 10**4)
+        wide = functools.partial(
+            lj.instances.random_mixture, states=6, d=12
+        )  # its products are no plain sums
+        for name in ("Levis", "LikelihoodLevis", "LinearPosteriorSampling"):
+            yield f"steps, wide {name}", dtype, Study(wide, LEARNERS[name], "steps", 4096, 10**4)
         for solver in ("arc", "projected_gradient"):
             yield f"evi, {solver}", dtype, Kernel(lj.instances.random_mixture, solver, 1024)
 
