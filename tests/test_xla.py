@@ -79,7 +79,7 @@ def test_other_platforms_get_their_own_and_the_same_numbers():
 
     with xla.compiling_for("gpu"):
         assert {xla.WORKAROUNDS[name].platform for name in filter(xla.needed, xla.WORKAROUNDS)} == {"gpu"}
-        assert not xla.compiler_options(CPU, workers=4)
+        assert xla.compiler_options(CPU, workers=4) == {"xla_gpu_enable_triton_gemm": False}
         assert "barrier" not in str(jax.make_jaxpr(reductions)(x))
         plain = jax.jit(reductions)(x)
     assert "barrier" in str(jax.make_jaxpr(reductions)(x))

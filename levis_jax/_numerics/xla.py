@@ -45,6 +45,9 @@ WORKAROUNDS = {
         "Results are kept between kernels in their full type, however small.", "gpu"
     ),
     "ordered_sums": Workaround("A scatter adds in any order, so its rounding differs between runs.", "gpu"),
+    "library_products": Workaround(
+        "Some matrix products go to Triton, which finds no tiles for them.", "gpu"
+    ),
 }
 
 _target = jax.make_user_context((None, frozenset()))
@@ -74,14 +77,17 @@ def compiler_options(device: Any, *, workers: int) -> dict[str, Any]:
     options: dict[str, Any] = {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
     if needed("wide_vectors"):
         options["xla_cpu_prefer_vector_width"] = 512
+    if needed("library_products"):
+        options["xla_gpu_enable_triton_gemm"] = False
     return {name: value for name, value in options.items() if accepts(device, name, value)}
 
 
 @functools.cache
 def accepts(device: Any, option: str, value: Any) -> bool:
     """Whether XLA compiles with this option."""
+    number = jax.ShapeDtypeStruct((), np.int32, sharding=jax.sharding.SingleDeviceSharding(device))
     try:
-        jax.jit(jax.lax.neg).lower(jax.device_put(0, device)).compile({option: value})
+        jax.jit(jax.lax.neg).lower(number).compile({option: value})
     except jax.errors.JaxRuntimeError:
         return False
     return True
