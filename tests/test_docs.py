@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from docs import tables
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,3 +52,20 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(path), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_measured_tables_replace_only_their_own_places(tmp_path):
+    page = tmp_path / "page.md"
+    before = "Text\n<!-- table: a -->\nold\n<!-- end -->\n<!-- table: b -->\nkept\n<!-- end -->\n"
+    page.write_text(before)
+    new = tables.table([{"x": "1", "y": r"\1"}, {"x": "2"}])
+    with pytest.raises(ValueError, match="nowhere"):
+        tables.fill({"a": new, "nowhere": new}, tmp_path)
+    assert text_of(page) == before
+    tables.fill({"a": new}, tmp_path)
+    assert text_of(page) == before.replace("old", "\n| x | y |\n| --- | --- |\n| 1 | \\1 |\n| 2 |  |\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_measured_table_is_empty(page):
+    assert not re.findall(r"<!-- table: (.+) -->\s*<!-- end -->", text_of(page))

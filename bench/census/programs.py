@@ -137,13 +137,13 @@ def _compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
             )
         tabular = functools.partial(lj.instances.gridworld, features="tabular")
         yield "steps, tabular Levis", dtype, Study(tabular, _levis, "steps", 4096, 10**4)
-        wide = functools.partial(
-            lj.instances.random_mixture, states=6, d=12
-        )  # its products are no plain sums
+        # At this d, products are matrix products and not fused sums.
+        wide = functools.partial(lj.instances.random_mixture, states=6, d=12)
         for name in ("Levis", "LikelihoodLevis", "LinearPosteriorSampling"):
             yield f"steps, wide {name}", dtype, Study(wide, LEARNERS[name], "steps", 4096, 10**4)
         for solver in ("arc", "projected_gradient"):
             yield f"evi, {solver}", dtype, Kernel(lj.instances.random_mixture, solver, 1024)
+            yield f"wide evi, {solver}", dtype, Kernel(wide, solver, 1024)
 
 
 PROGRAMS = {name: ("float64", program) for name, program in COUNTED.items()}
