@@ -64,6 +64,7 @@ class Kernel(NamedTuple):
     solver: str
     regions: int | None
     sample: int | None = None
+    options: dict[str, Any] | None = None  # the compiler's
 
     def lower(self) -> jax.stages.Lowered:
         sharding = NamedSharding(Workers((h100.device(),), "gpu").mesh, SHARED)
@@ -85,7 +86,7 @@ class Kernel(NamedTuple):
 
     def _function(self) -> Any:
         plan = functools.partial(lj.evi, solver=self.solver)
-        return jax.jit(jax.vmap(plan, (None, 0)) if self.regions else plan)
+        return jax.jit(jax.vmap(plan, (None, 0)) if self.regions else plan, compiler_options=self.options)
 
     def _arguments(self) -> tuple[lj.Model, lj.Ellipsoid]:
         """Sets like those of the benchmark `sparse_states`."""
@@ -115,6 +116,7 @@ LEARNERS: dict[str, Callable[[lj.SSP], lj.Learner]] = {
     "FixedPolicy": lambda ssp: lj.FixedPolicy(lj.solve(ssp).policy),
 }
 _GRID = functools.partial(lj.instances.gridworld, rows=10, columns=10)
+_NO_TRITON = {"xla_gpu_enable_triton_gemm": False}  # as docs/gpu.md advises
 _MIXTURE = functools.partial(lj.instances.sparse_mixture, d=4)
 COUNTED: dict[str, Study | Kernel] = {
     "hard": Study(lj.instances.hard, _levis, "steps", 100_000, 10**4, sample=2048),
@@ -143,7 +145,7 @@ def _compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
             yield f"steps, wide {name}", dtype, Study(wide, LEARNERS[name], "steps", 4096, 10**4)
         for solver in ("arc", "projected_gradient"):
             yield f"evi, {solver}", dtype, Kernel(lj.instances.random_mixture, solver, 1024)
-            yield f"wide evi, {solver}", dtype, Kernel(wide, solver, 1024)
+            yield f"wide evi, {solver}", dtype, Kernel(wide, solver, 1024, options=_NO_TRITON)
 
 
 PROGRAMS = {name: ("float64", program) for name, program in COUNTED.items()}
