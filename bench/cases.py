@@ -15,6 +15,7 @@ class Job(NamedTuple):
     dtype: str = "float64"
     devices: int | None = None  # CPU devices; by default JAX is left as a user finds it
     one_core: bool = False
+    async_dispatch: bool = True  # on a CPU
     cache: str | None = None  # jobs that name the same cache share compiled programs; others start cold
     environment: tuple[tuple[str, str], ...] = ()
 
@@ -103,7 +104,7 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "variants": _variants,
     "host": lambda s: [Job("host.study", {"chunk_size": size}, devices=cores()) for size in (None, 2**17)],
     "truths": lambda s: [Job("laboratory.truths", {})],
-    "agent": lambda s: [Job("laboratory.agent", {})],
+    "agent": lambda s: [Job("laboratory.agent", {}, async_dispatch=on) for on in (True, False)],
     "csv": lambda s: [Job("tables.csv", {"rows": rows}) for rows in s.csv_rows],
     "betting": lambda s: [Job("tables.betting", {})],
 }

@@ -33,6 +33,7 @@ def main(request: dict[str, Any]) -> None:
 
     queue_up()
     jax.config.update("jax_enable_x64", job.dtype == "float64")
+    jax.config.update("jax_cpu_enable_async_dispatch", job.async_dispatch)
     if job.devices:
         jax.config.update("jax_num_cpu_devices", job.devices)
     jax.config.update("jax_compilation_cache_dir", job.cache and str(output.parent / job.cache))

@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 
 import levis_jax as lj
@@ -30,21 +31,22 @@ def truths(sizes: Sizes) -> Iterator[Row]:
 def agent(sizes: Sizes) -> Iterator[Row]:
     """`act` and `observe` on a trace's transitions, at the steps after which no plan is made."""
     grid = lj.instances.gridworld(rows=sizes.grid_side, columns=sizes.grid_side)
+    inline = "" if jax.config.read("jax_cpu_enable_async_dispatch") else ", inline"
     for series, ssp, learner, episodes in (
         ("hard", lj.instances.hard(), lj.Levis(3.0), sizes.episodes),
         ("grid", grid, lj.TightLevis(), sizes.grid_episodes),
     ):
         steps = lj.trace(ssp, learner, episodes=episodes).transitions
-        player, seconds, parted = lj.Agent(ssp.model, learner), [], 0
-        for state, action, next_state in np.transpose([steps.state, steps.action, steps.next_state]).tolist():
-            epochs, began = player.epochs, time.perf_counter()
-            parted += player.act(state) != action
-            player.observe(state, action, next_state)
-            seconds += [time.perf_counter() - began] * (player.epochs == epochs)
-        yield {
-            "series": series,
-            "seconds": sum(seconds),
-            "units": len(seconds),
-            "unit": "step",
-            "failures": parted,
-        }
+        transitions = np.transpose([steps.state, steps.action, steps.next_state]).tolist()
+        _replay(lj.Agent(ssp.model, learner), transitions)  # to compile
+        yield {"series": series + inline} | _replay(lj.Agent(ssp.model, learner), transitions)
+
+
+def _replay(player: lj.Agent, transitions: list[list[int]]) -> Row:
+    seconds, parted = [], 0
+    for state, action, next_state in transitions:
+        epochs, began = player.epochs, time.perf_counter()
+        parted += player.act(state) != action
+        player.observe(state, action, next_state)
+        seconds += [time.perf_counter() - began] * (player.epochs == epochs)
+    return {"seconds": sum(seconds), "units": len(seconds), "unit": "step", "failures": parted}

@@ -14,14 +14,14 @@ from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import Array, numpy_rules, power_of_two, real
-from levis_jax.learners.protocol import Learner, Visits
+from levis_jax.learners.protocol import Learner
 from levis_jax.problems.coherence import require_model
 from levis_jax.problems.model import Model
 from levis_jax.simulation import agent_files, draws
 from levis_jax.simulation.audit import reported
 from levis_jax.simulation.decisions import Decision, first_epoch, is_due, next_epoch, policy_of, prepared
 from levis_jax.simulation.request import MAX_SEED, MAX_STEPS
-from levis_jax.simulation.tally import Tally
+from levis_jax.simulation.tally import Tally, unpack
 from levis_jax.status import Status, explain
 
 WORDS = 4096  # drawn at once, for a random policy
@@ -124,14 +124,11 @@ class Agent:
 
     def _plan_if_due(self) -> None:
         tally = self._tally
-        tally.packed[-2:] = self.steps, self.episodes
-        if tally.changed:
-            self._outcomes, tally.changed = jax.device_put(tally.outcomes(), self._cpu), False
-        arguments = self._decision.trigger, self._outcomes, tally.packed
+        arguments = self._decision.trigger, *tally.arguments(self.steps, self.episodes)
         if self._due is None or self._due[0] != len(tally.packed):
             self._due = len(tally.packed), self._call(lambda: _is_due.lower(*arguments).compile())
-        if self._due[1](*arguments):
-            decision, shown = self._call(_next, *self._inputs, self._decision, self._outcomes, tally.packed)
+        if np.asarray(self._due[1](*arguments)):  # quicker than bool
+            decision, shown = self._call(_next, *self._inputs, self._decision, *arguments[1:])
             self.epochs += 1
             self._adopt(decision, shown, tally.width)
 
@@ -184,11 +181,6 @@ def _allowed(model: Model) -> np.ndarray:
     return np.ascontiguousarray(np.where(probability > 1e-14, successor, -1).T)
 
 
-def _visits(outcomes: tuple[Array, ...], packed: Array) -> Visits:
-    state, action, next_state, cost = outcomes
-    return Visits(state, action, next_state, packed[:-2].reshape(cost.shape), packed[-2], packed[-1], cost)
-
-
 def _shown(epoch: Any, decision: Decision, status: Array) -> tuple[Decision, dict[str, Any]]:
     value = None if epoch.value is None else real(epoch.value)
     return decision, {"status": status, "value": value, "info": reported(epoch, {})}
@@ -201,14 +193,14 @@ def _first(model: Model, learner: Learner, seed: Array, blank: Array) -> tuple[D
 
 @jax.jit
 def _next(
-    model: Model, learner: Learner, seed: Array, old: Decision, outcomes: tuple[Array, ...], packed: Array
+    model: Model, learner: Learner, seed: Array, old: Decision, packed: Array, cost: Array
 ) -> tuple[Decision, dict[str, Any]]:
-    return _shown(*next_epoch(model, learner, seed, old, _visits(outcomes, packed)))
+    return _shown(*next_epoch(model, learner, seed, old, unpack(packed, cost)))
 
 
 @jax.jit
-def _is_due(trigger: Any, outcomes: tuple[Array, ...], packed: Array) -> Array:
-    return is_due(trigger, _visits(outcomes, packed))
+def _is_due(trigger: Any, packed: Array, cost: Array) -> Array:
+    return is_due(trigger, unpack(packed, cost))
 
 
 @jax.jit

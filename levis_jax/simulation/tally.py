@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from levis_jax.learners.protocol import Visits
 from levis_jax.problems.model import Model
 
 EXTRA_OUTCOMES = 1024  # of one row in one epoch, beyond two for each state
@@ -24,9 +25,12 @@ class Tally:
 
     def restore(self, arrivals: np.ndarray, next_state: np.ndarray, cost: np.ndarray) -> None:
         """From three arrays [M, R]."""
-        self.width, self.changed = len(arrivals), True  # `changed` is whether `outcomes` has
-        self.packed = np.append(arrivals, np.zeros(2, np.int32))  # with room for the steps and episodes
-        self.tables = self.packed[:-2].reshape(arrivals.shape), next_state.copy(), cost.copy()
+        self.width = len(arrivals)
+        # One array holds all the integers, since each argument of a compiled call costs microseconds.
+        rows = np.vstack([self._state, self._action, arrivals, next_state], dtype=np.int32)
+        self.packed = np.append(rows, np.zeros(2, np.int32))
+        visits = unpack(self.packed, cost.copy())
+        self.tables = visits.arrivals, visits.next_state, visits.cost
         self._float, self._used = cost.dtype.type, np.count_nonzero(arrivals, axis=0)
         self._slots = {
             (row, next_state[slot, row], cost[slot, row]): slot
@@ -44,9 +48,16 @@ class Tally:
             if slot == self.width:
                 self.restore(*(np.pad(table, ((0, slot), (0, 0))) for table in self.tables))
             self.tables[1][slot, row], self.tables[2][slot, row] = next_state, cost
-            self._slots[key], self._used[row], self.changed = slot, slot + 1, True
+            self._slots[key], self._used[row] = slot, slot + 1
         self.tables[0][self._slots[key], row] += 1
 
-    def outcomes(self) -> tuple[np.ndarray, ...]:
-        """Copies of state[R], action[R], next_state[M, R] and cost[M, R]."""
-        return self._state, self._action, self.tables[1].copy(), self.tables[2].copy()
+    def arguments(self, steps: int, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+        """For `unpack`. They are not copies."""
+        self.packed[-2:] = steps, episodes
+        return self.packed, self.tables[2]
+
+
+def unpack(packed: Any, cost: Any) -> Visits:
+    """From packed[(2 + 2M)·R + 2] and cost[M, R]. NumPy's arrays give views."""
+    rows, width = packed[:-2].reshape(-1, cost.shape[1]), len(cost)
+    return Visits(rows[0], rows[1], rows[2 + width :], rows[2 : 2 + width], packed[-2], packed[-1], cost)

@@ -91,8 +91,9 @@ class Workers(NamedTuple):
         """The inverse of `deal`, as NumPy arrays."""
 
         def rows(*parts: np.ndarray) -> np.ndarray:
-            whole = np.concatenate(parts)  # a copy, because the next call reuses the buffers
-            return whole[:seeds] if self.size == 1 else whole[self._places(seeds, len(whole) // self.size)]
+            # A copy, because the next call reuses the buffers.
+            blocks = [block for part in parts for block in np.split(part, len(self.devices))]
+            return np.stack(blocks, axis=1).reshape(self.size * len(blocks[0]), *blocks[0].shape[1:])[:seeds]
 
         return jax.tree.map(rows, *jax.device_get(list(shares)))
 

@@ -1,6 +1,7 @@
 """From the text of a CSV file to columns of numbers and names, with the row of each."""
 
 import collections
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -69,12 +70,17 @@ def _require_room(rows: int, header: Header) -> None:
     )
 
 
+def _numbering() -> dict[str, int]:
+    """Numbers each text as it is first looked up."""
+    return collections.defaultdict(itertools.count().__next__)
+
+
 class _Reader:
     def __init__(self, header: Header, mark: str | None) -> None:
         self.header, self.mark = header, mark
         self.places: dict[Any, int] = {**header.roles, **dict(enumerate(header.features))}
-        states: dict[str, int] = {}  # each text, numbered as it is first met
-        self.texts = {"state": states, "next_state": states, "action": {}}
+        states = _numbering()
+        self.texts = {"state": states, "next_state": states, "action": _numbering()}
 
     def sheet(self, file: TextIO) -> Sheet:
         parts, count = collections.defaultdict(list), 0
@@ -148,7 +154,7 @@ class _Reader:
     def _values(self, role: Any, rows: np.ndarray, codes: np.ndarray, texts: np.ndarray) -> np.ndarray:
         """One for each distinct text."""
         if (known := self.texts.get(role)) is not None:
-            return np.array([known.setdefault(text, len(known)) for text in texts], np.int32)
+            return np.fromiter(map(known.__getitem__, texts), np.int32, len(texts))
         percent = role == "probability" and "%" in self.header.cells[self.places[role]]
         mark, plain = self.mark or ".", None
         if role == "terminated":
