@@ -48,12 +48,12 @@ def events(racetrack: PathLike | None) -> list[Event]:
         Event("hard", "Hard, Δ = 1/12", instances.hard(gap=1 / 12), (10**5, 10**9), 32),
         Event("hard_narrow", "Hard, Δ = 1/60", instances.hard(gap=1 / 60), (10**5, 10**9), 32),
         Event("grid", "Mixture grid", instances.gridworld(), (10**4, 10**6), 16),
-        Event("mixture", "Random mixture", mixture, (10**4, 10**6), 16),
+        Event("mixture", "Random mixture", mixture, (10**3, 10**5), 16),
         Event("tabular_grid", "Tabular grid", instances.gridworld(features="tabular"), (10**4, 10**6), 8),
-        Event("taxi", "Taxi", instances.taxi(), (10**3, 10**5), 2),
+        Event("taxi", "Taxi", instances.taxi(), (10**3, 10**4), 2),
     ]
     if racetrack is not None:
-        found.append(Event("racetrack", "Racetrack", load_problem(racetrack), (10, 1000), 2))
+        found.append(Event("racetrack", "Racetrack", load_problem(racetrack), (10, 100), 2))
     return found
 
 
