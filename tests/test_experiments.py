@@ -1,8 +1,10 @@
 """The specs of experiments/ ask what the page says that they ask, and the analyses' formulas are right."""
 
+import functools
 import itertools
 import math
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -15,11 +17,11 @@ from levis_jax import study
 ROOT = catalogue.FOLDER.parent
 
 
-@pytest.fixture(scope="module")
-def cells():
-    """The planned cells of every spec."""
-    with pytest.warns(lj.LevisWarning) as caught:
-        planned = {path.stem: study.prepare(path).manifest.cells for path in catalogue.FOLDER.glob("*.toml")}
+@functools.cache
+def cells(spec):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", lj.LevisWarning)
+        planned = study.prepare(catalogue.FOLDER / f"{spec}.toml").manifest.cells
     # Only the cells that are meant to break an assumption may warn.
     said = [str(each.message) for each in caught if each.category is lj.LevisWarning]
     meant = [("ρ = 0", "cycle of zero cost"), ("bent", "in total variation")]
@@ -27,38 +29,40 @@ def cells():
     return planned
 
 
-def test_every_spec_plans_and_belongs_to_one_experiment(cells):
-    assert sorted(cells) == sorted(path.stem for name in catalogue.NAMES for path in catalogue.specs(name))
+def test_every_spec_plans_and_belongs_to_one_experiment():
+    specs = sorted(path.stem for path in catalogue.FOLDER.glob("*.toml"))
+    assert specs == sorted(path.stem for name in catalogue.NAMES for path in catalogue.specs(name))
+    assert all(map(cells, specs))
 
 
-def test_the_cost_floor_is_that_of_theorem_5_4(cells):
-    floored = [cell for cell in cells["zero_costs"] if cell.learner.label != "ρ = 0"]
+def test_the_cost_floor_is_that_of_theorem_5_4():
+    floored = [cell for cell in cells("zero_costs") if cell.learner.label != "ρ = 0"]
     floors = [cell.learner.parameters["cost_floor"] for cell in floored]
     assert len(floors) > 2
     assert floors == pytest.approx([cell.episodes ** (-1 / 3) for cell in floored])
 
 
-def test_the_lower_bound_has_every_sign_pattern_tuned_to_each_k(cells):
+def test_the_lower_bound_has_every_sign_pattern_tuned_to_each_k():
     signs = {}
-    for cell in cells["lower_bound"]:
+    for cell in cells("lower_bound"):
         assert cell.problem.parameters["episodes"] == cell.episodes
         signs.setdefault((cell.learner.label, cell.episodes), []).append(cell.problem.parameters["signs"])
-    d = cells["lower_bound"][0].problem.parameters["d"]
+    d = cells("lower_bound")[0].problem.parameters["d"]
     for patterns in signs.values():
         assert sorted(map(tuple, patterns)) == list(itertools.product((-1, 1), repeat=d - 1))
 
 
-def test_the_worst_case_sweeps_every_gap_at_every_point(cells):
+def test_the_worst_case_sweeps_every_gap_at_every_point():
     gaps = {}
-    for cell in cells["scaling"]:
+    for cell in cells("scaling"):
         point = cell.problem.parameters
         gaps.setdefault((point["d"], point["b_star"], point["cost"]), []).append(point["halvings"])
     assert len(gaps) == 8 and all(each == list(range(16)) for each in gaps.values())
     assert problems.narrowed(d=2, b_star=2, cost=0.5, halvings=3).theta[0] == pytest.approx(1 / 128)
 
 
-def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare(cells):
-    tuned = [cell for cell in cells["zero_costs_fare"] if cell.problem.label == "Fare 3ρ"]
+def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare():
+    tuned = [cell for cell in cells("zero_costs_fare") if cell.problem.label == "Fare 3ρ"]
     assert len(tuned) > 2
     for cell in tuned:
         ssp, floor = (
@@ -72,9 +76,9 @@ def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare(cells):
         assert loss == pytest.approx(3 * floor)
 
 
-def test_each_bent_problem_has_the_misfit_that_it_is_named_for(cells):
-    asked = [cell.problem.parameters["misfit"] for cell in cells["misfit"]]
-    assert [cell.misfit for cell in cells["misfit"]] == pytest.approx(asked, abs=1e-9) and max(asked) > 0.1
+def test_each_bent_problem_has_the_misfit_that_it_is_named_for():
+    asked = [cell.problem.parameters["misfit"] for cell in cells("misfit")]
+    assert [cell.misfit for cell in cells("misfit")] == pytest.approx(asked, abs=1e-9) and max(asked) > 0.1
 
 
 def test_the_page_names_every_experiment_and_shows_every_figure():

@@ -30,7 +30,7 @@ class Tally:
         rows = np.vstack([self._state, self._action, arrivals, next_state], dtype=np.int32)
         self.packed = np.append(rows, np.zeros(2, np.int32))
         visits = unpack(self.packed, cost.copy())
-        self.tables = visits.arrivals, visits.next_state, visits.cost
+        self.tables: tuple[Any, ...] = visits.arrivals, visits.next_state, visits.cost
         self._float, self._used = cost.dtype.type, np.count_nonzero(arrivals, axis=0)
         self._slots = {
             (row, next_state[slot, row], cost[slot, row]): slot
