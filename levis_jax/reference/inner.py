@@ -52,8 +52,9 @@ class Inner:
     def __call__(self, objective: np.ndarray) -> float | None:
         if not objective.any():
             return 0.0
+        scaled = objective / np.abs(objective).max()  # Clarabel can stall on a large one
         found = clarabel.DefaultSolver(
-            self.quadratic, objective, self.matrix, self.right, self.cones, self.settings
+            self.quadratic, scaled, self.matrix, self.right, self.cones, self.settings
         ).solve()
         if "PrimalInfeasible" in str(found.status):
             return None

@@ -159,5 +159,8 @@ def test_a_study_of_format_1_goes_on_by_steps(tmp_path):
     assert study.prepare(table).manifest.cells[0].engine == "leaps"
     extended = study.run(table, out=old, seeds=2)
     assert (extended.cells[0].engine, extended.manifest["format"], extended.cells[0].count) == ("steps", 1, 2)
-    with pytest.raises(study.StudyError, match="the engine is leaps, not steps"):
-        study.run(table, out=old, engine="leaps")
+    other = study.run(table, out=old, engine="leaps")
+    assert [(cell.engine, cell.count) for cell in (*other.cells, *other.retired)] == [
+        ("leaps", 1),
+        ("steps", 2),
+    ]

@@ -51,7 +51,7 @@ def test_the_papers_learners_warn_of_small_costs(learner):
 def test_a_very_cheap_cycle_is_announced_and_a_floor_ends_the_warning(recwarn):
     ring = lj.instances.zero_cost_cycles()
     ssp = ring.with_cost(np.maximum(ring.model.cost, 1e-7))
-    with pytest.warns(lj.LevisWarning, match=r"cycle whose steps cost under.*states \[0, 1, 2\].*cost_floor"):
+    with pytest.warns(lj.LevisWarning, match=r"cycle whose steps cost under.*states 0, 1, 2.*cost_floor"):
         Simulation(ssp, lj.TightLevis(), episodes=1)
     Simulation(ssp, lj.TightLevis(cost_floor=0.01), episodes=1)
     Simulation(GRID.with_cost(1e-7), lj.TightLevis(), episodes=1)

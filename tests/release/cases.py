@@ -90,7 +90,9 @@ def _parameters(name, item):
         return set()
     if inspect.isclass(item) and issubclass(item, Warning | ValueError | int):
         return set()
-    return {
-        f"{name}({'*' if each.kind is each.KEYWORD_ONLY else place}: {each.name})"
-        for place, each in enumerate(inspect.signature(item).parameters.values())
-    }
+    lines = set()
+    for place, each in enumerate(inspect.signature(item).parameters.values()):
+        # New keywords push **options along, which no caller can tell.
+        places = {each.KEYWORD_ONLY: "*", each.VAR_KEYWORD: range(place + 1)}.get(each.kind, [place])
+        lines |= {f"{name}({at}: {each.name})" for at in places}
+    return lines

@@ -158,12 +158,13 @@ def test_a_job_array_merges_into_the_whole_study(folder, tmp_path):
     assert "seeds 0:3 are not in this folder" in study.report(study.merge(parts[:1], out=merged))
     study.merge(parts[:2], out=merged)
     assert_same_study(folder, merged)
-    other = run(spec(problem=HARD | {"b_star": 2}), out=tmp_path / "other", seed_range=range(6, 9)).folder
+    changed = spec(problem=HARD | {"b_star": 2, "label": study.load(folder).cells[0].problem_label})
+    other = run(changed, out=tmp_path / "other", seed_range=range(6, 9)).folder
     before = contents(tmp_path)
     for sources, message in (
         (parts, "overlap: both hold seeds 3:5"),
-        ([parts[0], other], "different studies.*b_star"),
-        ([other], "different studies.*b_star"),
+        ([parts[0], other], "both have .*b_star"),
+        ([other], "both have .*b_star"),
     ):
         with pytest.raises(StudyError, match=message):
             study.merge(sources, out=merged)

@@ -37,14 +37,14 @@ class Cell:
         warnings: what was said about the problem and the learner when the cell was built.
     """
 
-    def __init__(self, store: Store, slot: int, index: int | None = None) -> None:
+    def __init__(self, store: Store, index: int, slot: int | None = None) -> None:
+        slot = store.manifest.shown[index] if slot is None else slot
         self._store, self._slot = store, slot
-        self._files = self._parts = store.listed(
-            "runs", slot
-        )  # a part is the seeds of a file that are in view
+        # A part is the seeds of a file that are in view.
+        self._files = self._parts = store.listed("runs", slot)
         self._record = record = store.manifest.cells[slot]
         self._asked, self._tuning = record.requested, ""  # the latter says how `tune` chose this cell
-        self.index, self.engine, self.dtype = slot if index is None else index, record.engine, record.dtype
+        self.index, self.engine, self.dtype = index, record.engine, record.dtype
         self.learner, self.label = record.learner.label, record.learner.title
         self.problem, self.problem_label = record.problem.label, record.problem.title
         self.episodes, self.checkpoints = record.episodes, np.array(record.checkpoints)

@@ -30,7 +30,7 @@ class Study:
         self.folder: Path = store.folder
         self.manifest: dict[str, Any] = store.manifest.model_dump(mode="json")
         shown = store.manifest.shown
-        every = tuple(Cell(store, slot, index) for index, slot in enumerate(shown + store.manifest.retired))
+        every = tuple(Cell(store, index, slot) for index, slot in enumerate(shown + store.manifest.retired))
         self.cells, self.retired = every[: len(shown)], every[len(shown) :]
 
     def __repr__(self) -> str:

@@ -31,7 +31,7 @@ def follow(stages: Stages, store: Store, run: Run) -> None:
         run([cell.index for cell in due], seeds)
         for cell in due if goal else ():
             assert goal is not None
-            error = relative_error(Cell(store, cell._slot, cell.index)._from(stages.tune), goal.metric)
+            error = relative_error(Cell(store, cell.index)._from(stages.tune), goal.metric)
             if not error > goal.within:  # met, or NaN because a seed did not finish, which no more can mend
                 going.remove(cell)
             elif count == stages.most:
