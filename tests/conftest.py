@@ -3,6 +3,7 @@
 The setting is not in the key of JAX's caches, so it cannot change within a process.
 """
 
+import gc
 import os
 
 import jax
@@ -10,6 +11,9 @@ import jaxlib.version
 import pytest
 
 jax.config.update("jax_enable_x64", True)
+# Tracing is quicker without source locations, and with fewer collections.
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(200_000, 50, 100)
 
 
 def pytest_addoption(parser):
