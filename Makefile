@@ -13,6 +13,7 @@ test: $(VENV)/.installed-test
 	$(PYTEST) $(ARGS)
 
 test-long: $(VENV)/.installed-test
+	$(PYTEST) --slow -m slow $(ARGS)
 	$(PYTEST) --optimised -m optimised $(ARGS)
 
 lint: $(VENV)/.installed-lint

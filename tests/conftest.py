@@ -18,8 +18,9 @@ gc.set_threshold(200_000, 50, 100)
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--optimised", action="store_true", help="compile as users' programs are, and add the marked tests"
+        "--optimised", action="store_true", help="compile as users' programs are, and run every test"
     )
+    parser.addoption("--slow", action="store_true", help="add the slow tests, compiled quickly")
 
 
 def pytest_configure(config):
@@ -33,8 +34,10 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("optimised"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("optimised")])
-        items[:] = [item for item in items if not item.get_closest_marker("optimised")]
+        marks = ["optimised"] if config.getoption("slow") else ["optimised", "slow"]
+        left_out = dict.fromkeys(item for item in items if any(map(item.get_closest_marker, marks)))
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

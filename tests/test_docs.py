@@ -20,17 +20,21 @@ def blocks_of(page):
     return re.findall(r"^```(python|toml)\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
 
 
+def example(page, name):
+    runs_long = page.name in ("README.md", "leaps.md", "papers.md", "readers.md")
+    return pytest.param(page, id=name, marks=pytest.mark.optimised if runs_long else pytest.mark.slow)
+
+
 def distinct_examples():
     """Today's pages, and each released page whose examples do not begin one of today's."""
     today = {page.name: blocks_of(page) for page in PAGES}
-    yield from (pytest.param(page, id=page.name) for page in PAGES if today[page.name])
+    yield from (example(page, page.name) for page in PAGES if today[page.name])
     for page in sorted(ROOT.glob("tests/release/examples/*.md")):
         released = blocks_of(page)
         if all(blocks[: len(released)] != released for blocks in today.values()):
-            yield pytest.param(page, id=f"released {page.name}")
+            yield example(page, f"released {page.name}")
 
 
-@pytest.mark.optimised
 @pytest.mark.parametrize("page", list(distinct_examples()))
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -29,6 +29,7 @@ def cells(spec):
     return planned
 
 
+@pytest.mark.slow
 def test_every_spec_plans_and_belongs_to_one_experiment():
     specs = sorted(path.stem for path in catalogue.FOLDER.glob("*.toml"))
     assert specs == sorted(path.stem for name in catalogue.NAMES for path in catalogue.specs(name))

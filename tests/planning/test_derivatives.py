@@ -28,7 +28,7 @@ def redundant():
     return lj.from_features(phi, np.append(theta, 0), cost), phi, inner.paper_set(phi, [3])
 
 
-slow = pytest.mark.optimised
+slow = pytest.mark.slow
 CASES = [hard, mixture, families.tabular]
 CASES += [pytest.param(case, marks=slow) for case in (redundant, families.sparse, families.factored)]
 

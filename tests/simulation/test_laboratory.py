@@ -188,7 +188,7 @@ def test_each_seed_meets_its_own_truth():
         Simulation([GRID, GRID.with_cost(0.5)], learner, episodes=1)
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_leaps_draw_each_truths_random_costs():
     cheap = GRID.with_theta([0.4, 0.3, 0.2, 0.1]).with_cost(0.1).with_bernoulli_cost()
     truths, options = (
@@ -208,7 +208,7 @@ def test_leaps_draw_each_truths_random_costs():
     )
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_a_leapt_trace_is_the_leapt_run():
     ssp, options = lj.instances.hard(), {"episodes": 10**12}
     runs, trace = (
