@@ -68,7 +68,7 @@ def _raced(event: Event, label: str, learner: Learner, time_limit: float) -> Ent
     batch = simulation.start(event.seeds)
     batch.program.compiled()
     began = time.monotonic()
-    batch = simulation.advance(batch, time_limit)
+    batch = simulation.advance(batch, time_limit * event.time_factor)
     seconds, finished, runs = time.monotonic() - began, simulation.finished(batch), simulation.result(batch)
 
     trouble = {
@@ -104,7 +104,8 @@ def _first_sentence(message: object) -> str:
 
 def cache_path(folder: Path, event: Event, label: str, time_limit: float) -> Path:
     """Named by everything that a built-in learner's entry depends on, the package's code included."""
-    settings = event.horizons, event.seeds, label, float(time_limit), memory_limit(), jax.default_backend()
+    seconds = float(time_limit * event.time_factor)
+    settings = event.horizons, event.seeds, label, seconds, memory_limit(), jax.default_backend()
     key = repr((event.ssp.fingerprint(), *settings, jax.__version__, _package_digest()))
     return folder / f"{event.name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 

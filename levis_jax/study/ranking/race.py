@@ -40,8 +40,8 @@ def leaderboard(
         learners: by label, a learner, or a class or a function that makes one. A `value_bound` gets B*.
         racetrack: its file, for `load_problem`. Without it, that problem is left out.
         problems: the names of those to run. The default is all.
-        time_limit: seconds for one learner on one problem, after compilation. A horizon that some seed has
-            not reached by then gets no figure.
+        time_limit: seconds for one learner on one problem, after compilation. Taxi gets three times that.
+            A horizon that some seed has not reached by then gets no figure.
         progress: gets a line for each result.
 
     Raises:

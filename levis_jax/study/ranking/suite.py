@@ -23,6 +23,7 @@ class Event(NamedTuple):
     ssp: SSP
     horizons: tuple[int, int]  # in episodes
     seeds: int
+    time_factor: int = 1  # on the time limit
 
 
 # In each group, the learners share a compiled program.
@@ -50,7 +51,7 @@ def events(racetrack: PathLike | None) -> list[Event]:
         Event("grid", "Mixture grid", instances.gridworld(), (10**4, 10**6), 16),
         Event("mixture", "Random mixture", mixture, (10**3, 10**5), 16),
         Event("tabular_grid", "Tabular grid", instances.gridworld(features="tabular"), (10**4, 10**6), 8),
-        Event("taxi", "Taxi", instances.taxi(), (10**3, 10**4), 2),
+        Event("taxi", "Taxi", instances.taxi(), (10**3, 10**4), 2, time_factor=3),
     ]
     if racetrack is not None:
         found.append(Event("racetrack", "Racetrack", load_problem(racetrack), (10, 100), 2))
