@@ -190,15 +190,24 @@ def test_each_seed_meets_its_own_truth():
 
 @pytest.mark.slow
 def test_leaps_draw_each_truths_random_costs():
-    cheap = GRID.with_theta([0.4, 0.3, 0.2, 0.1]).with_cost(0.1).with_bernoulli_cost()
-    truths, options = (
-        [PRICED.with_hidden_cost(), cheap.with_hidden_cost()],
-        {"episodes": 10**9, "checkpoints": 3},
-    )
+    grid, options = lj.instances.gridworld(rows=2, columns=2), {"episodes": 10**9, "checkpoints": 3}
+    priced = grid.with_transition_cost(lambda s, a, to: 0.1 * a + 0.2 + 0.5 * (s == to))
+    cheap = grid.with_theta([0.7, 0.1, 0.1, 0.1]).with_cost(0.1)
+    truths = [ssp.with_bernoulli_cost().with_hidden_cost() for ssp in (priced, cheap)]
     runs = lj.simulate(truths, Accountant(), seeds=2, **options)
     for seed, ssp in enumerate(truths):
-        excess = lj.evaluate(ssp, np.full((12, 4), 0.25)).start_value - lj.solve(ssp).start_value
+        excess = lj.evaluate(ssp, np.full((4, 4), 0.25)).start_value - lj.solve(ssp).start_value
         assert runs.regret[seed, -1] / 1e9 == pytest.approx(excess, rel=3e-4)
+
+
+@pytest.mark.slow
+def test_a_leapt_trace_has_the_random_costs_of_its_truth():
+    hard, options = lj.instances.hard(d=2), {"episodes": 10**9, "checkpoints": 3}
+    truths = [
+        ssp.with_bernoulli_cost().with_hidden_cost()
+        for ssp in (hard.with_cost(0.6), hard.with_theta(hard.theta * [-1, 1]).with_cost(0.1))
+    ]
+    runs = lj.simulate(truths, Accountant(), seeds=2, **options)
     trace = lj.trace(truths, Accountant(), seed=1, **options)
     np.testing.assert_array_equal(trace.runs.regret[0], runs.regret[1])
     counts, paid = trace.counts, trace.epochs.info["paid"]
