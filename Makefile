@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 CUDA_VENV ?= .venv-cuda
+NEWEST_PYTHON ?= build/newest-python/bin/python
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: run test test-long lint docs bench gpu-check gpu-bench experiments
+.PHONY: run test test-long test-wheel lint docs bench gpu-check gpu-check-changed gpu-bench experiments
 
 run: $(VENV)/.installed
 	$(BIN)/levis-jax run $(ARGS)
@@ -15,6 +16,13 @@ test: $(VENV)/.installed-test
 test-long: $(VENV)/.installed-test
 	$(PYTEST) --slow -m slow $(ARGS)
 	$(PYTEST) --optimised -m optimised $(ARGS)
+
+test-wheel: $(VENV)/.installed $(filter build/%,$(NEWEST_PYTHON))
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(NEWEST_PYTHON) -m venv build/wheel/venv
+	build/wheel/venv/bin/python -m pip install --quiet --no-compile build/wheel/*.whl
+	cd build/wheel && LEVIS_JAX_CACHE=programs venv/bin/python -W error ../../tests/release/wheel.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -31,11 +39,23 @@ bench: $(VENV)/.installed-bench
 gpu-check: $(CUDA_VENV)/.installed
 	$(CUDA_VENV)/bin/python -m bench.census $(ARGS)
 
+# The stamp is a digest of the files that the short check covers, as they were when it last passed.
+COVERED := pyproject.toml bench/census $(addprefix levis_jax/,_numerics planning learners problems/model.py \
+	problems/features.py problems/valid.py simulation/core simulation/engines simulation/programs)
+DIGEST := git ls-files -co --exclude-standard $(COVERED) | grep -v stamp | LC_ALL=C sort | git hash-object --stdin-paths | git hash-object --stdin
+
+gpu-check-changed:
+	@if [ "$$($(DIGEST))" = "$$(cat bench/census/stamp)" ]; then echo "Nothing that gpu-check covers has changed."; \
+	else $(MAKE) gpu-check ARGS=--short && $(DIGEST) > bench/census/stamp; fi
+
 gpu-bench: $(CUDA_VENV)/.installed-gpu
 	PYTHON=$(CUDA_VENV)/bin/python bench/on_gpu.sh $(ARGS)
 
 experiments: $(VENV)/.installed
 	$(BIN)/python -m experiments $(ARGS)
+
+build/newest-python/bin/python:
+	micromamba create --yes --quiet --prefix ./build/newest-python --channel conda-forge python
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

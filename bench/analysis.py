@@ -23,6 +23,9 @@ CURVES = {
     "episodes": ("episodes", {"run": 1}),
     "devices": ("devices", {"run": -1}),
 }
+# The most that a whole process may take, over its time at e8e21b8.
+WAITING = {(job, "cold"): 0.6 for job in ("readme", "command")} | {("fading", "edited"): 0.5}
+WAITING |= {(job, "warm"): 0.2 for job in ("readme", "command")}
 
 
 class Curve(NamedTuple):
@@ -127,6 +130,12 @@ def targets(results: Results) -> Iterator[Target]:
         if case == "compile":
             limit = 10 if series == "cold" else 2
             yield judge(f"compile, {series}: seconds", case, row["compile_seconds"], "at most", limit)
+        if case == "waiting" and "programs" in row:
+            yield judge(f"{series}: programs compiled", case, row["programs"], "at most", 3)
+        elif case == "waiting" and row["commit"].startswith("e8e21b8"):
+            own = rows.get((case, f"{row['job']}, {row['state']}"))
+            if own and (limit := WAITING.get((row["job"], row["state"]))):
+                yield judge(f"{series}: our time over its", case, each(own) / each(row), "at most", limit)
         if case == "command":
             yield judge(f"command, {series}: seconds", case, row["seconds"], "at most", 30)
         if case in ("command", "tabular", "cliff", "problem"):

@@ -82,6 +82,10 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
         _hard(name, None, s.seeds, s.episodes, cache="compile") for name in ("cold", "warm")
     ],
     "command": lambda s: [Job("command.run", {})],
+    "waiting": lambda s: [
+        *(Job("waiting.processes", {"job": job}) for job in ("readme", "command", "fading")),
+        *(Job("waiting.other_sizes", {"engine": engine}) for engine in ("steps", "leaps")),
+    ],
     "breakdown": lambda s: [Job("breakdown.split", {"problem": name}) for name in ("hard", "gridworld")],
     "hard_d": lambda s: [Job("runs.hard_dimension", {"d": d}) for d in s.hard_d],
     "mixture_d": lambda s: [

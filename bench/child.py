@@ -36,8 +36,8 @@ def main(request: dict[str, Any]) -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", job.async_dispatch)
     if job.devices:
         jax.config.update("jax_num_cpu_devices", job.devices)
-    jax.config.update("jax_compilation_cache_dir", job.cache and str(output.parent / job.cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)  # as `levis-jax` sets it
+    jax.config.update("jax_compilation_cache_dir", None)
+    os.environ["LEVIS_JAX_CACHE"] = str(output.parent / job.cache) if job.cache else "off"
     warnings.filterwarnings("ignore", r"\d+ of \d+ seeds are")  # the rows count them
 
     device = jax.local_devices()[0]

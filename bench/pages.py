@@ -67,6 +67,17 @@ def _runs(results: Results) -> Lines:
             }
 
 
+def _waiting(results: Results) -> Lines:
+    own = {(row["job"], row["state"]): row for row in results["waiting"] if row.get("commit") == ""}
+    for job, title in {
+        "readme": "The README's snippet",
+        "command": "`levis-jax run`",
+        "fading": "`Fading`",
+    }.items():
+        again = own[job, "edited" if job == "fading" else "warm"]
+        yield {"Process": title, "Empty cache": _seconds(own[job, "cold"]), "Again": _seconds(again)}
+
+
 def _breakdown(results: Results) -> Lines:
     for row in results["breakdown"]:
         shares = {name.capitalize(): f"{time / row['seconds']:.0%}" for name, time in row["parts"].items()}
@@ -144,6 +155,7 @@ def _sizes(results: Results) -> Lines:
 TABLES: dict[str, tuple[Callable[[Results], Lines], tuple[str, ...]]] = {
     "peers": (_peers, ("headline", "gridworld")),
     "runs": (_runs, ("readme", "compile", "command", "dtype", "tabular", "cliff")),
+    "waiting": (_waiting, ("waiting",)),
     "breakdown": (_breakdown, ("breakdown",)),
     "workarounds": (_workarounds, ("workarounds",)),
     "leaps": (_leaps, ("leaps",)),

@@ -39,6 +39,8 @@ class Sizes:
     variant_leap_seeds: int = _flag(2**15, "of leaps in variants")
     host_seeds: int = _flag(10**6, "of host")
     truths: int = _flag(10_000, "and seeds of the case truths")
+    beside: tuple[str, ...] = _flag((), "commits whose processes waiting times too")
+    process_repeats: int = _flag(3, "of each process in waiting")
     command_seeds: int = _flag(0, "of command; 0 keeps the command's own")
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
 
@@ -74,7 +76,8 @@ class Sizes:
 
 QUICK_CASES = ("headline", "gridworld", "mixture_d", "inner", "sparse_states")
 QUICK = {
-    "repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8, "episodes": 200, "literal_seeds": 1,
+    "repeats": 1, "process_repeats": 1, "workers": 2, "checked_seeds": 8, "seeds": 8,
+    "episodes": 200, "literal_seeds": 1,
     "grid_side": 3, "grid_seeds": 8, "grid_episodes": 300, "throughput_seeds": 8,
     "host_cpu_seeds": 8, "variant_seeds": 8, "variant_leap_seeds": 2, "host_seeds": 100, "truths": 4,
     "leap_episodes": (10**5,), "leap_grid_seeds": 2, "leap_grid_episodes": 10**5,

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from levis_jax import instances, learners
+from levis_jax._compilation.code import seal as _seal
 from levis_jax._host.version import __version__ as __version__
 from levis_jax.learners import (
     BernsteinLevis,
@@ -48,6 +49,8 @@ from levis_jax.status import Status
 
 if TYPE_CHECKING:
     from levis_jax.study import load
+
+_seal()
 
 __all__ = [
     "SSP",

@@ -10,9 +10,9 @@ from levis_jax.learners import Learner
 from levis_jax.learners.protocol import policy_rows
 from levis_jax.problems import SSP, from_kernels
 from levis_jax.simulation import Runs, Simulation
-from levis_jax.simulation.epochs import first_state, replan
-from levis_jax.simulation.setup import set_up
-from levis_jax.simulation.state import RunState, Trajectory, visits_of
+from levis_jax.simulation.core.epochs import first_state, replan
+from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, visits_of
+from levis_jax.simulation.programs.setup import set_up
 from levis_jax.status import Status
 
 __all__ = ["check_learner"]
@@ -58,12 +58,14 @@ def check_learner(
         raise AssertionError("A run depends on its checkpoints. Once a trigger is due, it must stay due.")
     if leaps or learner.declare().leaps:
         with jax.enable_x64(True):
-            _check_leaps(learner, ssp)
+            setup = set_up(ssp, learner, 1, None, None, leaps=True)
+            with setup.code.tracing():
+                _check_leaps(setup.inputs)
 
 
-def _check_leaps(learner: Learner, ssp: SSP) -> None:
+def _check_leaps(inputs: Inputs) -> None:
     """Take the learner through epochs of up to 10¹² visits, and try each trigger on rising counts."""
-    inputs, rng = set_up(ssp, learner, 1, None, None, leaps=True).inputs, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     (model, world, _), run = inputs, jax.jit(first_state)(inputs, np.uint32(0), True)
     if run.decision.trigger is None:
         return
@@ -77,8 +79,8 @@ def _check_leaps(learner: Learner, ssp: SSP) -> None:
 
     next_run, due_at_once = jax.jit(replan), []
     for size in (10**power for power in range(13)):
-        place, action = policy_rows(model, model.spread(run.decision.policy))
-        chance = world.probability[place * model.actions + action].T
+        live_index, action = policy_rows(model, model.spread(run.decision.policy))
+        chance = world.probability[live_index * model.actions + action].T
         added = _rising(rng, np.append(chance > 0, [True, True]), size)
         flat = added.reshape(-1, chance.size + 2)
         answers = due(run, flat[:, :-2].reshape(-1, *chance.shape), flat[:, -2], flat[:, -1])

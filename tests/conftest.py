@@ -1,6 +1,7 @@
 """Most of the suite's time is compilation, so a run compiles either every test quickly or every test fully.
 
-The setting is not in the key of JAX's caches, so it cannot change within a process.
+The setting is not in the key of JAX's caches, so it cannot change within a process. The workers share the
+package's cache, in build/, so that each program is compiled once.
 """
 
 import gc
@@ -24,9 +25,13 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("LEVIS_JAX_CACHE", str(config.rootpath / "build/test-programs"))
     quick = not config.getoption("optimised")
     jax.config.update("jax_disable_most_optimizations", quick)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(quick))
+    if quick:
+        flags = "--xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
+        os.environ["XLA_FLAGS"] = f"{flags} {os.environ.get('XLA_FLAGS', '')}"
     if quick and jaxlib.version.__version_info__ < (0, 11):
         # Its older code generator compiles three times as quickly.
         os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {os.environ.get('XLA_FLAGS', '')}"

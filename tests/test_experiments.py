@@ -15,17 +15,30 @@ from experiments.__main__ import main
 from levis_jax import study
 
 ROOT = catalogue.FOLDER.parent
+WARNED = {
+    "zero_costs": (lambda cell: cell.learner.label == "ρ = 0", "The problem has a cycle of zero cost"),
+    "misfit": (
+        lambda cell: cell.misfit > 0 and cell.learner.name != "posterior_sampling",
+        "No θ gives the true kernel",
+    ),
+}
 
 
 @functools.cache
 def cells(spec):
-    with warnings.catch_warnings(record=True) as caught:
+    """Each cell that is meant to break an assumption must warn of that, and no other cell may warn."""
+    with (
+        warnings.catch_warnings(record=True)
+        if spec not in WARNED
+        else pytest.warns(lj.LevisWarning) as caught
+    ):
         warnings.simplefilter("always", lj.LevisWarning)
         planned = study.prepare(catalogue.FOLDER / f"{spec}.toml").manifest.cells
-    # Only the cells that are meant to break an assumption may warn.
     said = [str(each.message) for each in caught if each.category is lj.LevisWarning]
-    meant = [("ρ = 0", "cycle of zero cost"), ("bent", "in total variation")]
-    assert all(any(cell in text and cause in text for cell, cause in meant) for text in said), said
+    meant, cause = WARNED.get(spec, (lambda cell: False, ""))
+    assert {text.partition(f": {cause}")[0] for text in said} == {
+        cell.title for cell in planned if meant(cell)
+    }
     return planned
 
 

@@ -1,5 +1,6 @@
 """Each workaround's symptom, on the XLA that is installed. A failure means that one can be retired."""
 
+import os
 import re
 
 import jax
@@ -38,36 +39,43 @@ def recomputes(text):
 
 
 def test_barriers_and_the_options_that_keep_them():
-    shapes, options = ((64,), (512, 64)), xla.compiler_options(CPU, workers=2)
+    shapes, options = ((64,), (512, 64)), xla.accepted(CPU, xla.compiler_options())
     assert recomputes(compiled(small_in_large, *shapes, without=["barriers"], **options))
     assert not recomputes(compiled(small_in_large, *shapes, **options))
     assert recomputes(compiled(small_in_large, *shapes)) == xla.needed("kept_barriers")
 
 
-def test_partial_sort():
-    def sorts(without):
-        def first(x):
-            best, indices = xla.top_k(x, 16)
-            return best, indices[0], indices
+def test_few_modules(tmp_path):
+    def chain(x):
+        for power in range(2, 42):
+            x = jax.lax.optimization_barrier(jnp.roll(x, power) ** power)
+        return x
 
-        return " sort(" in compiled(first, (1024,), without=without, **xla.compiler_options(CPU, workers=1))
+    def modules(name, options):
+        compiled(chain, (64,), xla_dump_to=str(tmp_path / name), **options)
+        return len(list((tmp_path / name).glob("*.o")))
 
-    assert sorts(["partial_sort"]) and not sorts([])
+    options = xla.accepted(CPU, xla.compiler_options())
+    default = options | {"xla_cpu_parallel_codegen_split_count": 32}
+    assert modules("default", default) >= 32
+    assert 1 <= modules("ours", options) <= min(os.cpu_count(), 32) + 1
 
 
-def test_the_options_still_exist():
-    assert xla.accepts(CPU, "xla_cpu_prefer_vector_width", 512)
-    options = xla.compiler_options(CPU, workers=2)
-    assert "outer_dimension_partitions" not in compiled(jnp.sin, (4096, 4096), **options).replace(
-        'outer_dimension_partitions":[]', ""
-    )
+def test_quick_emitters():
+    """The newer emitters wrap even a lone operation in a fusion."""
+    options = xla.accepted(CPU, xla.compiler_options(brief=True))
+    assert ("xla_cpu_use_fusion_emitters" in options) == xla.needed("quick_emitters")
+    assert xla.accepts(CPU, "xla_cpu_use_fusion_emitters", True) == xla.needed("quick_emitters")
+    if xla.needed("quick_emitters"):
+        assert " fusion(" in compiled(jnp.sin, (64,), **options | {"xla_cpu_use_fusion_emitters": True})
+        assert " fusion(" not in compiled(jnp.sin, (64,), **options)
 
 
 def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
     assert not xla.accepts(CPU, "xla_cpu_no_such_option", 1)
     real = xla.accepts
     monkeypatch.setattr(xla, "accepts", lambda device, name, value: real(device, f"{name}_gone", value))
-    assert xla.compiler_options(CPU, workers=2) == {}
+    assert xla.compiler_options() and xla.accepted(CPU, xla.compiler_options()) == {}
     assert not lj.simulate(lj.instances.hard(d=2), lj.UniformRandom(), episodes=10).status.any()
 
 
@@ -79,7 +87,7 @@ def test_other_platforms_get_their_own_and_the_same_numbers():
 
     with xla.compiling_for("gpu"):
         assert {xla.WORKAROUNDS[name].platform for name in filter(xla.needed, xla.WORKAROUNDS)} == {"gpu"}
-        assert xla.compiler_options(CPU, workers=4) == {"xla_gpu_enable_triton_gemm": False}
+        assert dict(xla.compiler_options()) == {"xla_gpu_enable_triton_gemm": False}
         assert "barrier" not in str(jax.make_jaxpr(reductions)(x))
         plain = jax.jit(reductions)(x)
     assert "barrier" in str(jax.make_jaxpr(reductions)(x))

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     names = options.only or (SHORT if options.short else PROGRAMS)
 
     # For the workers: a GPU that is there stays unused, and XLA does not say at each sort that it has none.
-    os.environ |= {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2"}
+    os.environ |= {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2", "LEVIS_JAX_CACHE": "off"}
     print(f"Compiling for an H100 with JAX {jax.__version__}", flush=True)
     failures, rows = 0, []
     with ProcessPoolExecutor(min(cpu_count(), 8), multiprocessing.get_context("spawn")) as pool:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
 
 import levis_jax as lj
 from bench.census import h100
@@ -18,8 +17,10 @@ from levis_jax._numerics.arrays import in_float_type
 from levis_jax.reference import problems
 from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.engines.tiling import ACCELERATOR
-from levis_jax.simulation.setup import set_up
-from levis_jax.simulation.workers import SHARED, Program, Workers, lowered
+from levis_jax.simulation.programs.program import Program
+from levis_jax.simulation.programs.setup import set_up
+from levis_jax.simulation.programs.workers import SHARED, Workers
+from levis_jax.simulation.running.batches import Batch, ThreadBatch
 
 
 class Study(NamedTuple):
@@ -34,7 +35,7 @@ class Study(NamedTuple):
 
     def lower(self) -> jax.stages.Lowered:
         setup, engine = self._sized()
-        return lowered(setup.inputs, setup.shapes, engine, Workers((h100.device(),), "gpu"), self.seeds)
+        return self._lowered(Program(setup, engine, Workers((h100.device(),), "gpu"), self.seeds))[0]
 
     def run(self) -> None:
         setup, engine = self._sized()
@@ -44,16 +45,27 @@ class Study(NamedTuple):
             if name.endswith("_lanes")
         }
         workers = Workers(tuple(jax.devices("cpu")[:1]), "gpu")
-        program = Program(
-            setup.inputs, setup.shapes, dataclasses.replace(engine, **narrowed), workers, self.sample
+        program = Program(setup, dataclasses.replace(engine, **narrowed), workers, self.sample)
+        batch, (lowered, results) = (
+            Batch.of(program, program.first_states(np.arange(self.sample))),
+            self._lowered(program),
         )
-        state = program.call(program.start(np.arange(self.sample))[0].state, 2**30)[0]
-        if setup.runs(jax.device_get(state)).status.any():
+        arguments = jax.tree.leaves((setup.inputs, batch.threads[0].state, np.int32(2**30)))
+        state = results.unflatten(lowered.compile()(*arguments))[0]
+        if setup.runs(
+            batch._replace(threads=[ThreadBatch(state)]).collected(lambda state: state)
+        ).status.any():
             raise RuntimeError("Some seeds of the counted run are not OK.")
+
+    @staticmethod
+    def _lowered(program: Program) -> tuple[jax.stages.Lowered, Any]:
+        """Past the package's caches, which do not see that the census has patched JAX's loops."""
+        with xla.compiling_for("gpu"):
+            return program.request().lowered()
 
     def _sized(self) -> tuple[Any, Any]:
         ssp, kind = self.problem(), ENGINES[self.engine]
-        setup = set_up(ssp, self.learner(ssp), self.episodes, None, None, leaps=kind.leaps)
+        setup = set_up(ssp, self.learner(ssp), self.episodes, None, None, leaps=kind.leaps, platform="gpu")
         return setup, kind.sized(ACCELERATOR, self.seeds, setup.inputs, setup.shapes, setup.workspace)
 
 
@@ -67,7 +79,7 @@ class Kernel(NamedTuple):
     options: dict[str, Any] | None = None  # the compiler's
 
     def lower(self) -> jax.stages.Lowered:
-        sharding = NamedSharding(Workers((h100.device(),), "gpu").mesh, SHARED)
+        sharding = Workers((h100.device(),), "gpu").sharding(SHARED)
 
         def placed(x: np.ndarray, *rows: int) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((*rows, *x.shape[len(rows) :]), x.dtype, sharding=sharding)

@@ -16,7 +16,7 @@ from bench.measure.clock import memory, once
 from bench.measure.runs import checked, failed, learner_for
 from bench.sizes import Sizes
 from levis_jax.simulation import Simulation
-from levis_jax.simulation.workers import Workers
+from levis_jax.simulation.programs.workers import Workers
 
 MAX_CALLS = 10**7
 
@@ -40,11 +40,11 @@ def split(sizes: Sizes, problem: str) -> Iterator[Row]:
     def calls(lengths: list[int]) -> Iterator[tuple[object, np.ndarray, float]]:
         """The batch, the step and plan rounds [2], and the seconds of each call."""
         batch = simulation.start(seeds)
-        (share,) = jax.block_until_ready(batch.shares)
+        (thread,) = jax.block_until_ready(batch.threads)
         for rounds in itertools.islice(itertools.cycle(lengths), MAX_CALLS):
-            (state, running, done), seconds = once(functools.partial(program.call, share.state, rounds))
-            share = share._replace(state=state)
-            yield batch._replace(shares=[share]), np.asarray(done)[0], seconds
+            (state, running, done), seconds = once(functools.partial(program.call, thread.state, rounds))
+            thread = thread._replace(state=state)
+            yield batch._replace(threads=[thread]), np.asarray(done)[0], seconds
             if not running.any():
                 return
         raise RuntimeError(f"The run had not finished after {MAX_CALLS:,} calls.")
@@ -52,7 +52,7 @@ def split(sizes: Sizes, problem: str) -> Iterator[Row]:
     compile_seconds = once(lambda: next(calls([0])))[1]
     moved, before = 0, np.zeros(seeds, int)
     for batch, _, _ in calls([1]):
-        steps = np.array(batch.shares[0].state.trajectory.steps)
+        steps = np.array(batch.threads[0].state.trajectory.steps)
         moved, before = moved + np.count_nonzero(steps != before), steps
     runs = simulation.result(batch)
 

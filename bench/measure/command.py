@@ -23,10 +23,7 @@ def run(sizes: Sizes) -> Iterator[Row]:
     flags = {"--seeds": sizes.command_seeds, "--episodes": sizes.command_episodes}
     command = [sys.executable, "-m", "levis_jax", "run", *(f"{flag}={n}" for flag, n in flags.items() if n)]
     with tempfile.TemporaryDirectory() as folder:
-        cache = {
-            "JAX_COMPILATION_CACHE_DIR": f"{folder}/xla",
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
-        }
+        cache = {"LEVIS_JAX_CACHE": f"{folder}/programs", "JAX_ENABLE_COMPILATION_CACHE": "false"}
         # This process may hold an accelerator too.
         environment = os.environ | cache | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         rows = {

@@ -17,7 +17,8 @@ from bench.analysis import Row
 from bench.measure.clock import memory, once
 from bench.sizes import Sizes
 from levis_jax import cli
-from levis_jax.simulation import Simulation, chunks
+from levis_jax.simulation import Simulation
+from levis_jax.simulation.running import chunks
 from levis_jax.study.storage.store import Store
 
 EPISODES, CHECKPOINTS = 100, 38  # a short run, with curves as long as those of 10⁴ episodes

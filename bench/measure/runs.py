@@ -113,7 +113,6 @@ def timed_runs(
     sizes: Sizes, simulate: Any, ssp: lj.SSP, seeds: int, episodes: int, **options: Any
 ) -> tuple[Any, Row]:
     learner = learner_for(ssp)
-    # Every run records the same number of checkpoints, so that other episodes need no other program.
     marks = np.unique(np.geomspace(min(10, episodes), episodes, 10).round().astype(int))
     options = {"episodes": episodes, "seeds": seeds, "checkpoints": marks} | options
     runs, row = timed(

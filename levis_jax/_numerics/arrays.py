@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._numerics.xla import SHORT, total
 
@@ -38,6 +39,15 @@ def numpy_rules(function: Callable[P, T]) -> Callable[P, T]:
 def real(x: Any) -> Array:
     """`x` in the caller's float type: float64 if JAX has it enabled, and float32 otherwise."""
     return jnp.asarray(x, dtype=float)
+
+
+def as_argument(x: Any, dtype: Any = float) -> Data:
+    """`x` as an array for a jitted function. A cast outside `jit` compiles, so NumPy does it if it can."""
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x)):
+        return jnp.asarray(x, dtype)
+    with np.errstate(over="ignore"):
+        return np.asarray(x, dtype)
 
 
 def in_float_type(tree: T) -> T:

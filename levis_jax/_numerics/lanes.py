@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, T, take
-from levis_jax._numerics.xla import needed, top_k
+from levis_jax._numerics.xla import needed
 
 BURST = 4
 
@@ -71,7 +71,7 @@ def pick(rank: Array, count: int) -> tuple[Array, Array]:
     """The indices of the `count` highest ranks, and which of those are above -inf. All come in order."""
     if count == len(rank):
         return jnp.arange(count, dtype=jnp.int32), rank > -jnp.inf
-    best, indices = top_k(rank.astype(jnp.float32), count)
+    best, indices = jax.lax.top_k(rank.astype(jnp.float32), count)
     return indices, best > -jnp.inf
 
 

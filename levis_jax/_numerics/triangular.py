@@ -4,6 +4,8 @@ LAPACK is avoided on purpose. One call for each lane costs more than these loops
 jaxlib's batched calls on larger ones can deadlock its thread pool when there is a CPU device on every core.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -11,7 +13,11 @@ from levis_jax._numerics.arrays import Array, dot, take
 from levis_jax._numerics.lanes import varying_like
 from levis_jax._numerics.xla import scan, total
 
+# Outside `jit`, a loop whose body is a new function compiles at every call.
+_loop = functools.partial(jax.jit, inline=True)
 
+
+@_loop
 def qr(matrix: Array) -> tuple[Array, Array]:
     """Qᵀ[q, p] and the upper triangular R[q, q] of matrix[p, q] = QR, by modified Gram-Schmidt.
 
@@ -35,6 +41,7 @@ def triangularize(matrix: Array) -> Array:
     return qr(matrix)[1]
 
 
+@_loop
 def triangularize_rows(rows: Array) -> Array:
     """`triangularize` of the transpose of rows[q, p], for a long p."""
 
@@ -47,6 +54,7 @@ def triangularize_rows(rows: Array) -> Array:
     return jnp.triu(scan(step, rows, jnp.arange(len(rows))))
 
 
+@_loop
 def add_row(upper: Array, row: Array) -> Array:
     """The top p rows of the factor of [upper; row], for upper[p, q] and row[q], by Givens rotations."""
 
@@ -59,6 +67,7 @@ def add_row(upper: Array, row: Array) -> Array:
     return jnp.triu(scan(rotate, row, (jnp.arange(len(upper)), upper)))
 
 
+@functools.partial(_loop, static_argnames="transposed")
 def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Array:
     """upper⁻¹·right, or upper⁻ᵀ·right, for upper[k, k] and right[k, q]."""
     if len(upper) == 0:
@@ -73,6 +82,7 @@ def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Arra
     return scan(substitute, varying_like(upper, right), steps, reverse=not transposed)
 
 
+@_loop
 def eliminate(matrix: Array) -> Array:
     """The U of an LU factorisation of matrix[k, q >= k], which must need no pivoting."""
 

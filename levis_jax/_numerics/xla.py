@@ -8,6 +8,7 @@ Two more are whole algorithms, and serve every platform because they fix a seed'
 """
 
 import functools
+import os
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,7 @@ import jaxlib.version
 import numpy as np
 
 T = TypeVar("T")
+Options = tuple[tuple[str, Any], ...]  # the compiler's
 SHORT = 16
 
 
@@ -35,9 +37,12 @@ WORKAROUNDS = {
     "kept_barriers": Workaround(
         "One pass removes the barriers before fusion, and another fails on them.", fixed_in=(0, 11, 2)
     ),
-    "partial_sort": Workaround("A slice after top_k is merged into it, and the whole array is sorted."),
     "wide_vectors": Workaround("Code for a CPU with AVX-512 uses only half of each register."),
-    "serial_loops": Workaround("Loops are split among the cores, even when each core has a worker already."),
+    "few_modules": Workaround("The code is split into 32 modules, and each costs LLVM the same set-up."),
+    "quick_emitters": Workaround(
+        "The fusion emitters take twice as long as the older ones, which a brief program never gains back.",
+        fixed_in=(0, 11),
+    ),
     "unrolled_loops": Workaround(
         "Each pass of a loop launches several kernels, however little it does.", "gpu"
     ),
@@ -70,22 +75,31 @@ def needed(name: str) -> bool:
     return workaround.platform == target() and not fixed and name not in without
 
 
-def compiler_options(device: Any, *, workers: int) -> dict[str, Any]:
-    """For a program that `workers` run at once. An option that this XLA does not know is left out."""
-    skipped = ["cse_barrier_expander", "small-while-loop-hoisting"] * needed("kept_barriers")
-    skipped += ["cpu-parallel-task-assigner"] * (workers > 1 and needed("serial_loops"))
-    options: dict[str, Any] = {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
-    if needed("wide_vectors"):
+def compiler_options(*, brief: bool = False) -> Options:
+    """For the simulator's loop, or for a program whose runs are `brief` beside its compilation."""
+    options: dict[str, Any] = {}
+    if needed("kept_barriers") and not brief:
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
+    if needed("few_modules"):
+        options["xla_cpu_parallel_codegen_split_count"] = min(os.cpu_count() or 1, 32)
+    if needed("quick_emitters") and brief:
+        options["xla_cpu_use_fusion_emitters"] = False
+    if needed("wide_vectors") and not brief:
         options["xla_cpu_prefer_vector_width"] = 512
     if needed("library_products"):
         options["xla_gpu_enable_triton_gemm"] = False
-    return {name: value for name, value in options.items() if accepts(device, name, value)}
+    return tuple(options.items())
+
+
+def accepted(device: Any, options: Options) -> dict[str, Any]:
+    """Without those that this XLA does not know."""
+    return {name: value for name, value in options if accepts(device, name, value)}
 
 
 @functools.cache
 def accepts(device: Any, option: str, value: Any) -> bool:
     """Whether XLA compiles with this option."""
-    number = jax.ShapeDtypeStruct((), np.int32, sharding=jax.sharding.SingleDeviceSharding(device))
+    number = jax.ShapeDtypeStruct((), np.int32, sharding=jax.sharding.make_single_device_sharding(device))
     try:
         jax.jit(jax.lax.neg).lower(number).compile({option: value})
     except jax.errors.JaxRuntimeError:
@@ -131,13 +145,15 @@ def computed_once(tree: T) -> T:
     return jax.lax.optimization_barrier(tree) if needed("barriers") else tree
 
 
-def top_k(rank: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    """The `count` highest of rank[any], and their indices."""
-    best, indices = jax.lax.top_k(rank, count)
-    return best, jax.lax.optimization_barrier(indices) if needed("partial_sort") else indices
-
-
 # The reductions below spell their operators in a way that XLA does not recognise, so they stay fused.
+
+
+def _plus(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jax.lax.sub(a, jax.lax.neg(b))
+
+
+def _lesser(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jax.lax.select(b < a, b, a)
 
 
 def total(x: jax.Array, axis: int = 0) -> jax.Array:
@@ -145,7 +161,7 @@ def total(x: jax.Array, axis: int = 0) -> jax.Array:
     x = jnp.asarray(x)
     if not needed("fused_reductions"):
         return jnp.sum(x, axis=axis, dtype=x.dtype)
-    return jax.lax.reduce(x, x.dtype.type(0), lambda a, b: jax.lax.sub(a, jax.lax.neg(b)), (axis % x.ndim,))
+    return jax.lax.reduce(x, x.dtype.type(0), _plus, (axis % x.ndim,))
 
 
 def least(x: jax.Array, axis: int = 0) -> jax.Array:
@@ -157,9 +173,7 @@ def least(x: jax.Array, axis: int = 0) -> jax.Array:
         for row in jnp.unstack(x, axis=axis):
             best = jnp.where(row < best, row, best)
         return computed_once(best)
-    return jax.lax.reduce(
-        x, x.dtype.type(jnp.inf), lambda a, b: jax.lax.select(b < a, b, a), (axis % x.ndim,)
-    )
+    return jax.lax.reduce(x, x.dtype.type(jnp.inf), _lesser, (axis % x.ndim,))
 
 
 def first_least(x: jax.Array) -> jax.Array:

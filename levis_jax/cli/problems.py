@@ -12,7 +12,7 @@ from levis_jax import problems
 from levis_jax.limits import GIB, memory_limit
 from levis_jax.problems.files import TABLES, load_problem
 from levis_jax.problems.readers.storm import SUFFIXES
-from levis_jax.simulation.workspace import learners_that_fit
+from levis_jax.simulation.programs.workspace import learners_that_fit
 
 
 def _states(text: str) -> Any:

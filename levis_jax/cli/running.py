@@ -11,7 +11,7 @@ from levis_jax import study
 from levis_jax.cli.options import Folder, count, span, wrote
 from levis_jax.cli.results import viewed
 from levis_jax.study.analysis.comparisons import usual_metric
-from levis_jax.study.ranking.race import TIME_LIMIT
+from levis_jax.study.ranking.leaderboard import TIME_LIMIT
 from levis_jax.study.running.doctor import diagnose
 from levis_jax.study.running.replay import chosen_cell, worst_seed
 from levis_jax.study.running.runner import execute
@@ -56,7 +56,7 @@ def run(
     hosts: dict[str, Any] = {"coordinator": coordinator, "processes": processes, "process_id": process_id}
     if not distributed and any(value is not None for value in hosts.values()):
         raise study.StudyError("--coordinator, --processes and --process-id need --distributed.")
-    study.configure(cpu_devices=devices)
+    study.configure(cpu_devices=devices, jax_cache=False)
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
     sizes |= {"dtype": dtype, "engine": engine, "devices": devices, "chunk_size": chunk_size}
     if spec is None:
@@ -126,7 +126,7 @@ def trace(
     out: Annotated[Path | None, Option(help="The folder for the figure. The default is DIR/figures.")] = None,
 ) -> None:
     """Run one seed again, and draw its estimate, its plans, its actions and its regret."""
-    study.configure(cpu_devices=1)
+    study.configure(cpu_devices=1, jax_cache=False)
     chosen = chosen_cell(study.load(folder), cell)
     seed = worst_seed(chosen) if seed is None else seed
     traced = study.trace(chosen, seed, spec=spec)
@@ -153,7 +153,7 @@ def leaderboard(
     """Run every learner on a fixed suite of problems, and write one table and one figure."""
     if wrong := [each for each in learner or () if not is_reference(each)]:
         raise study.StudyError(f"--learner takes MODULE:NAME, such as fading:Fading, and got {wrong[0]!r}.")
-    study.configure(cpu_devices=1)
+    study.configure(cpu_devices=1, jax_cache=False)
     own = {each: find(each, Path()).function for each in learner or ()}
     options: dict[str, Any] = {"racetrack": racetrack, "problems": problem, "time_limit": time_limit}
     typer.echo(study.leaderboard(own, out=out, progress=lambda line: typer.echo(line, err=True), **options))
@@ -162,5 +162,5 @@ def leaderboard(
 
 def doctor() -> None:
     """Say which device and float type a run would use, and check a few seeds there against the CPU."""
-    study.configure()
+    study.configure(jax_cache=False)
     diagnose(typer.echo)

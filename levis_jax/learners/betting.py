@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from levis_jax._compilation.kernels import traced_once
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, numpy_rules, real
 from levis_jax._numerics.frozen import static
@@ -12,7 +13,7 @@ from levis_jax._numerics.xla import least
 from levis_jax.learners.parts.bet_iteration import Solved, Wagers, iterate
 from levis_jax.learners.parts.outcomes import Outcomes
 from levis_jax.learners.parts.planners import greedy_policy
-from levis_jax.learners.parts.triggers import Quota, share_of
+from levis_jax.learners.parts.triggers import Quota, fraction_of
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type, most_outcomes
 from levis_jax.planning.units import cost_unit
 from levis_jax.problems.model import Model
@@ -72,6 +73,7 @@ class Betting(Learner, leaps=True, hidden_costs=True):
         return self._epoch(model, Ledger(outcomes, q, Solved(wagers.zeros, wagers.counts)), Status.OK, key)
 
     @numpy_rules
+    @traced_once
     def update(self, model: Model, memory: Ledger, visits: Visits, key: Array) -> Epoch:
         outcomes = memory.outcomes.add(visits)
         wagers, changed = self._wagers(model, outcomes), (outcomes.visits != memory.outcomes.visits).ravel()
@@ -101,7 +103,9 @@ class Betting(Learner, leaps=True, hidden_costs=True):
     def _epoch(self, model: Model, ledger: Ledger, status: Array | int, key: Array) -> Epoch:
         policy = greedy_policy(model.spread(ledger.q.T) / self._unit(model), key)
         seen = ledger.outcomes.visits[policy[model.live], jnp.arange(len(model.live))]
-        trigger = Quota(share_of(seen, self.growth), jnp.asarray(jnp.iinfo(count_type()).max, count_type()))
+        trigger = Quota(
+            fraction_of(seen, self.growth), jnp.asarray(jnp.iinfo(count_type()).max, count_type())
+        )
         return Epoch(policy, trigger, ledger, status, model.spread(least(ledger.q)))
 
     def _known_cost(self, model: Model) -> Array:

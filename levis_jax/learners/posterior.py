@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from levis_jax._compilation.kernels import traced_once
 from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, numpy_rules, real
 from levis_jax.learners.parts.dirichlet import dirichlet
@@ -57,6 +58,7 @@ class PosteriorSampling(Learner, leaps=True):
         return self._epoch(model, Posterior(counts, visits.episodes), visits.episodes - memory.episodes, key)
 
     @numpy_rules
+    @traced_once
     def _epoch(self, model: Model, posterior: Posterior, last_episodes: Array, key: Array) -> Epoch:
         sample_key, tie_key = jax.random.split(key)
         kernel = dirichlet(sample_key, self.prior + real(posterior.counts))

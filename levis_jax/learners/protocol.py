@@ -147,9 +147,9 @@ class Learner(Frozen):
 
 def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:
     """For each row of `Visits`, the index of its state in `model.live`, and its action. Both are [R]."""
-    places = jnp.arange(len(model.live), dtype=jnp.int32)
+    indices = jnp.arange(len(model.live), dtype=jnp.int32)
     if policy.ndim == 1:
-        return places, take(policy, model.live).astype(jnp.int32)
-    return jnp.repeat(places, model.actions), jnp.tile(
-        jnp.arange(model.actions, dtype=jnp.int32), len(places)
+        return indices, take(policy, model.live).astype(jnp.int32)
+    return jnp.repeat(indices, model.actions), jnp.tile(
+        jnp.arange(model.actions, dtype=jnp.int32), len(indices)
     )

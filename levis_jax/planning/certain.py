@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.kernels import kept_jit
 from levis_jax._host.scalars import is_traced
-from levis_jax._numerics.arrays import Array, by_dtype, in_float_type, numpy_rules, real
+from levis_jax._numerics.arrays import Array, as_argument, by_dtype, in_float_type, numpy_rules
 from levis_jax._numerics.lanes import varying_like
 from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent
 from levis_jax.planning.evi import Plan, Settings, iterate
@@ -50,7 +50,7 @@ def plan(
     if not is_traced(theta) and not np.isfinite(theta).all():
         raise ValueError("theta holds NaN or infinity.")
     settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)
-    return _plan(in_float_type(model), real(theta), settings)
+    return _plan(in_float_type(model), as_argument(theta), settings)
 
 
 class _Certain(Oracle):
@@ -77,4 +77,6 @@ def _tangent(plan: Plan, change: Any, model: Model, theta: Array, settings: Sett
     return fixed_point_tangent(model, plan.q, kernel, change(backup), plan.status == Status.OK)
 
 
-_plan = jax.jit(with_tangent(_planned, _tangent))
+@kept_jit("plan")
+def _plan(model: Model, theta: Array, settings: Settings) -> Plan:
+    return with_tangent(_planned, _tangent)(model, theta, settings)

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from levis_jax._host.scalars import is_traced
-from levis_jax._numerics.arrays import Array, by_dtype, real
+from levis_jax._numerics.arrays import Array, as_argument, by_dtype
 from levis_jax._numerics.lanes import varying_like
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.solvers.geometry import Bounds
@@ -27,9 +28,10 @@ def status_of(sound: Array, converged: Array, empty: Array) -> Array:
 def sanitised(region: Ellipsoid, others: Any) -> tuple[Ellipsoid, Array]:
     """The region, typed like all the other inputs under `shard_map`, and whether its numbers make sense."""
     region = varying_like((region, others), region)
-    sound = jnp.all(jnp.isfinite(region.center)) & jnp.all(jnp.isfinite(region.factor)) & (region.radius >= 0)
-    sound &= jnp.all(jnp.triu(region.factor, 1) == 0)
-    return region, sound & jnp.all(jnp.diagonal(region.factor, axis1=-2, axis2=-1) != 0)
+    factor, size = region.factor, region.factor.shape[-1]
+    above = jax.lax.broadcasted_iota(jnp.int32, (size, size), 1) - jnp.arange(size, dtype=jnp.int32)[:, None]
+    triangular = jnp.isfinite(factor) & jnp.where(factor == 0, above != 0, above <= 0)
+    return region, jnp.all(jnp.isfinite(region.center)) & jnp.all(triangular) & (region.radius >= 0)
 
 
 def check_region(model: Model, region: Ellipsoid) -> None:
@@ -50,4 +52,4 @@ def checked_value(model: Model, value: Any) -> Array:
         raise ValueError(f"value must have the shape ({model.states},), and has {np.shape(value)}.")
     if not is_traced(value) and not np.isfinite(value).all():
         raise ValueError(f"value is NaN or infinite at state {np.argmin(np.isfinite(value))}.")
-    return real(value)
+    return as_argument(value)

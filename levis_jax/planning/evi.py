@@ -1,22 +1,20 @@
 """Extended value iteration: Algorithm 2."""
 
-import functools
 from typing import Any, NamedTuple, Self
 
-import chex
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.kernels import kept_jit
 from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
-from levis_jax._numerics.arrays import Array, epsilon, in_float_type, numpy_rules, real
+from levis_jax._numerics.arrays import Array, as_argument, epsilon, in_float_type, numpy_rules, real
 from levis_jax._numerics.lanes import until_done
 from levis_jax._numerics.xla import least
 from levis_jax.planning.checks import check_region, is_tight, sanitised, status_of
 from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.minimisers import minimisers
-from levis_jax.planning.oracle import Oracle, with_oracle
+from levis_jax.planning.oracle import SOLVERS, Oracle, with_oracle
 from levis_jax.planning.units import cost_unit
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
@@ -48,11 +46,11 @@ class Settings(NamedTuple):
             raise ValueError("The model hides its costs. Plan with model.replace(cost=your_estimate).")
         if tolerance is not None:
             check_number("tolerance", tolerance, at_least=0)
-            tolerance = real(tolerance)
+            tolerance = as_argument(tolerance)
         check_number("shrink", shrink, at_least=0, at_most=1)
         check_number("cost_floor", cost_floor, at_least=0)
         check_count("max_sweeps", max_sweeps, at_least=0)
-        return cls(tolerance, real(shrink), real(cost_floor), jnp.asarray(max_sweeps).astype(jnp.int32))
+        return cls(tolerance, as_argument(shrink), as_argument(cost_floor), as_argument(max_sweeps, np.int32))
 
     def or_tolerance(self, model: Model, units: float) -> Self:
         if self.tolerance is not None:
@@ -93,7 +91,7 @@ def evi(
     It can be differentiated once, in the region, the costs, `shrink` and `cost_floor`.
 
     Args:
-        model: that of a problem, or one built without a truth.
+        model: that of a problem, or one built without θ*.
         region: one confidence set, with center[d]. For several, use `jax.vmap`.
         max_sweeps: the plan is UNCONVERGED if it has not settled by then.
         solver: "arc" or "projected_gradient".
@@ -107,12 +105,13 @@ def evi(
     """
     check_region(model, region)
     settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)
+    check_choice("solver", solver, SOLVERS)
     check_choice("on_empty", on_empty, ON_EMPTY)
-    return _evi(*in_float_type((model, region)), settings, solver, on_empty)
+    return _evi(solver, on_empty, *in_float_type((model, region)), settings)
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "on_empty"))
-def _evi(model: Model, region: Ellipsoid, settings: Settings, solver: str, on_empty: str) -> Plan:
+@kept_jit("evi", static=2)
+def _evi(solver: str, on_empty: str, model: Model, region: Ellipsoid, settings: Settings) -> Plan:
     def planned(model: Model, region: Ellipsoid, settings: Settings) -> Plan:
         settings = settings.or_tolerance(model, 1e-6)
         region, sound = sanitised(region, settings)
@@ -144,6 +143,8 @@ class _Iterate(NamedTuple):
 
 def iterate(oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "zero") -> Plan:
     """The sweeps of Algorithm 2, with the oracle's inner minima. The plan is INVALID unless `sound`."""
+    import chex  # here, so that a program from the cache does not wait for it
+
     model, (tolerance, shrink, _, max_sweeps) = oracle.model, settings
     available, cost = model.available[model.live].T, settings.backed_up(model, real(0))
 

@@ -1,14 +1,13 @@
 """One optimistic backup: its minima, its minimisers, and how far it moves a plan."""
 
-import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.kernels import kept_jit
 from levis_jax._host.scalars import check_choice
-from levis_jax._numerics.arrays import Array, in_float_type, numpy_rules, real
+from levis_jax._numerics.arrays import Array, as_argument, in_float_type, numpy_rules
 from levis_jax.limits import require_memory
 from levis_jax.planning.checks import check_region, checked_value, is_tight, sanitised, status_of
 from levis_jax.planning.derivatives import with_tangent, without_derivative
@@ -38,7 +37,7 @@ def optimistic_expectation(
     The value can be differentiated once, in the region and in V.
 
     Args:
-        model: that of a problem, or one built without a truth.
+        model: that of a problem, or one built without θ*.
         region: one confidence set, with center[d]. For several, use `jax.vmap`.
         value: [S].
         solver: "arc" or "projected_gradient".
@@ -47,7 +46,7 @@ def optimistic_expectation(
         ValueError: a shape does not fit the model, or a value is not finite.
     """
     check_region(model, region)
-    return _expectation(*in_float_type((model, region)), checked_value(model, value), solver)
+    return _expectation(solver, "zero", *in_float_type((model, region)), checked_value(model, value))
 
 
 @numpy_rules
@@ -95,13 +94,11 @@ def bellman_residual(
     if np.shape(getattr(plan, "q", 0)) != model.cost.shape:
         raise ValueError(f"plan must be a Plan whose q has the shape {model.cost.shape}, as evi returns.")
     settings = Settings.checked(model, 0, shrink, cost_floor, 1)
-    return _residual(*in_float_type((model, region)), real(plan.q), settings, solver, on_empty)
+    return _residual(solver, on_empty, *in_float_type((model, region)), as_argument(plan.q), settings)
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "on_empty"))
-def _expectation(
-    model: Model, region: Ellipsoid, value: Array, solver: str, on_empty: str = "zero"
-) -> Expectation:
+@kept_jit("optimistic_expectation", static=2)
+def _expectation(solver: str, on_empty: str, model: Model, region: Ellipsoid, value: Array) -> Expectation:
     def table(model: Model, value: Array, inner: Array) -> Array:
         return jnp.where(model.goal[:, None], value[:, None], model.spread(inner.T))
 
@@ -131,7 +128,7 @@ def _expectation(
     return with_tangent(expected, tangent)(model, region, value)
 
 
-@jax.jit
+@kept_jit("optimistic_parameters")
 def _parameters(model: Model, region: Ellipsoid, value: Array) -> Array:
     def attained(model: Model, region: Ellipsoid, value: Array) -> Array:
         region, sound = sanitised(region, value)
@@ -143,13 +140,13 @@ def _parameters(model: Model, region: Ellipsoid, value: Array) -> Array:
     return without_derivative(attained, refusal)(model, region, value)
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "on_empty"))
+@kept_jit("bellman_residual", static=2)
 def _residual(
-    model: Model, region: Ellipsoid, q: Array, settings: Settings, solver: str, on_empty: str
+    solver: str, on_empty: str, model: Model, region: Ellipsoid, q: Array, settings: Settings
 ) -> Array:
     available = model.available[model.live].T
     q = jnp.where(available, q[model.live].T, jnp.inf)
-    low = _expectation(model, region, model.spread(q.min(axis=0)), solver, on_empty)
+    low = _expectation(solver, on_empty, model, region, model.spread(q.min(axis=0)))
     swept = settings.backed_up(model, jnp.where(available, low.value[model.live].T, 0))
     swept = jnp.where((low.status == Status.EMPTY) & (on_empty == "zero"), 0, swept)
     change = jnp.where(available, swept, 0) - jnp.where(available, q, 0)

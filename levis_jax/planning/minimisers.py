@@ -154,8 +154,8 @@ def _faces(block: Block, objectives: Array) -> tuple[Faces, Array]:
     solver = block.solver
     assert isinstance(solver, ArcSolver)
     geometry, gradient = solver.geometry, matmul(solver.geometry.lift, objectives)
-    spare = jnp.minimum(block.room.spare, geometry.reach)
-    bounds, support = solver.solve(gradient, jnp.full(gradient.shape[1], spare > 0), spare)
+    slack = jnp.minimum(block.room.slack, geometry.reach)
+    bounds, support = solver.solve(gradient, jnp.full(gradient.shape[1], slack > 0), slack)
     along = jnp.where(support.free, rates(support.frame, gradient), 0)
     along = jnp.where(norm(along) > by_dtype(1e-13, 1e-6) * norm(gradient), along, 0)
     nearer = dot(geometry.anchor.foot, geometry.anchor.foot) - dot(support.foot, support.foot)
@@ -168,7 +168,7 @@ def _faces(block: Block, objectives: Array) -> tuple[Faces, Array]:
         foot=lifted(support.foot),
         direction=matmul(geometry.lift.T, combine(support.frame, along)),
         speed=norm(along),
-        room=jnp.where(spare > 0, jnp.sqrt(jnp.maximum(spare**2 + nearer, 0)), 0),
+        room=jnp.where(slack > 0, jnp.sqrt(jnp.maximum(slack**2 + nearer, 0)), 0),
         anchor=lifted(geometry.anchor.point),
     )
     gap = dot(gradient, support.point) - bounds.lower

@@ -14,7 +14,7 @@ from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.solvers.arc import ArcSolver
-from levis_jax.planning.solvers.geometry import Bounds, Room
+from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack
 from levis_jax.planning.solvers.interface import Solver
 from levis_jax.planning.solvers.projected_gradient import GradientSolver
 from levis_jax.problems.model import Model
@@ -47,7 +47,7 @@ class Block(Frozen):
     """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
 
     solver: Solver | None  # None when the valid set is one point
-    room: Room
+    room: RadiusSlack
     vertices: Array | None  # [d] bool, those that lie in the region
 
     def cold(self, count: int) -> Any:
@@ -156,7 +156,7 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     if isinstance(valid, Simplices) and valid.blocks == 1:
         vertices = _vertex_squares(center, factor) <= radius**2
     return Joint(
-        model, empty & converged, converged, Block(solver, Room.of(radius, distance, noise), vertices)
+        model, empty & converged, converged, Block(solver, RadiusSlack.of(radius, distance, noise), vertices)
     )
 
 
@@ -185,10 +185,10 @@ def _with_separate(
         geometry = solvers.geometry
         own = jnp.where(free[pairs], geometry.distance**2, 0)
         distance = jnp.sqrt(jnp.sum(own) + jnp.sum(jnp.where(free, 0, to_middle)))
-        room = Room.of(region.radius, distance, jnp.sum(jnp.where(free[pairs], geometry.noise, 0)))
+        room = RadiusSlack.of(region.radius, distance, jnp.sum(jnp.where(free[pairs], geometry.noise, 0)))
         converged = ~binds | jnp.all(geometry.converged | ~free[pairs])
         empty = _misses(distance, region.radius, center, factor, jnp.zeros(()))
-        vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + room.spare**2)
+        vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + room.slack**2)
         blocks = Block(solvers, jax.tree.map(lambda x: jnp.full(len(pairs), x), room), vertices)
         return run(Separate(model, binds & empty & converged, converged, blocks))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from levis_jax._compilation.kernels import kept_jit
 from levis_jax._numerics.arrays import Array, in_float_type, numpy_rules, real
 from levis_jax._numerics.triangular import solve_upper
 from levis_jax.planning.checks import check_region, sanitised, status_of
@@ -49,7 +50,7 @@ def nearest_valid(model: Model, region: Ellipsoid) -> Nearest:
     return _nearest(*in_float_type((model, region)))
 
 
-@jax.jit
+@kept_jit("nearest_valid")
 def _nearest(model: Model, region: Ellipsoid) -> Nearest:
     region, sound = sanitised(region.replace(radius=jnp.zeros(())), ())
     theta, converged = nearest_point(model, region)

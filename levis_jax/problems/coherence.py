@@ -66,10 +66,10 @@ def _require_fit(ssp: Any, width: int) -> None:
     true = np.sum(ssp.probability * probe[ssp.successor], axis=2)[model.live]
     allowed = ssp.misfit + inputs.TOLERANCE * (4 + 2 * max(width, len(probability)))
     if (wrong := model.available[model.live] & ~(np.abs(modelled - true) <= allowed)).any():
-        place, action = np.argwhere(wrong)[0]
+        live_index, action = np.argwhere(wrong)[0]
         raise ValueError(
             f"The model's features with this parameter do not give `probability`, at state "
-            f"{model.live[place]}, action {action}. Use `with_theta` for another truth, and `with_model` "
+            f"{model.live[live_index]}, action {action}. Use `with_theta` for another θ*, and `with_model` "
             "for other features"
         )
 

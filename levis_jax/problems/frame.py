@@ -23,7 +23,7 @@ class Frame:
     start: np.ndarray  # [S]
     names: Names = NO_NAMES
     dead_ends: np.ndarray | None = None  # [S] bool, the states that are among `goal` only to be set aside
-    paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the truth
+    paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the true kernel
 
     @classmethod
     def checked(

@@ -4,7 +4,7 @@ The misfit is the least, over the valid θ, of the largest total variation dista
 """
 
 import numpy as np
-import scipy.optimize
+import scipy
 import scipy.sparse as sp
 
 from levis_jax.limits import require_memory

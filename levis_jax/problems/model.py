@@ -99,10 +99,10 @@ class Model(Frozen):
 
     def spread(self, rows: Array) -> Array:
         """From rows[n, ...] over the live states to [S, ...], with zeros at the goals."""
-        place = (
+        live_index = (
             jnp.zeros(self.states, jnp.int32).at[self.live].set(jnp.arange(len(self.live), dtype=jnp.int32))
         )
-        return jnp.where(jnp.reshape(self.goal, (-1,) + (1,) * (rows.ndim - 1)), 0, take(rows, place))
+        return jnp.where(jnp.reshape(self.goal, (-1,) + (1,) * (rows.ndim - 1)), 0, take(rows, live_index))
 
     def phi(self, value: Array) -> Array:
         """φ_V as [d, A, n] over the live states. For tabular features this is large: d = S²A."""

@@ -1,4 +1,4 @@
-"""A stochastic shortest path problem: what a learner may see, and the truth that it may not."""
+"""A stochastic shortest path problem: what a learner may see, and the true kernel that it may not."""
 
 import dataclasses
 from typing import Any
@@ -13,7 +13,7 @@ from levis_jax.problems.costs import cost_table, mean_costs, transition_costs
 from levis_jax.problems.misfit import nearest_theta
 from levis_jax.problems.model import Model
 from levis_jax.problems.names import Names
-from levis_jax.problems.truths import truth_of
+from levis_jax.problems.true_kernel import true_kernel
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +30,7 @@ class SSP:
     start: np.ndarray  # [S], a distribution
     parameter: np.ndarray | None  # [d]; None for tabular features, whose θ* is the kernel
     goal_features: np.ndarray | None = None  # [any, d], goals' features that shaped a derived valid set
-    fit_error: float | None = None  # the misfit, if `parameter` was fitted to the truth
+    fit_error: float | None = None  # the misfit, if `parameter` was fitted to the true kernel
     transition_cost: np.ndarray | None = None  # [S, A, M], if a step's cost depends on its successor
     bernoulli_scale: float | None = None  # if a step costs either this or 0
     hidden_cost: np.ndarray | None = None  # [S, A], the mean costs, if the model hides them
@@ -57,7 +57,7 @@ class SSP:
 
     @property
     def misfit(self) -> float:
-        """The largest total variation between the truth and the nearest θ's kernel. 0 if the model fits."""
+        """The largest total variation between the true kernel and the nearest θ's. 0 if the model fits."""
         return self.fit_error or 0.0
 
     @property
@@ -114,10 +114,10 @@ class SSP:
         return dataclasses.replace(self, model=model, hidden_cost=self.cost)
 
     def with_theta(self, theta: Any) -> "SSP":
-        """The same model with another truth, theta[d]. For tabular features it can be a kernel[S, A, S']."""
+        """The same model with another θ*, theta[d]. For tabular features it can be a kernel[S, A, S']."""
         if self.transition_cost is not None:
             raise ValueError("Another θ changes the mean costs. Call with_theta before with_transition_cost.")
-        successor, probability, parameter = truth_of(self.model, theta)
+        successor, probability, parameter = true_kernel(self.model, theta)
         if self.dead_ends is not None:
             both = (successor, probability), (self.successor, self.probability)
             new, old = (np.sum(chance, axis=2, where=np.isin(to, self.dead_ends)) for to, chance in both)
@@ -131,7 +131,7 @@ class SSP:
         return dataclasses.replace(self, **changes, fit_error=None)
 
     def with_model(self, model: Model) -> "SSP":
-        """The same truth, seen through features that may not fit it. `misfit` says by how much."""
+        """The same true kernel, seen through features that may not fit it. `misfit` says by how much."""
         require_model(model)
         if part := difference(self.model, model, features=False):
             raise ValueError(f"The problem and the model have different {part}. Only features may differ.")

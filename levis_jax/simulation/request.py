@@ -19,14 +19,14 @@ MAX_STEPS = 2**31 - 2**16  # counters are int32, and a round looks ahead by less
 MAX_LEAPT_EPISODES = 10**13
 MAX_LEAPT_STEPS = 2**53  # leaps count in float64
 STEPPED_EPISODES = 10**6  # up to here, "auto" takes every step
-TABLE_BYTES = 256  # at the peak of a run's set-up, for each successor of each truth
+TABLE_BYTES = 256  # at the peak of a run's set-up, for each successor of each problem
 
 CountOrList = int | Sequence[int] | np.ndarray
 Problems = SSP | Sequence[SSP]
 
 
 def problems_of(ssp: Problems, learner: Learner) -> Sequence[SSP]:
-    """The truths of a run, which share one model."""
+    """The problems of a run, which share one model."""
     problems: Any = ssp if isinstance(ssp, list | tuple) and ssp else [ssp]
     wrong = [each for each in problems if not isinstance(each, SSP)]
     if wrong or not isinstance(learner, Learner):
@@ -36,12 +36,12 @@ def problems_of(ssp: Problems, learner: Learner) -> Sequence[SSP]:
         )
     require_one_model(problems)
     if len(problems) > 1:
-        require_room_for_truths(len(problems), max(problems, key=lambda each: each.successor.size))
+        require_room_for_problems(len(problems), max(problems, key=lambda each: each.successor.size))
     return problems
 
 
-def require_room_for_truths(count: int, widest: SSP) -> None:
-    require_memory(count * (TABLE_BYTES * widest.successor.size + 2048), f"A run with {count:,} truths")
+def require_room_for_problems(count: int, widest: SSP) -> None:
+    require_memory(count * (TABLE_BYTES * widest.successor.size + 2048), f"A run with {count:,} problems")
 
 
 def choose_engine(engine: str, episodes: int, learner: Learner) -> str:

@@ -19,7 +19,7 @@ from levis_jax.study.drawing.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.drawing.traces import plot_trace
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.ranking.board import Leaderboard
-from levis_jax.study.ranking.race import leaderboard
+from levis_jax.study.ranking.leaderboard import leaderboard
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge

@@ -134,7 +134,7 @@ def test_a_large_sparse_problem_needs_no_square_of_its_states():
         ssp, lj.FixedPolicy(np.zeros(20_000)), episodes=10**9, checkpoints=1, engine="leaps"
     )
     batch = simulation.advance(simulation.start(1), seconds=0)
-    assert batch.program._compiled.memory_analysis().temp_size_in_bytes < 0.02 * 8 * 20_000**2
+    assert batch.program._advance.compiled().memory_analysis().temp_size_in_bytes < 0.02 * 8 * 20_000**2
 
 
 LEAPT = spec(episodes=10**10, checkpoints=[10, 10**8], learner={"name": "optimal"})

@@ -8,7 +8,7 @@ import pytest
 
 import levis_jax as lj
 from levis_jax._numerics import binomial
-from levis_jax.simulation import Simulation, workers
+from levis_jax.simulation import Simulation
 from tests.leaps.support import leapt
 from tests.simulation.test_engines import awkward
 from tests.study.support import assert_same_runs
@@ -33,9 +33,7 @@ CASES = {
 @pytest.fixture
 def plant(monkeypatch):
     """Replace the binomial sampler with `fault(sampler, trials, chance, first, second)`."""
-    workers.advancer.cache_clear()
-    yield lambda fault: monkeypatch.setattr(binomial, "attempt", functools.partial(fault, binomial.attempt))
-    workers.advancer.cache_clear()
+    return lambda fault: monkeypatch.setattr(binomial, "attempt", functools.partial(fault, binomial.attempt))
 
 
 def moments(x):

@@ -10,10 +10,10 @@ import scipy.stats
 
 import levis_jax as lj
 from levis_jax._numerics import binomial
+from levis_jax.simulation.core.epochs import first_state
 from levis_jax.simulation.engines.leaping import flows
 from levis_jax.simulation.engines.leaping.chain import RISK, Chain, look_ahead
-from levis_jax.simulation.epochs import first_state
-from levis_jax.simulation.setup import set_up
+from levis_jax.simulation.programs.setup import set_up
 from tests.simulation.test_engines import awkward
 
 TRIALS = [1, 7, 20, 21, 300, 10**5, 10**9, 10**13]

@@ -147,7 +147,10 @@ def test_regret_on_the_hard_instance_at_both_horizons():
     ):
         runs = lj.simulate(HARD, learner, episodes=10**9, seeds=100, checkpoints=[10**5])
         assert np.all(runs.gap_regret.mean(axis=0) < limits) and not runs.status.any()
-        assert runs.covered is None or (runs.covered.mean() >= 0.97 and runs.optimistic[runs.covered].all())
+        if isinstance(learner, lj.LikelihoodLevis):
+            assert runs.covered.mean() >= 0.97 and runs.optimistic[runs.covered].all()
+        else:  # a sampler has no confidence sets
+            assert runs.covered is None
 
 
 @pytest.mark.optimised

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
+from levis_jax._compilation.executables import forget
 from levis_jax.reference import inner, problems
 
 PHI, THETA, COST = problems.mixture(5, 3, 4, seed=1)
@@ -54,9 +55,8 @@ def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew
     monkeypatch.setattr(
         module, "is_tight", lambda *x: jax.debug.callback(lambda: solves.append(1)) or tight(*x)
     )
-    module._evi.clear_cache()
+    forget()
     plan = lj.evi(lj.from_features(phi, theta, cost).model, lj.Ellipsoid(*region), tolerance=1e-3)
-    module._evi.clear_cache()
     assert (plan.status, plan.sweeps) == (lj.Status.OK, sweeps) and sweeps > 4
     np.testing.assert_allclose(plan.q, q, atol=1e-7)
     assert len(solves) == (sweeps - 1 if skew and states > 2 else 1)

@@ -156,6 +156,6 @@ def test_a_factored_set_is_that_of_its_dense_features(dtype, seed):
 )
 def test_a_failed_linear_program_is_blamed_on_its_own_cause(status, cause, monkeypatch):
     failure = scipy.optimize.OptimizeResult(success=False, status=status, message="its own words")
-    monkeypatch.setattr("levis_jax.problems.polytope.inequalities.linprog", lambda *_, **__: failure)
+    monkeypatch.setattr("scipy.optimize.linprog", lambda *_, **__: failure)
     with pytest.raises(ValueError, match=f"because [^.]*{cause}.*its own words"):
         instances.hard(d=3)

@@ -23,9 +23,9 @@ def on_both(ssp, learner, **options):
     with xla.compiling_for("gpu"):
         simulation = Simulation(ssp, learner, **{k: v for k, v in options.items() if k != "seeds"})
         assert (
-            simulation.start(1).program.engine.stop_share
-            == tiling.ACCELERATOR.stop_share
-            != tiling.CPU.stop_share
+            simulation.start(1).program.engine.stop_fraction
+            == tiling.ACCELERATOR.stop_fraction
+            != tiling.CPU.stop_fraction
         )
         return lj.simulate(ssp, learner, **options), expected
 

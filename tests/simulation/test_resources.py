@@ -13,8 +13,10 @@ import pytest
 import levis_jax as lj
 from levis_jax._host import machine
 from levis_jax.limits import TooLargeError, memory_limit
-from levis_jax.simulation import Simulation, workers
-from levis_jax.simulation.memory import chunk_budget
+from levis_jax.simulation import Simulation
+from levis_jax.simulation.programs import workers
+from levis_jax.simulation.running import batches
+from levis_jax.simulation.running.memory import chunk_budget
 from tests.study.support import ROOT, assert_same_runs
 
 HARD, GIB = lj.instances.hard(d=3), 2**30
@@ -29,13 +31,13 @@ def cores(monkeypatch):
 def test_every_core_gets_a_thread_and_the_runs_are_the_same(cores, monkeypatch):
     one = lj.simulate(HARD, lj.UniformRandom(), episodes=50, seeds=7, devices=jax.local_devices()[:1])
     cores(3)
-    settings, together, run = dict(jax.config.values), threading.Barrier(3), workers.Program._run
+    settings, together, run = dict(jax.config.values), threading.Barrier(3), batches._run
 
     def meet_first(*arguments):
         together.wait(timeout=120)
         return run(*arguments)
 
-    monkeypatch.setattr(workers.Program, "_run", meet_first)
+    monkeypatch.setattr(batches, "_run", meet_first)
     assert_same_runs(lj.simulate(HARD, lj.UniformRandom(), episodes=50, seeds=7), one)
     assert dict(jax.config.values) == settings
 

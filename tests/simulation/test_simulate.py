@@ -15,10 +15,11 @@ import levis_jax as lj
 from levis_jax._numerics import xla
 from levis_jax.learners import paper_radius
 from levis_jax.reference import problems
-from levis_jax.simulation import MAX_STEPS, Simulation, draws, workers
+from levis_jax.simulation import MAX_STEPS, Simulation
+from levis_jax.simulation.core import draws
 from levis_jax.simulation.engines import tiling
 from levis_jax.simulation.engines.steps import StepsEngine
-from levis_jax.simulation.setup import set_up
+from levis_jax.simulation.programs.setup import set_up
 
 HARD = lj.instances.hard()
 
@@ -111,7 +112,7 @@ def test_the_step_counter_stops_at_its_limit():
 
 
 def test_a_sweep_over_numbers_compiles_once():
-    radius = chex.assert_max_traces(paper_radius, n=3)  # for the shapes, and for the program
+    radius = chex.assert_max_traces(paper_radius, n=1)
     results = [
         lj.simulate(
             lj.instances.hard(d=2, b_star=b),
@@ -132,7 +133,7 @@ def test_simulation_lowers_for_accelerators(learner, features, float32):
     setup = set_up(lj.instances.gridworld(rows=4, columns=5, features=features), learner, 10, None, None)
     state = jax.tree.map(lambda x: jax.ShapeDtypeStruct((8, *x.shape), x.dtype), setup.shapes)
     engine = StepsEngine.sized(tiling.ACCELERATOR, 8, setup.inputs, setup.shapes, 10**4)
-    advance = workers.advancer(engine, workers.Workers.on(jax.local_devices()[:1]).mesh)
+    advance = jax.jit(engine.advance)
     with xla.compiling_for("gpu"):
         exported = jax.export.export(advance, platforms=["cuda", "tpu"])(setup.inputs, state, np.int32(5))
     assert exported.platforms == ("cuda", "tpu") and "stablehlo.while" in exported.mlir_module()

@@ -22,7 +22,7 @@ def runs():
 
 @pytest.fixture
 def visit(monkeypatch, tmp_path):
-    monkeypatch.setattr(lj.study, "configure", lambda: None)
+    monkeypatch.setattr(lj.study, "configure", lambda **_: None)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return lambda: CliRunner().invoke(app, ["doctor"])

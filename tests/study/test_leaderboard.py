@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.cli import app
-from levis_jax.study.ranking import race, suite
+from levis_jax.study.ranking import leaderboard, suite
 
 HARD, TAXI = lj.instances.hard(d=2), lj.instances.taxi()
 
@@ -18,10 +18,10 @@ HARD, TAXI = lj.instances.hard(d=2), lj.instances.taxi()
 @pytest.fixture
 def small(monkeypatch):
     events = [
-        suite.Event("hard", "Hard", HARD, (10, 1000), 4),
-        suite.Event("taxi", "Taxi", TAXI, (1, 10**6), 2),
+        suite.SuiteProblem("hard", "Hard", HARD, (10, 1000), 4),
+        suite.SuiteProblem("taxi", "Taxi", TAXI, (1, 10**6), 2),
     ]
-    monkeypatch.setattr(suite, "events", lambda racetrack: events)
+    monkeypatch.setattr(suite, "problems", lambda racetrack: events)
     monkeypatch.setattr(suite, "GROUPS", [{"Uniform random": lj.UniformRandom}])
     monkeypatch.setattr(study, "configure", lambda **_: None)
 
@@ -30,7 +30,7 @@ def test_the_suite_has_every_built_in_learner_and_the_racetrack_on_request(tmp_p
     kinds = {type(suite.made(maker, HARD)) for group in suite.GROUPS for maker in group.values()}
     assert kinds == set(lj.learners.BUILT_IN.values()) - {lj.FixedPolicy}
     lj.save_problem(HARD, tmp_path / "track.npz")
-    assert len(suite.events(tmp_path / "track.npz")) == len(suite.events(None)) + 1 == 7
+    assert len(suite.problems(tmp_path / "track.npz")) == len(suite.problems(None)) + 1 == 7
 
 
 def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeypatch):
@@ -45,7 +45,7 @@ def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeyp
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in text.splitlines()[2:]} == {12}
     assert (tmp_path / "leaderboard.png").exists()
 
-    monkeypatch.setattr(race, "_run", None)
+    monkeypatch.setattr(leaderboard, "_run", None)
     assert study.leaderboard(out=tmp_path, problems=["hard"]).entries == [uniform]
 
 

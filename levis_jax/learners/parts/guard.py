@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_number
+from levis_jax._host.scalars import check_number, is_traced
 from levis_jax._numerics.arrays import Array, Data, norm
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
@@ -51,7 +51,10 @@ class GuardedPlanner(EviPlanner):
         # A loop, so that the planner is compiled once.
         blank = Plan(jnp.zeros(model.cost.shape), jnp.zeros(model.states), jnp.int32(0), jnp.int32(0))
         first = varying_like(region, (jnp.int32(0), blank, blank))
-        _, full, bold = repeat(lambda state: state[0] <= jnp.int32(self.guard > 0), once, first, 2)
+        if is_traced((self, region, key, first)):
+            _, full, bold = repeat(lambda state: state[0] <= jnp.int32(self.guard > 0), once, first, 2)
+        else:  # where each call would compile the loop anew
+            _, full, bold = once(once(first)) if self.guard > 0 else once(first)
 
         optimistic, daring = self.policy(model, full, key), self.policy(model, bold, key)
         excess = full.q - full.value[:, None]

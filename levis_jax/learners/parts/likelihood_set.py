@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
+from levis_jax._compilation.kernels import traced_once
 from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, by_dtype, dot, epsilon, matmul, norm, real, take
 from levis_jax._numerics.lanes import repeat, select, varying_like
@@ -111,9 +112,9 @@ class LikelihoodSet(ConfidenceSet):
         self, model: Model, statistics: Likelihood, value: Array, policy: Array, steps: Array | int
     ) -> tuple[Likelihood, Array]:
         entries = Entries.of(model)
-        place, action = policy_rows(model, policy)
+        live_index, action = policy_rows(model, policy)
         own = jnp.arange(len(entries.successor))[:, None] * entries.successor[0].size
-        own += action * len(model.live) + place  # [M, R]
+        own += action * len(model.live) + live_index  # [M, R]
         scaled = entries.slope * jax.lax.rsqrt(entries.probability(statistics.estimate))
         whitened = solve_upper(statistics.root, take(scaled.T, own.ravel()).T, transposed=True)
         return statistics, total(dot(whitened, whitened).reshape(own.shape))
@@ -132,6 +133,7 @@ class LikelihoodSet(ConfidenceSet):
         counts = statistics.counts.at[rows].add(total(jnp.where(matches, visits.arrivals[:, None], 0)))
         return self._fitted(entries, statistics._replace(counts=counts))
 
+    @traced_once
     def region(self, model: Model, statistics: Likelihood, steps: Array) -> Ellipsoid:
         entries, z = Entries.of(model), statistics.estimate
         counts, p = real(statistics.counts).ravel() * entries.varies, entries.probability(z)
@@ -152,6 +154,7 @@ class LikelihoodSet(ConfidenceSet):
         """The Laplace approximation of the posterior."""
         return _lifted(model, Entries.of(model), statistics.estimate, statistics.root, real(1))
 
+    @traced_once
     def _fitted(self, entries: Entries, statistics: Likelihood) -> Likelihood:
         """Newton's method from the last estimate. No p falls by more than half, so each step gains."""
         counts = real(statistics.counts).ravel() * entries.varies

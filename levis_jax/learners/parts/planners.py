@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._host.errors import warn
 from levis_jax._host.scalars import check_choice, check_count, check_number
@@ -84,7 +85,7 @@ class EviPlanner(Frozen):
         return greedy_policy(plan.q / cost_unit(model, self.cost_floor), key)
 
     def check(self, model: Model) -> None:
-        if self.absolute and (unit := float(cost_unit(model, self.cost_floor))) < 1:
+        if self.absolute and (unit := float(cost_unit(model, self.cost_floor, np))) < 1:
             warn(
                 f"The costs are about {unit:.3g}, but the paper's ε = 1/t and B >= 1 assume costs of order "
                 "1, so this learner may hardly learn. Scale the costs up with `with_cost`, or use TightLevis."

@@ -33,13 +33,13 @@ class Design(Frozen):
     @numpy_rules
     def of(cls, model: Model, value: Array, policy: Array) -> Self:
         """The paper's design: V(s') on φ_V(s, a), for the pairs that the policy takes."""
-        place, action = policy_rows(model, policy)
-        ones, value = jnp.ones(len(place)), real(value)
+        live_index, action = policy_rows(model, policy)
+        ones, value = jnp.ones(len(live_index)), real(value)
         if model.tabular:
-            block = take(model.live, place) * model.actions + action
+            block = take(model.live, live_index) * model.actions + action
             return cls(value[:, None] * ones, block, value, ones, 0 * ones)
         phi = model.phi(value).reshape(model.dimension, -1)
-        return cls(take(phi.T, action * len(model.live) + place).T, None, value, ones, 0 * ones)
+        return cls(take(phi.T, action * len(model.live) + live_index).T, None, value, ones, 0 * ones)
 
     @numpy_rules
     def predict(self, theta: Array) -> Array:

@@ -6,7 +6,7 @@ from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.parts.confidence import ConfidenceSet
-from levis_jax.learners.parts.triggers import Doubling, Leverage, later, share_of
+from levis_jax.learners.parts.triggers import Doubling, Leverage, fraction_of, later
 from levis_jax.problems.model import Model
 
 
@@ -40,5 +40,5 @@ class LeverageRule(Frozen):
 
     def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Leverage:
         """For the epoch that begins after so many steps."""
-        deadline = later(steps, share_of(steps, self.growth))
+        deadline = later(steps, fraction_of(steps, self.growth))
         return Leverage(confidence.leverage(model, memory), real(self.budget), deadline)

@@ -64,6 +64,6 @@ def later(steps: Data, more: Data) -> Array:
     return steps + jnp.minimum(more, jnp.iinfo(steps.dtype).max - steps)
 
 
-def share_of(count: Data, share: Data) -> Array:
-    """share·count as a count, rounded down."""
-    return jnp.minimum(real(count) * share, 2.0 ** (8 * count_type().itemsize - 2)).astype(count_type())
+def fraction_of(count: Data, fraction: Data) -> Array:
+    """fraction·count as a count, rounded down."""
+    return jnp.minimum(real(count) * fraction, 2.0 ** (8 * count_type().itemsize - 2)).astype(count_type())

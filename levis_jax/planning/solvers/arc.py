@@ -12,23 +12,23 @@ from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
 from levis_jax._numerics.lanes import pick, repeat, select, varying_like
 from levis_jax._numerics.xla import target
 from levis_jax.planning.solvers.face import Arc, follow
-from levis_jax.planning.solvers.geometry import Bounds, Certificate, Room, Support, support_of
+from levis_jax.planning.solvers.geometry import Bounds, Certificate, RadiusSlack, Support, support_of
 from levis_jax.planning.solvers.interface import Solver
 
 Known = tuple[Certificate, Support]
 
 
 class ArcSolver(Solver):
-    def cold(self, count: int, room: Room) -> Support:
+    def cold(self, count: int, room: RadiusSlack) -> Support:
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], count)), self.geometry.anchor)
 
     def minimise(
-        self, cache: Support, objectives: Array, wanted: Array, room: Room, scale: Array
+        self, cache: Support, objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
     ) -> tuple[Bounds, Support]:
         geometry = self.geometry
         gradient = matmul(geometry.lift, objectives)
-        spare = jnp.minimum(room.spare, geometry.reach)
-        bounds = geometry.certify(cache, gradient, spare)
+        slack = jnp.minimum(room.slack, geometry.reach)
+        bounds = geometry.certify(cache, gradient, slack)
         stale = wanted & (bounds.upper - bounds.lower > by_dtype(1e-11, 4e-6) * scale)
 
         # The arcs of a tile advance together, so stale objectives are gathered into small tiles.
@@ -38,17 +38,17 @@ class ArcSolver(Solver):
         def refresh(state: tuple[Known, Array]) -> tuple[Known, Array]:
             known, stale = state
             if tile == count:
-                return select(stale, self.solve(gradient, stale, spare), known), jnp.zeros_like(stale)
+                return select(stale, self.solve(gradient, stale, slack), known), jnp.zeros_like(stale)
             picks, used = pick(jnp.where(stale, 0, -jnp.inf), tile)
-            found = self.solve(take(gradient.T, picks).T, used, spare)
+            found = self.solve(take(gradient.T, picks).T, used, slack)
             picks = jnp.where(used, picks, count)
             known = jax.tree.map(lambda old, new: old.at[..., picks].set(new, mode="drop"), known, found)
             return known, stale.at[picks].set(False, mode="drop")
 
         (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
-        return geometry.unwhitened(bounds, objectives, gradient, room.doubt), cache
+        return geometry.unwhitened(bounds, objectives, gradient, room.rounding), cache
 
-    def solve(self, gradient: Array, wanted: Array, spare: Array) -> Known:
+    def solve(self, gradient: Array, wanted: Array, slack: Array) -> Known:
         """Follow the arcs of gradient[k, J] from the anchor."""
         geometry = self.geometry
         start = Arc(
@@ -60,7 +60,7 @@ class ArcSolver(Solver):
             geometry.offsets,
             varying_like(gradient, start),
             gradient,
-            geometry.radius(spare),
+            geometry.radius(slack),
         )
         support = support_of(geometry.normals, geometry.offsets, geometry.blur, end)
-        return geometry.certify(support, gradient, spare), support
+        return geometry.certify(support, gradient, slack), support

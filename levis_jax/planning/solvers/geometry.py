@@ -32,23 +32,23 @@ class Certificate(NamedTuple):
     widened: Array  # [J], how far widening the face's own rows has lowered them
 
 
-class Room(NamedTuple):
+class RadiusSlack(NamedTuple):
     """The radius, as radius² = distance² + spare².
 
-    The blocks of a block-diagonal ellipsoid all share one `spare`, and 0 leaves the valid θ nearest to the
+    The blocks of a block-diagonal ellipsoid all share one `slack`, and 0 leaves the valid θ nearest to the
     centre. Where the sets nearly touch, rounding makes up much of it.
     """
 
-    spare: Array  # [], rounded up
-    doubt: Array  # [], the share of spare² that may be rounding
+    slack: Array  # [], rounded up
+    rounding: Array  # [], the share of spare² that may be rounding
 
     @classmethod
     def of(cls, radius: Array, distance: Array, noise: Array) -> Self:
         """The true distance² is from distance² to distance² + noise."""
         radius = radius * (1 + 2 * epsilon())
-        spare = jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)
+        slack = jnp.sqrt(jnp.maximum(radius - distance, 0)) * jnp.sqrt(radius + distance)
         noise += 8 * epsilon() * distance**2
-        return cls(spare, jnp.where(spare > 0, jnp.fmin(noise / spare / spare, 1), 0))
+        return cls(slack, jnp.where(slack > 0, jnp.fmin(noise / slack / slack, 1), 0))
 
 
 class Support(NamedTuple):
@@ -116,7 +116,7 @@ class Geometry(Frozen):
         clearance = jnp.clip(jnp.nan_to_num(dual[0]), 0, foot)
         widened = dot(multiplier, anchor.widening)[0]
         return cls(
-            distance=jnp.hypot(jnp.maximum(off_plane - off_blur, 0), clearance),
+            distance=computed_once(jnp.hypot(jnp.maximum(off_plane - off_blur, 0), clearance)),
             noise=4 * (off_plane * off_blur + widened) + (foot - clearance) * (foot + clearance),
             converged=converged,
             base=shape.origin + dot(lift, shift),
@@ -129,13 +129,13 @@ class Geometry(Frozen):
             anchor=anchor,
         )
 
-    def radius(self, spare: Array) -> Array:
+    def radius(self, slack: Array) -> Array:
         """Of the ball in u."""
-        return jnp.hypot(jnp.where(self.converged, norm(self.anchor.foot)[0], 0), spare)
+        return computed_once(jnp.hypot(jnp.where(self.converged, norm(self.anchor.foot)[0], 0), slack))
 
-    def certify(self, support: Support, gradient: Array, spare: Array) -> Certificate:
+    def certify(self, support: Support, gradient: Array, slack: Array) -> Certificate:
         """Bounds on the minimum of gradient·u. They hold for any face, and meet on the optimal one."""
-        radius = self.radius(spare)
+        radius = self.radius(slack)
         rate = rates(support.frame, gradient)
         along = jnp.where(support.free, rate, 0)
         speed = norm(along)
@@ -146,25 +146,25 @@ class Geometry(Frozen):
         multiplier = computed_once(jnp.where(support.free, 0, jnp.maximum(-rate - pull * support.lean, 0)))
         dual = -radius * norm(computed_once(gradient + combine(support.normal, multiplier)))
         dual -= dot(multiplier, support.offset + 4 * epsilon() * radius)
-        # Every feasible point is within `spare` of the anchor. This bound serves where that is tiny.
-        sliver = dot(gradient, self.anchor.point) - spare * norm(gradient)
+        # Every feasible point is within `slack` of the anchor. This bound serves where that is tiny.
+        sliver = dot(gradient, self.anchor.point) - slack * norm(gradient)
         lower = jnp.fmax(dual, jnp.where(self.converged, sliver, -jnp.inf))
 
         best = computed_once(
             support.foot - combine(support.frame, along) * jnp.where(speed > 0, room / speed, 0)
         )
-        slack = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals, best))))
-        feasible = slack >= -by_dtype(1e-13, 1e-6) * radius
+        margin = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals, best))))
+        feasible = margin >= -by_dtype(1e-13, 1e-6) * radius
         upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
         upper = jnp.minimum(upper, dot(gradient, support.point))
         return Certificate(lower, upper, dot(multiplier, support.widening))
 
-    def unwhitened(self, found: Certificate, objectives: Array, gradient: Array, doubt: Array) -> Bounds:
+    def unwhitened(self, found: Certificate, objectives: Array, gradient: Array, rounding: Array) -> Bounds:
         """Bounds for objectives[d, J] in θ that allow for rounding, from those for gradient[k, J] in u."""
         level, moved = dot(self.base[:, None], objectives), dot(jnp.abs(gradient), self.blur[:, None])
-        # Going a share `doubt` of the way back to the anchor reaches the smallest set that could be meant.
+        # Going a share `rounding` of the way back to the anchor reaches the smallest set that could be meant.
         at_anchor = dot(gradient, self.anchor.point)
-        upper = jnp.fmin(found.upper + 2 * found.widened + doubt * (at_anchor - found.upper), at_anchor)
+        upper = jnp.fmin(found.upper + 2 * found.widened + rounding * (at_anchor - found.upper), at_anchor)
         return Bounds(level + (found.lower - moved), level + (upper + moved))
 
 

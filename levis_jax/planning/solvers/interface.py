@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.frozen import Frozen
-from levis_jax.planning.solvers.geometry import Bounds, Geometry, Room
+from levis_jax.planning.solvers.geometry import Bounds, Geometry, RadiusSlack
 from levis_jax.problems.valid import Polytope, Simplices
 
 
@@ -18,12 +18,12 @@ class Solver(Frozen):
         """For center[d], and the precision factor[d, d]·factorᵀ."""
         return cls(Geometry.of(valid, center, factor))
 
-    def cold(self, count: int, room: Room) -> Any:
+    def cold(self, count: int, room: RadiusSlack) -> Any:
         """A first cache for `count` objectives."""
         raise NotImplementedError
 
     def minimise(
-        self, cache: Any, objectives: Array, wanted: Array, room: Room, scale: Array
+        self, cache: Any, objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
     ) -> tuple[Bounds, Any]:
         """Bound objectives[d, J], tightly where wanted[J]. Tolerances are shares of `scale`.
 

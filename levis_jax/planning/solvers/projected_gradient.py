@@ -10,12 +10,11 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from levis_jax._numerics.arrays import Array, by_dtype, dot, einsum, epsilon, matmul, norm
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import least, total
-from levis_jax.planning.solvers.geometry import Bounds, Geometry, Room, whitening_error
+from levis_jax.planning.solvers.geometry import Bounds, Geometry, RadiusSlack, whitening_error
 from levis_jax.planning.solvers.interface import Solver
 from levis_jax.problems.valid import Polytope, Simplices
 
@@ -75,27 +74,32 @@ class GradientSolver(Solver):
         error = whitening_error(valid.polytope(), center, factor)[:, None]
         return cls(geometry, valid, root, 1 / curvature, anchor, residual, error)
 
-    def cold(self, count: int, room: Room) -> tuple[Array, Array]:
+    def cold(self, count: int, room: RadiusSlack) -> tuple[Array, Array]:
         """The last minimisers [d, J], and the last τ·‖g‖ [J]."""
-        guess = jnp.minimum(room.spare, self.geometry.reach) * jax.lax.rsqrt(self.step_size)
+        guess = jnp.minimum(room.slack, self.geometry.reach) * jax.lax.rsqrt(self.step_size)
         return jnp.tile(self.anchor, (1, count)), jnp.full(count, guess)
 
     def minimise(
-        self, cache: tuple[Array, Array], objectives: Array, wanted: Array, room: Room, scale: Array
+        self, cache: tuple[Array, Array], objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
     ) -> tuple[Bounds, tuple[Array, Array]]:
         geometry, tolerance = self.geometry, by_dtype(1e-8, 1e-4) * scale
-        spare, whitened = jnp.minimum(room.spare, geometry.reach), matmul(geometry.lift, objectives)
-        on_face = geometry.certify(geometry.anchor, whitened, spare)
+        slack, whitened = jnp.minimum(room.slack, geometry.reach), matmul(geometry.lift, objectives)
+        on_face = geometry.certify(geometry.anchor, whitened, slack)
         wanted &= on_face.upper - on_face.lower > tolerance
-        first = geometry.unwhitened(on_face, objectives, whitened, room.doubt)
-        found, cache = self._iterate(cache, objectives, wanted, room._replace(spare=spare), tolerance)
+        first = geometry.unwhitened(on_face, objectives, whitened, room.rounding)
+        found, cache = self._iterate(cache, objectives, wanted, room._replace(slack=slack), tolerance)
         return Bounds(jnp.fmax(first.lower, found.lower), jnp.fmin(first.upper, found.upper)), cache
 
     def _iterate(
-        self, cache: tuple[Array, Array], objectives: Array, wanted: Array, room: Room, tolerance: Array
+        self,
+        cache: tuple[Array, Array],
+        objectives: Array,
+        wanted: Array,
+        room: RadiusSlack,
+        tolerance: Array,
     ) -> tuple[Bounds, tuple[Array, Array]]:
-        spare = room.spare
-        radius = jnp.hypot(norm(self.residual), spare)
+        slack = room.slack
+        radius = jnp.hypot(norm(self.residual), slack)
         gradient = self.valid.tangent(objectives)
         length = norm(gradient)
         gradient = gradient / jnp.where(length > 0, length, 1)
@@ -111,7 +115,7 @@ class GradientSolver(Solver):
             moved, slope = self._slope(iterate.point)
             outward, square = dot(moved, self.residual), dot(moved, moved)
             excess = square + 2 * outward
-            miss, distance = spare**2 - excess, norm(moved + self.residual)
+            miss, distance = slack**2 - excess, norm(moved + self.residual)
             value = total(gradient * (iterate.point - self.anchor))
             gap = self._linear_gap(iterate.point, weight * gradient + slope)
             # The ellipsoid lies in the half-space that touches it in the direction of `slope`.
@@ -120,7 +124,7 @@ class GradientSolver(Solver):
                 dot(jnp.abs(moved + self.residual), self.error) + epsilon() * radius * distance
             ) / weight
             # Walking back to the anchor reaches the ellipsoid.
-            share = jnp.minimum(spare**2 / (outward + jnp.sqrt(outward**2 + square * spare**2)), 1)
+            share = jnp.minimum(slack**2 / (outward + jnp.sqrt(outward**2 + square * slack**2)), 1)
             bounds = Bounds(jnp.fmax(bounds.lower, lower - rounding), jnp.fmin(bounds.upper, share * value))
             left = jnp.fmin(state.gap, bounds.upper - jnp.fmax(bounds.lower, lower))
             # The minimiser for this τ is within sqrt(2·gap), so this proves which side of the boundary it is.
@@ -139,7 +143,9 @@ class GradientSolver(Solver):
             pending, step, State(*start, Bounds(floor, zero), -floor), MAX_ITERATIONS
         )
         cache = select(wanted, (iterate.point, jnp.sqrt(search.square)), cache)
-        return Bounds(level + length * bounds.lower, level + length * bounds.upper * (1 - room.doubt)), cache
+        return Bounds(
+            level + length * bounds.lower, level + length * bounds.upper * (1 - room.rounding)
+        ), cache
 
     def _slope(self, point: Array) -> tuple[Array, Array]:
         """factorᵀ·(point - anchor), and the gradient of ½‖point - center‖² within the simplices."""
@@ -158,6 +164,8 @@ class GradientSolver(Solver):
 
     def _descend(self, iterate: Iterate, pull: Array) -> Iterate:
         """One step on pull·θ + ½‖θ - center‖², with momentum that restarts when it points uphill."""
+        import optax  # when it is needed, since the import takes a fifth of a second
+
         optimiser = optax.sgd(self.step_size)
         updates, _ = optimiser.update(pull + self._slope(iterate.ahead)[1], optimiser.init(iterate.ahead))
         point = _project(self.valid, iterate.ahead + updates)
@@ -168,6 +176,8 @@ class GradientSolver(Solver):
 
 def _project(valid: Simplices, points: Array) -> Array:
     """The nearest valid points[d, J], in the Euclidean norm."""
+    import optax
+
     blocks = jnp.reshape(points, (valid.blocks, valid.size, -1))
     blocks = blocks - blocks.max(axis=1, keepdims=True)  # keeps the digits of the entries that survive
     blocks = jax.vmap(jax.vmap(optax.projections.projection_simplex, 1, 1))(blocks)

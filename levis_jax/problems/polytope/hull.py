@@ -4,8 +4,7 @@ Each function may keep a row that it could have dropped. That costs time later, 
 """
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.spatial import ConvexHull, QhullError
+import scipy
 
 INSIDE = 1e-12  # the distance from the hull that counts as none, in a cloud of unit spread
 QHULL_DIMENSION = 3  # above this a hull can have far more facets than points
@@ -36,8 +35,8 @@ def vertices(points: np.ndarray) -> np.ndarray:
         return np.unique([cloud.argmin(), cloud.argmax()])
     if cloud.shape[1] <= QHULL_DIMENSION:
         try:
-            return np.sort(ConvexHull(cloud).vertices)
-        except QhullError:
+            return np.sort(scipy.spatial.ConvexHull(cloud).vertices)
+        except scipy.spatial.QhullError:
             pass  # too degenerate for Qhull, but not for the general method
     return _clarkson(cloud)
 
@@ -72,7 +71,7 @@ def _clarkson(cloud: np.ndarray) -> np.ndarray:
         point = lifted[pending[0]]
         work += CALL_WORK + known.size * dimension
         try:
-            weight = nnls(known, point)[0]
+            weight = scipy.optimize.nnls(known, point)[0]
         except RuntimeError:  # out of iterations
             weight = np.zeros(known.shape[1])
         away = point - known @ weight

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from levis_jax.problems.polytope.hull import distinct, vertices
 
@@ -82,7 +82,7 @@ def _maximise(aim: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> tuple[n
     used[np.argsort(offsets - rows @ aim, kind="stable")[:LP_ROWS]] = True
     options: Any = {"primal_feasibility_tolerance": LP_TOLERANCE, "dual_feasibility_tolerance": LP_TOLERANCE}
     for attempt in range(LP_ROUNDS):
-        result = linprog(-aim, rows[used], offsets[used], bounds=(None, None), options=options)
+        result = scipy.optimize.linprog(-aim, rows[used], offsets[used], bounds=(None, None), options=options)
         if not result.success:
             if used.all():
                 break

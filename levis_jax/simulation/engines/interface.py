@@ -4,8 +4,8 @@ import dataclasses
 from typing import ClassVar, Self
 
 from levis_jax._numerics.arrays import Array
+from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.tiling import Tiling
-from levis_jax.simulation.state import Inputs, RunState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Engine:
 
     @classmethod
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
-        """For `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
+        """For about `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
         raise NotImplementedError
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, power_of_two, take
 from levis_jax._numerics.lanes import scatter
+from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.leaping.leap import cell_count, leap, patience
 from levis_jax.simulation.engines.lookahead import step_tile
 from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve, tile_of
 from levis_jax.simulation.engines.tiling import Tiling
-from levis_jax.simulation.state import Inputs, RunState
 
 FEWEST_LANES = 4  # in a tile of steps
 LENGTH = 128  # the fewest steps in a round, on every platform: a leap begins where a round ends
@@ -32,21 +32,21 @@ class LeapsEngine(Engine):
     step_lanes: int
     leap_lanes: int
     length: int  # L, the steps in a round
-    stop_share: float
+    stop_fraction: float
 
     @classmethod
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         width = min(max(tiling.leap_cells // power_of_two(cell_count(inputs, shapes)), 1), tiling.leap_lanes)
         planning, stepping = min(width, tiling.plan_width(workspace)), max(width, FEWEST_LANES)
         length = tiling._replace(length=LENGTH).round_length(shapes)
-        return cls(planning, stepping, width, length, tiling.stop_share)
+        return cls(planning, stepping, width, length, tiling.stop_fraction)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
         def moving(state: RunState, leaping: bool) -> Array:
             here = state.trajectory
             return state.can_step(inputs.world) & ((here.steps >= here.next_leap) == leaping)
 
-        step = functools.partial(step_tile, inputs, length=self.length, stop_share=self.stop_share)
+        step = functools.partial(step_tile, inputs, length=self.length, stop_fraction=self.stop_fraction)
         queues = [Queue(functools.partial(moving, leaping=False), self.step_lanes, step)]
         if state.decision.trigger is not None:
             plan = functools.partial(_plan_tile, inputs)

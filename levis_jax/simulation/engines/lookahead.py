@@ -16,11 +16,11 @@ from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
-from levis_jax.simulation import draws
-from levis_jax.simulation.decisions import is_due
-from levis_jax.simulation.draws import invert, start_place
-from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
-from levis_jax.simulation.world import World
+from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.draws import invert, start_index
+from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
+from levis_jax.simulation.core.world import World
 
 UNROLLED = 32  # steps of the walk
 
@@ -42,7 +42,7 @@ class Ahead(NamedTuple):
 
 
 def step_tile(
-    inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int, stop_share: float
+    inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int, stop_fraction: float
 ) -> RunState:
     """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
     (model, world, _), decision = inputs, state.decision
@@ -52,15 +52,15 @@ def step_tile(
     taken = _walk_ahead(model, world, decision.policy, lanes, seed, here, length)
     checkpoint = take(world.checkpoints, jnp.minimum(here.recorded, len(world.checkpoints) - 1))
     width = world.threshold.shape[1]
-    outcome = taken + world.first(world.threshold, seed) * width  # in the tables of all truths
+    outcome = taken + world.row_offset(world.threshold, seed) * width  # in the tables of all problems
     ended = take(world.destination.ravel(), outcome) < 0
     if world.empty_chance is not None:
         after = here.steps + jnp.arange(1, length + 1, dtype=jnp.int32)[:, None]
         ended = computed_once(jnp.where(ended, 1 + draws.empty_episodes(world, seed, after), 0))
-    narrow = narrowed(taken, world.destination.size // world.truths)
+    narrow = narrowed(taken, world.destination.size // world.problems)
     ahead = Ahead(seed, here, policy, trigger, checkpoint, narrow, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
-    new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_share))
+    new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_fraction))
 
     count = (new.steps - here.steps).astype(jnp.int32)
     pair = jax.lax.div(outcome, jnp.int32(width))
@@ -68,8 +68,10 @@ def step_tile(
     terms = world.paid(pair, outcome & (width - 1)), take(world.gap, pair)
     paid = jnp.stack([pairwise_sum(jnp.where(kept, each, 0)) for each in terms], axis=1)
     last = take(world.destination.ravel(), outcome[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
-    place = jnp.where(last < 0, start_place(world, seed, new.steps), last)
-    return state.moved(world, lanes, wanted, new.replace(place=place, sums=accumulate(here.sums, paid)))
+    live_index = jnp.where(last < 0, start_index(world, seed, new.steps), last)
+    return state.moved(
+        world, lanes, wanted, new.replace(live_index=live_index, sums=accumulate(here.sums, paid))
+    )
 
 
 def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int) -> Trajectory:
@@ -78,7 +80,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
     Most lanes run their whole length, so those that stop are gathered, `few` at a time.
     """
     # What steps do not count stays out of the loops.
-    uncounted = {name: getattr(ahead.here, name) for name in ("place", "recorded", "sums", "next_leap")}
+    uncounted = {name: getattr(ahead.here, name) for name in ("live_index", "recorded", "sums", "next_leap")}
     ahead = ahead._replace(here=ahead.here.replace(**dict.fromkeys(uncounted)))
     whole, stopped = _after(model, world, ahead, most)
     probes = len(ahead.taken).bit_length() - 1
@@ -128,33 +130,33 @@ def _walk_ahead(
     model: Model, world: World, policies: Array, lanes: Array, seed: Array, here: Trajectory, length: int
 ) -> Array:
     """The next L transitions of each lane, as [L, W] indices pair·M + slot."""
-    width, places = world.threshold.shape[1], len(model.live)
+    width, live_count = world.threshold.shape[1], len(model.live)
     steps = here.steps + jnp.arange(length, dtype=jnp.int32)[:, None]
     for_move, for_action = draws.words(seed, draws.STEP, steps)
     random = policies.ndim == 3
-    restarts = start_place(world, seed, steps + 1) if len(world.start_place) > world.truths else None
+    restarts = start_index(world, seed, steps + 1) if len(world.start_index) > world.problems else None
     home, offset = (
-        take(world.start_place, world.first(world.start_place, seed)),
-        world.first(world.threshold, seed),
+        take(world.start_index, world.row_offset(world.start_index, seed)),
+        world.row_offset(world.threshold, seed),
     )
 
-    def step(place: Array, inputs: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
+    def step(live_index: Array, inputs: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
         move, choice, restart = inputs
-        own = lanes * places + place
+        own = lanes * live_count + live_index
         if choice is None:
             action = take(policies.ravel(), own)
         else:
             options = policies.shape[2]
             action = invert(lambda i: take(policies.ravel(), own * options + i), options, choice >> 1)
-        first = (offset + place * model.actions + action) * width
+        first = (offset + live_index * model.actions + action) * width
         taken = first + invert(lambda i: take(world.threshold.ravel(), first + i), width, move)
         arrived = take(world.destination.ravel(), taken)
         return jnp.where(arrived < 0, home if restart is None else restart, arrived), taken - offset * width
 
     inputs = for_move, for_action if random else None, restarts
-    if places == 1:  # no step depends on the one before
-        return computed_once(step(here.place, computed_once(inputs))[1])
-    return jax.lax.scan(step, here.place, inputs, unroll=UNROLLED if needed("unrolled_loops") else 1)[1]
+    if live_count == 1:  # no step depends on the one before
+        return computed_once(step(here.live_index, computed_once(inputs))[1])
+    return jax.lax.scan(step, here.live_index, inputs, unroll=UNROLLED if needed("unrolled_loops") else 1)[1]
 
 
 def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
-from levis_jax.simulation import draws
-from levis_jax.simulation.decisions import is_due
+from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.epochs import replan
+from levis_jax.simulation.core.state import Inputs, RunState, accumulate, visits_of
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.tiling import Tiling
-from levis_jax.simulation.epochs import replan
-from levis_jax.simulation.state import Inputs, RunState, accumulate, recording_all, visits_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,27 +51,27 @@ def stepped(inputs: Inputs, run: RunState) -> tuple[RunState, Array]:
     for_move, for_action = draws.words(run.seed, draws.STEP, here.steps)
 
     # Line 6: take the policy's action, pay its cost, and observe the next state.
-    action = policy[here.place] if policy.ndim == 1 else _draw(policy[here.place], for_action >> 1)
-    pair = here.place * model.actions + action
+    action = policy[here.live_index] if policy.ndim == 1 else _draw(policy[here.live_index], for_action >> 1)
+    pair = here.live_index * model.actions + action
     slot = _draw(world.threshold[pair], for_move)
     sums = accumulate(here.sums, jnp.stack([world.paid(pair, slot), world.gap[pair]]))
 
     # Line 4: at the goal, the next episode begins.
     ended = world.destination[pair, slot] < 0
-    place = jnp.where(
-        ended, draws.start_place(world, run.seed, here.steps + 1), world.destination[pair, slot]
+    live_index = jnp.where(
+        ended, draws.start_index(world, run.seed, here.steps + 1), world.destination[pair, slot]
     )
     episodes = here.episodes + jnp.where(ended, 1 + draws.empty_episodes(world, run.seed, here.steps + 1), 0)
-    new = here.replace(place=place, steps=here.steps + 1, episodes=episodes, sums=sums)
+    new = here.replace(live_index=live_index, steps=here.steps + 1, episodes=episodes, sums=sums)
 
     # Lines 7 and 8: count the transition, which the learner adds to Σ and b. Line 9: ask the trigger.
     if trigger is not None and here.arrivals is not None:
-        new = new.replace(arrivals=here.arrivals.at[slot, here.place if policy.ndim == 1 else pair].add(1))
+        new = new.replace(
+            arrivals=here.arrivals.at[slot, here.live_index if policy.ndim == 1 else pair].add(1)
+        )
         new = new.replace(due=is_due(trigger, visits_of(model, world, policy, new)))
 
-    new, (records, reports) = recording_all(world, new, (run.records, run.reports), (sums, run.audit.info))
-    run = run.replace(trajectory=new, records=records, reports=reports)
-    return run, pair * world.threshold.shape[1] + slot
+    return run.at(world, new), pair * world.threshold.shape[1] + slot
 
 
 def _draw(thresholds: Array, word: Array) -> Array:

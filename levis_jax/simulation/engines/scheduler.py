@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.lanes import gather, pick, scatter
 from levis_jax._numerics.xla import first_least
-from levis_jax.simulation.epochs import replan
-from levis_jax.simulation.state import Inputs, RunState
+from levis_jax.simulation.core.epochs import replan
+from levis_jax.simulation.core.state import Inputs, RunState
 
 Carry = tuple[RunState, Array]  # the lanes, and the rounds so far of each queue
 

@@ -10,7 +10,7 @@ from levis_jax.study.analysis.comparisons import by_problem, counts, usual_metri
 from levis_jax.study.analysis.markup import SUPERSCRIPTS
 from levis_jax.study.analysis.results import Study, cells_of
 from levis_jax.study.analysis.statistics import mean_interval
-from levis_jax.study.analysis.typesetting import Column, Entry, Row, as_csv, typeset
+from levis_jax.study.analysis.typesetting import Column, Row, TableCell, as_csv, typeset
 from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
@@ -77,7 +77,7 @@ def _columns(
     return list(dict.fromkeys(Column(name, None if name in _TOTALS else k) for name in names for k in at))
 
 
-def _entries(cells: list[Cell], which: Column, level: float) -> list[Entry | None]:
+def _entries(cells: list[Cell], which: Column, level: float) -> list[TableCell | None]:
     values = [_values(cell, which) for cell in cells]
     entries = [None if each is None else _entry(each, which, level) for each in values]
     rivals = [index for index, each in enumerate(entries) if each]
@@ -108,12 +108,12 @@ def _values(cell: Cell, which: Column) -> Values | None:
     return column(cell.values(metric), cell.checkpoints.tolist().index(episode))
 
 
-def _entry(values: Values, which: Column, level: float) -> Entry:
+def _entry(values: Values, which: Column, level: float) -> TableCell:
     found = mean_interval(values, level=level)
     mean, half = float(found.value), float(found.high - found.value)
     if which.metric in OPTIONAL:
-        return Entry(mean, math.nan, f"{round(mean * found.seeds):,}/{found.seeds:,}")
-    return Entry(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
+        return TableCell(mean, math.nan, f"{round(mean * found.seeds):,}/{found.seeds:,}")
+    return TableCell(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
 
 
 def plus_minus(mean: float, half: float) -> str:

@@ -22,7 +22,7 @@ class Column(NamedTuple):
         return name if self.metric.startswith(INFO) else name.capitalize()
 
 
-class Entry(NamedTuple):
+class TableCell(NamedTuple):
     mean: float
     half: float  # of the interval
     text: str
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 class Row(NamedTuple):
     cell: Cell
-    entries: list[Entry | None]
+    entries: list[TableCell | None]
 
 
 def as_csv(rows: list[Row], columns: list[Column]) -> str:

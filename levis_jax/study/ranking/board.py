@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from levis_jax.study.analysis.markup import literal, markdown_table, power, written
 from levis_jax.study.drawing.style import figure_style, look, settled
 from levis_jax.study.ranking.entries import Entry, Regret
-from levis_jax.study.ranking.suite import Event
+from levis_jax.study.ranking.suite import SuiteProblem
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _HEADER = (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Leaderboard:
-    events: list[Event]
+    events: list[SuiteProblem]
     entries: list[Entry]
     own: list[str]  # the labels of the user's learners
 

@@ -1,7 +1,6 @@
 """Running one learner on one problem of the suite, and keeping what the built-in ones gave."""
 
 import contextlib
-import functools
 import hashlib
 import time
 import warnings
@@ -12,15 +11,16 @@ import jax
 import numpy as np
 import pydantic
 
+from levis_jax._compilation.code import SOURCES
 from levis_jax._host.errors import LevisWarning
 from levis_jax._host.files import atomic
 from levis_jax.learners import Learner
 from levis_jax.limits import TooLargeError, memory_limit
 from levis_jax.simulation import Simulation
-from levis_jax.simulation.decisions import prepared
+from levis_jax.simulation.core.decisions import prepared
 from levis_jax.status import Status
 from levis_jax.study.analysis.statistics import mean_interval
-from levis_jax.study.ranking.suite import Event
+from levis_jax.study.ranking.suite import SuiteProblem
 
 OVER_TIME = "over the time limit"
 
@@ -44,7 +44,7 @@ class Entry(pydantic.BaseModel, frozen=True):
     notes: list[str] = []
 
 
-def run_entry(event: Event, label: str, learner: Learner, time_limit: float) -> Entry:
+def run_entry(event: SuiteProblem, label: str, learner: Learner, time_limit: float) -> Entry:
     """On one device, in float64. `time_limit` is in seconds for all the seeds, after compilation."""
     with jax.enable_x64(True), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LevisWarning)
@@ -53,20 +53,20 @@ def run_entry(event: Event, label: str, learner: Learner, time_limit: float) -> 
         except ValueError as error:
             return Entry(problem=event.name, learner=label, notes=[f"refused: {_first_sentence(error)}"])
         try:
-            entry = _raced(event, label, learner, time_limit)
+            entry = _timed(event, label, learner, time_limit)
         except TooLargeError:
             return Entry(problem=event.name, learner=label, notes=["refused: too much memory"])
     said = dict.fromkeys(_first_sentence(each.message) for each in caught if each.category is LevisWarning)
     return entry.model_copy(update={"notes": [*entry.notes, *said]})
 
 
-def _raced(event: Event, label: str, learner: Learner, time_limit: float) -> Entry:
+def _timed(event: SuiteProblem, label: str, learner: Learner, time_limit: float) -> Entry:
     short, long = event.horizons
     simulation = Simulation(
         event.ssp, learner, episodes=long, checkpoints=[short], devices=jax.local_devices()[:1], engine="auto"
     )
+    simulation.compile(event.seeds)
     batch = simulation.start(event.seeds)
-    batch.program.compiled()
     began = time.monotonic()
     batch = simulation.advance(batch, time_limit * event.time_factor)
     seconds, finished, runs = time.monotonic() - began, simulation.finished(batch), simulation.result(batch)
@@ -102,11 +102,11 @@ def _first_sentence(message: object) -> str:
     return str(message).split(". ")[0].rstrip(".")
 
 
-def cache_path(folder: Path, event: Event, label: str, time_limit: float) -> Path:
+def cache_path(folder: Path, event: SuiteProblem, label: str, time_limit: float) -> Path:
     """Named by everything that a built-in learner's entry depends on, the package's code included."""
     seconds = float(time_limit * event.time_factor)
     settings = event.horizons, event.seeds, label, seconds, memory_limit(), jax.default_backend()
-    key = repr((event.ssp.fingerprint(), *settings, jax.__version__, _package_digest()))
+    key = repr((event.ssp.fingerprint(), *settings, jax.__version__, SOURCES))
     return folder / f"{event.name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
 
@@ -119,9 +119,3 @@ def read_entry(path: Path) -> Entry | None:
 def write_entry(path: Path, entry: Entry) -> None:
     with atomic(path) as file:
         file.write(entry.model_dump_json().encode())
-
-
-@functools.cache
-def _package_digest() -> str:
-    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

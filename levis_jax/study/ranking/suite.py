@@ -15,7 +15,7 @@ from levis_jax.study.errors import StudyError
 Maker = Callable[..., Learner]
 
 
-class Event(NamedTuple):
+class SuiteProblem(NamedTuple):
     """One problem of the suite."""
 
     name: str
@@ -43,18 +43,20 @@ GROUPS: list[dict[str, Maker]] = [
 ]
 
 
-def events(racetrack: PathLike | None) -> list[Event]:
+def problems(racetrack: PathLike | None) -> list[SuiteProblem]:
     mixture = instances.random_mixture(states=10, actions=4, d=5, seed=0)
     found = [
-        Event("hard", "Hard, Δ = 1/12", instances.hard(gap=1 / 12), (10**5, 10**9), 32),
-        Event("hard_narrow", "Hard, Δ = 1/60", instances.hard(gap=1 / 60), (10**5, 10**9), 32),
-        Event("grid", "Mixture grid", instances.gridworld(), (10**4, 10**6), 16),
-        Event("mixture", "Random mixture", mixture, (10**3, 10**5), 16),
-        Event("tabular_grid", "Tabular grid", instances.gridworld(features="tabular"), (10**4, 10**6), 8),
-        Event("taxi", "Taxi", instances.taxi(), (10**3, 10**4), 2, time_factor=3),
+        SuiteProblem("hard", "Hard, Δ = 1/12", instances.hard(gap=1 / 12), (10**5, 10**9), 32),
+        SuiteProblem("hard_narrow", "Hard, Δ = 1/60", instances.hard(gap=1 / 60), (10**5, 10**9), 32),
+        SuiteProblem("grid", "Mixture grid", instances.gridworld(), (10**4, 10**6), 16),
+        SuiteProblem("mixture", "Random mixture", mixture, (10**3, 10**5), 16),
+        SuiteProblem(
+            "tabular_grid", "Tabular grid", instances.gridworld(features="tabular"), (10**4, 10**6), 8
+        ),
+        SuiteProblem("taxi", "Taxi", instances.taxi(), (10**3, 10**4), 2, time_factor=3),
     ]
     if racetrack is not None:
-        found.append(Event("racetrack", "Racetrack", load_problem(racetrack), (10, 100), 2))
+        found.append(SuiteProblem("racetrack", "Racetrack", load_problem(racetrack), (10, 100), 2))
     return found
 
 

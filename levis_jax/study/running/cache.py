@@ -1,4 +1,4 @@
-"""Keeping JAX's compilation cache sound and bounded.
+"""Keeping JAX's own compilation cache sound and bounded, for a user who has one.
 
 JAX writes an entry in place and never overwrites it, so a killed job can leave one that fails for good. Its
 own bound needs a second file for each entry, which a kill can lose too.

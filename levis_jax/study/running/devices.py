@@ -7,33 +7,36 @@ from pathlib import Path
 from typing import Literal
 
 import jax
-import platformdirs
 
+from levis_jax._compilation import store
 from levis_jax._host.machine import usable_cores
 from levis_jax._host.version import __version__
-from levis_jax.simulation.workers import cpu_devices_chosen
+from levis_jax.simulation.programs.workers import cpu_devices_chosen
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import cache
-from levis_jax.study.storage.manifest import Environment
+from levis_jax.study.storage.manifest import Machine
 
 
-def configure(*, cpu_devices: int | None = None) -> None:
-    """Give JAX one CPU device for each usable core, and a compilation cache in the user's cache folder.
+def configure(*, cpu_devices: int | None = None, jax_cache: bool = True) -> None:
+    """Give JAX one CPU device for each usable core, and a compilation cache for your own jitted code.
 
     Call it before JAX computes anything. A choice made through JAX's own settings is kept, unless
-    `cpu_devices` is given.
+    `cpu_devices` is given. The package's runs use every core and keep their programs without it.
+
+    Args:
+        jax_cache: False leaves JAX's cache as it is.
     """
     if cpu_devices is None and not cpu_devices_chosen():
         cpu_devices = usable_cores()
     if cpu_devices is not None:
         jax.config.update("jax_num_cpu_devices", cpu_devices)
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("levis-jax") / "xla"
-        cache.trim(folder)
-        jax.config.update("jax_compilation_cache_dir", str(folder))
+    if jax_cache and jax.config.values["jax_compilation_cache_dir"] is None and (root := store.root()):
+        cache.trim(root / "xla")
+        jax.config.update("jax_compilation_cache_dir", str(root / "xla"))
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    cache.drop_broken(Path(jax.config.values["jax_compilation_cache_dir"]))
+    if folder := jax.config.values["jax_compilation_cache_dir"]:
+        cache.drop_broken(Path(folder))
 
 
 def local_devices(count: int | None) -> list[jax.Device]:
@@ -48,9 +51,9 @@ def default_dtype(devices: list[jax.Device]) -> Literal["float32", "float64"]:
     return "float32" if devices[0].platform == "tpu" else "float64"
 
 
-def environment(devices: list[jax.Device]) -> Environment:
+def environment(devices: list[jax.Device]) -> Machine:
     versions = {"levis-jax": __version__, "python": platform.python_version()}
-    return Environment(
+    return Machine(
         versions=versions | {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
         platform=devices[0].platform,
         device=devices[0].device_kind,

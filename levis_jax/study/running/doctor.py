@@ -10,11 +10,12 @@ from importlib import metadata
 import jax
 import numpy as np
 
+from levis_jax._compilation import store
 from levis_jax.instances import hard
 from levis_jax.learners import Levis
 from levis_jax.limits import GIB
 from levis_jax.simulation import Runs, simulate
-from levis_jax.simulation.memory import device_memory
+from levis_jax.simulation.running.memory import device_memory
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running.devices import default_dtype, environment
 
@@ -30,6 +31,7 @@ def diagnose(say: Callable[[str], None]) -> None:
     platform, dtype = devices[0].platform, default_dtype(devices)
     say(f"A study would use: {environment(devices).describe(dtype)}")
     say(f"lj.simulate would use {jax.dtypes.canonicalize_dtype(float)}, unless you set jax_enable_x64.")
+    say(f"Compiled programs are kept in {kept}." if (kept := store.folder()) else "No program is kept.")
     if (free := device_memory(devices)) is not None:
         say(f"JAX may take {free / GIB:,.1f} GiB of device memory.")
     if platform == "cpu" and (cards := _cards()):

@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
+from levis_jax._compilation import notice
+
 Progress = Callable[[str, float], None]
 _LOG_SECONDS = 2.0
 
@@ -16,7 +18,7 @@ def reporter(progress: bool | Progress) -> Iterator[Progress]:
         yield progress
         return
     if not progress:
-        yield lambda title, share: None
+        yield lambda title, fraction: None
         return
     from rich import progress as rich
     from rich.console import Console
@@ -29,17 +31,26 @@ def reporter(progress: bool | Progress) -> Iterator[Progress]:
     text = rich.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True))
     columns = rich.BarColumn(20), rich.TaskProgressColumn("{task.percentage:5.1f}%"), rich.TimeElapsedColumn()
     with rich.Progress(*columns, text, console=console, expand=True, transient=True) as bar:
-        task = bar.add_task("Compiling", total=1.0)
-        yield lambda title, share: bar.update(task, description=title, completed=share)
+        task = bar.add_task("", total=1.0)
+
+        @contextlib.contextmanager
+        def saying(text: str) -> Iterator[None]:
+            before = bar.tasks[0].description
+            bar.update(task, description=text, refresh=True)
+            yield
+            bar.update(task, description=before)
+
+        with notice.shown_by(saying):
+            yield lambda title, fraction: bar.update(task, description=title, completed=fraction)
 
 
 def _lines(write: Callable[[str], None]) -> Progress:
     last_time, last_line = -math.inf, ""
 
-    def report(title: str, share: float) -> None:
+    def report(title: str, fraction: float) -> None:
         nonlocal last_time, last_line
-        line = f"{share:6.1%}  {title}"
-        if line != last_line and (share == 1 or time.monotonic() - last_time >= _LOG_SECONDS):
+        line = f"{fraction:6.1%}  {title}"
+        if line != last_line and (fraction == 1 or time.monotonic() - last_time >= _LOG_SECONDS):
             write(line)
             last_time, last_line = time.monotonic(), line
 

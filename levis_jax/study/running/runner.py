@@ -17,8 +17,8 @@ import numpy as np
 
 from levis_jax._host.files import PathLike
 from levis_jax.limits import TooLargeError
-from levis_jax.simulation.chunks import in_chunks
-from levis_jax.simulation.memory import ran_out, require_room
+from levis_jax.simulation.running.chunks import in_chunks
+from levis_jax.simulation.running.memory import ran_out, require_room
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.progress import Progress, reporter
@@ -29,6 +29,7 @@ from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import Store, writing
 
 _SLICE_SECONDS = 1.0
+_CELLS_AHEAD = 2  # that compile while one runs
 
 
 def run(
@@ -57,7 +58,7 @@ def run(
         devices: how many local devices to use. The default is all of them.
         chunk_size: the most seeds to run at once. The default fits the devices' memory.
         save_every: seconds between saves of an unfinished chunk. SIGINT and SIGTERM also save it.
-        progress: True draws a bar. A function gets the cell's title and the share of the study done.
+        progress: True draws a bar. A function gets the cell's title and the fraction that is done.
 
     Under `jax.distributed`, each process runs its share of the seeds and returns when that is done.
 
@@ -140,13 +141,14 @@ class _Runner:
         work = [(cell, job, *_pending(self.store, cell, seeds, own)) for cell, job in chosen]
         self.total = max(len(own), 1) * sum(job.work_per_seed for _, job in chosen)
         self.left = sum(job.work_per_seed * ranges.size(saved + new) for _, job, saved, new in work)
-        stages = self.schedule._stages
-        for cell, job, saved, new in work:
-            if not saved + new:
-                continue
+        work, stages = [each for each in work if each[2] + each[3]], self.schedule._stages
+        wanted = [stages.batch(ranges.size(saved + new)) if stages else len(own) for *_, saved, new in work]
+        upcoming = [(job, seeds) for (_, job, *_), seeds in zip(work, wanted, strict=True)]
+        for index, (cell, job, saved, new) in enumerate(work):
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
-            size = job.fitted_chunk_size(stages.batch(ranges.size(saved + new)) if stages else len(own))
+            self._compile_ahead(upcoming[index : index + 1 + _CELLS_AHEAD])
+            size = job.fitted_chunk_size(wanted[index])
             run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
             for part in saved:
@@ -154,6 +156,16 @@ class _Runner:
             in_chunks(new, size, run)
             self._report(job, 0)
             self._stop_if_signalled()
+
+    def _compile_ahead(self, upcoming: list[tuple[Job, int]]) -> None:
+        """Trace these cells' programs, each for so many seeds, and let them compile in the background."""
+        for job, seeds in upcoming:
+            if self.received:
+                return
+            with contextlib.suppress(
+                Exception
+            ):  # its own turn raises it, once the cells before it are stored
+                job.simulation.compile(job.estimated_chunk_size(seeds), wait=False)
 
     def _chunk(self, cell: int, job: Job, seeds: range, capacity: int) -> Callable[[], None]:
         """Run the seeds, and return the work of storing them."""

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import json
-import math
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +13,9 @@ import numpy as np
 from levis_jax._host.files import PathLike
 from levis_jax.problems import LevisWarning
 from levis_jax.simulation import MAX_SEED, Simulation
-from levis_jax.simulation.chunks import even_size
-from levis_jax.simulation.memory import chunk_budget
 from levis_jax.simulation.request import STEPPED_EPISODES
+from levis_jax.simulation.running.chunks import even_size
+from levis_jax.simulation.running.memory import chunk_budget
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import devices as hardware
 from levis_jax.study.spec.building import Problem, blaming, build_learner
@@ -45,14 +44,16 @@ class Job:
     def memory_bytes(self) -> int:
         return self.simulation.memory_bytes(self.chunk_size)
 
+    def estimated_chunk_size(self, seeds: int) -> int:
+        """`fitted_chunk_size` before the compiler has had its say."""
+        largest = self.chunk_limit or self.simulation.chunk_size(chunk_budget(self.simulation.devices))
+        return even_size(max(seeds, 1), largest)
+
     def fitted_chunk_size(self, seeds: int) -> int:
         """The size to run with, when this process has `seeds` in all."""
-        seeds = max(seeds, 1)
-        return (
-            even_size(seeds, self.chunk_limit)
-            if self.chunk_limit
-            else self.simulation.fitted_chunk_size(seeds)
-        )
+        if self.chunk_limit:
+            return self.estimated_chunk_size(seeds)
+        return self.simulation.fitted_chunk_size(max(seeds, 1))
 
     @property
     def work_per_seed(self) -> int:
@@ -61,11 +62,7 @@ class Job:
 
     @property
     def disk_bytes_per_seed(self) -> int:
-        """Two float64 curves and the reported ones, at most ten numbers, and a policy that is learnt."""
-        setup, curves = self.simulation._setup, 2 + sum(map(math.prod, self.record.info.values()))
-        decision, model = setup.shapes.decision, setup.inputs.model
-        policy = 4 * model.states if decision.policy.ndim == 1 else 8 * model.cost.size
-        return 8 * curves * len(self.record.checkpoints) + 80 + policy * (decision.trigger is not None)
+        return self.simulation.result_bytes_per_seed
 
 
 class Stages(NamedTuple):
@@ -76,7 +73,7 @@ class Stages(NamedTuple):
     goal: SeedGoal | None
 
     def batch(self, seeds: int) -> int:
-        """Room for this many seeds, in one of few sizes, since each size compiles a program."""
+        """Room for this many seeds, in one of few sizes, since a large problem compiles for each."""
         sizes = (_BATCH * _BATCH_GROWTH**power for power in range(seeds.bit_length() + 1))
         return min(next(size for size in sizes if size >= seeds), max(self.tune, self.most))
 
@@ -292,7 +289,7 @@ def _cell(
         engine=simulation.engine,
         truths=len(problem.truths),
         misfit=max(each.misfit for each in problem.truths),
-        info={name: list(x.shape) for name, x in simulation._setup.shapes.audit.info.items()},
+        info={name: list(shape) for name, shape in simulation.info_shapes.items()},
     )
     return record, simulation
 

@@ -14,7 +14,7 @@ from levis_jax.problems.coherence import require_one_model
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.files import load_problem
 from levis_jax.problems.schema import joint_fingerprint
-from levis_jax.simulation.request import require_room_for_truths
+from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.grids import Choice
 from levis_jax.study.spec.references import Found, explain, find, is_reference
@@ -97,7 +97,7 @@ def _truths(
     else:
         truths = [function(**arguments, seed=0)]
         if isinstance(truths[0], SSP):
-            require_room_for_truths(count, truths[0])
+            require_room_for_problems(count, truths[0])
             truths += [function(**arguments, seed=seed) for seed in range(1, count)]
     if wrong := [each for each in truths if not isinstance(each, SSP)]:
         raise StudyError(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.schema import Entry, Grid, Spec
+from levis_jax.study.spec.schema import Grid, Spec, SpecTable
 
 MAX_CELLS = 10_000
 
@@ -16,7 +16,7 @@ class Choice:
     """One table of the spec, with one value taken from each of its grids."""
 
     place: str  # as in "learner 2"
-    entry: Entry
+    entry: SpecTable
     values: dict[str, Any]
     swept: frozenset[str]
 
@@ -51,7 +51,7 @@ def _top(spec: Spec) -> dict[str, Any]:
     return {"episodes": spec.episodes, "max_steps": spec.max_steps}
 
 
-def _numbered(role: str, entries: list[Any]) -> list[tuple[str, Entry]]:
+def _numbered(role: str, entries: list[Any]) -> list[tuple[str, SpecTable]]:
     return [(f"{role} {i}" if len(entries) > 1 else role, entry) for i, entry in enumerate(entries, 1)]
 
 
@@ -76,7 +76,7 @@ def _values(place: str, table: dict[str, Any], position: dict[str, int]) -> dict
     return table | {key: grid.grid[position[axis]] for key, axis, grid in _grids(place, table)}
 
 
-def _choose(place: str, entry: Entry, position: dict[str, int]) -> Choice:
+def _choose(place: str, entry: SpecTable, position: dict[str, int]) -> Choice:
     swept = frozenset(key for key, _, _ in _grids(place, entry.parameters))
     return Choice(place, entry, _values(place, entry.parameters, position), swept)
 

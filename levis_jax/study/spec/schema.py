@@ -157,7 +157,7 @@ _Steps = Annotated[int, _count(MAX_LEAPT_STEPS)]
 _Parameter = _one_or_table(JsonValue, Grid[JsonValue])
 
 
-class Entry(_Table):
+class SpecTable(_Table):
     """A `[[learner]]` table. The keys that are not named here go to the constructor."""
 
     model_config = pydantic.ConfigDict(extra="allow")
@@ -184,7 +184,7 @@ class Entry(_Table):
         return self
 
 
-class ProblemEntry(Entry):
+class ProblemEntry(SpecTable):
     """A `[problem]` table."""
 
     file: str | None = None
@@ -211,7 +211,7 @@ class Spec(_Table):
     checkpoints: list[_Episodes] | None = None
     max_steps: _one_or_table(_Steps, CountGrid[_Steps]) | None = None  # type: ignore[valid-type]
     problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
-    learner: Annotated[list[Entry], BeforeValidator(_listed), Field(min_length=1)]
+    learner: Annotated[list[SpecTable], BeforeValidator(_listed), Field(min_length=1)]
 
     @pydantic.model_validator(mode="after")
     def _reachable(self) -> Self:

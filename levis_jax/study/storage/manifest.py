@@ -77,7 +77,7 @@ class CellRecord(_Record):
         return f"{self.learner.title} on {self.problem.title}, {self.episodes:,} episodes"
 
 
-class Environment(_Record):
+class Machine(_Record):
     """What some of the seeds ran on."""
 
     versions: dict[str, str]
@@ -97,7 +97,7 @@ class Manifest(_Record):
     spec: dict[str, Any]
     dtype: Literal["float32", "float64"]
     seeds: list[tuple[int, int]]  # the ranges that were asked for, each without its end
-    environments: list[Environment]
+    environments: list[Machine]
     cells: list[CellRecord]  # every one that the study has had. A cell's *slot* is its place here.
     shown: list[int] = []  # the slots of the study's cells, in order. The others are retired.
     undecided: bool = False  # whether tuning or a goal may still ask for more seeds

@@ -12,8 +12,8 @@ from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import scatter_sum, total
 from levis_jax.problems.model import Model
-from levis_jax.simulation.decisions import Decision
-from levis_jax.simulation.world import World
+from levis_jax.simulation.core.decisions import Decision
+from levis_jax.simulation.core.world import World
 
 RISK = 1e-9  # the most that a leap's chance can be of passing its envelope
 MAX_DEPTH = 2**20  # the largest `most` of `look_ahead`
@@ -21,22 +21,22 @@ MAX_DEPTH = 2**20  # the largest `most` of `look_ahead`
 
 class Chain(NamedTuple):
     probability: Array  # [O, n]
-    destination: Array  # [O, n] int32, a place, or n for a goal
-    pair: Array  # [O, n] int32, place·A + action
+    destination: Array  # [O, n] int32, a live index, or n for a goal
+    pair: Array  # [O, n] int32, live_index·A + action
 
     @classmethod
     def of(cls, model: Model, world: World, decision: Decision) -> "Chain":
-        places, width = len(model.live), world.threshold.shape[1]
+        live_count, width = len(model.live), world.threshold.shape[1]
         if decision.weights is None:
-            action, share = decision.policy[None], jnp.ones((1, places))
+            action, chance = decision.policy[None], jnp.ones((1, live_count))
         else:
-            share = decision.weights.T
-            action = jnp.minimum(jnp.arange(len(share), dtype=jnp.int32), model.actions - 1)[:, None]
-        pair = jnp.arange(places, dtype=jnp.int32) * model.actions + action
-        probability = (take(world.probability, pair) * share[..., None]).mT.reshape(-1, places)
-        destination = take(world.destination, pair).mT.reshape(-1, places)
+            chance = decision.weights.T
+            action = jnp.minimum(jnp.arange(len(chance), dtype=jnp.int32), model.actions - 1)[:, None]
+        pair = jnp.arange(live_count, dtype=jnp.int32) * model.actions + action
+        probability = (take(world.probability, pair) * chance[..., None]).mT.reshape(-1, live_count)
+        destination = take(world.destination, pair).mT.reshape(-1, live_count)
         return cls(
-            probability, jnp.where(destination < 0, places, destination), jnp.repeat(pair, width, axis=0)
+            probability, jnp.where(destination < 0, live_count, destination), jnp.repeat(pair, width, axis=0)
         )
 
     def arriving(self, flow: Array) -> Array:
@@ -69,12 +69,12 @@ class Outlook(NamedTuple):
         return _bound(means, 1 + again, risk / means.size), _bound(total(means.ravel()), longest, risk)
 
 
-def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: Array) -> Outlook:
-    """For up to `episodes` episodes, the first of which is at `place`. It gives up at the depth `most`."""
-    places = chain.probability.shape[1]
-    start = jnp.zeros(places).at[world.start_place].add(world.start_probability)
+def look_ahead(chain: Chain, world: World, live_index: Array, episodes: Array, most: Array) -> Outlook:
+    """For up to `episodes` episodes, the first at `live_index`. It gives up at the depth `most`."""
+    live_count = chain.probability.shape[1]
+    start = jnp.zeros(live_count).at[world.start_index].add(world.start_probability)
     start = start if world.empty_chance is None else start * (1 - world.empty_chance)
-    here = (jnp.arange(places) == place).astype(float)
+    here = (jnp.arange(live_count) == live_index).astype(float)
     Carry = tuple[Outlook, tuple[Array, Array, Array]]
 
     def pending(carry: Carry) -> Array:
@@ -90,9 +90,9 @@ def look_ahead(chain: Chain, world: World, place: Array, episodes: Array, most: 
             pending(carry), (Outlook(*sums, outlook.depth + 1, complete), (fresh, current, alive)), carry
         )
 
-    zero = jnp.zeros(places)
+    zero = jnp.zeros(live_count)
     blank = Outlook(zero, zero, zero, jnp.int32(0), jnp.bool(False))
-    return until_done(pending, deepen, (blank, (start, here, jnp.ones(places))), small=True)[0]
+    return until_done(pending, deepen, (blank, (start, here, jnp.ones(live_count))), small=True)[0]
 
 
 def _bound(mean: Array, run: Array, risk: float) -> Array:

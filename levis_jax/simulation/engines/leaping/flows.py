@@ -14,8 +14,8 @@ from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.lanes import repeat
 from levis_jax._numerics.threefry import threefry
 from levis_jax._numerics.xla import computed_once
+from levis_jax.simulation.core.world import World
 from levis_jax.simulation.engines.leaping.chain import MAX_DEPTH, Chain
-from levis_jax.simulation.world import World
 
 Key = tuple[Array, Array]
 MAX_LAYERS = 64 * MAX_DEPTH
@@ -34,9 +34,11 @@ class Moving(NamedTuple):
     counts: Array  # [O, n]
 
 
-def draw_counts(chain: Chain, world: World, place: Array, episodes: Array, key: Key) -> tuple[Array, Array]:
-    """counts[O, n] until `episodes` have ended, of which the first is at `place`. And whether all did end."""
-    places = chain.probability.shape[1]
+def draw_counts(
+    chain: Chain, world: World, live_index: Array, episodes: Array, key: Key
+) -> tuple[Array, Array]:
+    """counts[O, n] until `episodes` have ended, the first at `live_index`. And whether all did end."""
+    live_count = chain.probability.shape[1]
     key = computed_once(key)  # jaxlib 0.11.2 never finishes compiling one cipher fused into another
     later, thinned = jnp.maximum(episodes - 1, 0)[None], jnp.bool(True)
     if world.empty_chance is not None:
@@ -45,7 +47,11 @@ def draw_counts(chain: Chain, world: World, place: Array, episodes: Array, key: 
         later = kinds[0]
     starts, placed = _flow(world.start_probability[:, None], later, None, threefry(key, (jnp.uint32(0),) * 2))
     walkers = (
-        jnp.zeros(places).at[world.start_place].add(starts[:, 0]).at[place].add(jnp.minimum(episodes, 1))
+        jnp.zeros(live_count)
+        .at[world.start_index]
+        .add(starts[:, 0])
+        .at[live_index]
+        .add(jnp.minimum(episodes, 1))
     )
     counts, ended = _flow(chain.probability, walkers, chain, threefry(key, (jnp.uint32(1),) * 2))
     return counts, thinned & placed & ended

@@ -10,11 +10,11 @@ from levis_jax._numerics.arrays import Array, Data, pairwise_sum, power_of_two, 
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
 from levis_jax.problems.model import Model
-from levis_jax.simulation import draws
-from levis_jax.simulation.decisions import is_due
+from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.engines.leaping.chain import MAX_DEPTH, Chain, Outlook, look_ahead
 from levis_jax.simulation.engines.leaping.flows import draw_counts
-from levis_jax.simulation.state import Inputs, RunState, Trajectory, accumulate, visits_of
 
 FIXED_COST = 500  # of a try, whatever its size
 SEARCH_COST = 64  # of finding the number of episodes, for each cell
@@ -50,20 +50,24 @@ def leap(inputs: Inputs, run: RunState) -> RunState:
     chain, left = Chain.of(model, world, run.decision), take(world.checkpoints, here.recorded) - here.episodes
     # An epoch is seldom longer than the run so far, so a deeper leap would not pay.
     deepest = jnp.minimum(here.steps // (2 * DRAW_COST * cells), MAX_DEPTH)
-    outlook = look_ahead(chain, world, here.place, left.astype(float), deepest)
+    outlook = look_ahead(chain, world, here.live_index, left.astype(float), deepest)
     episodes = _safe_episodes(inputs, run, chain, outlook, jnp.where(outlook.complete, left, 0))
 
     depth = outlook.depth.astype(here.steps.dtype)
     gain = total(outlook.means(chain, episodes.astype(float)).ravel())
     pays = (episodes > 0) & (gain >= _try_cost(cells, depth) + DRAW_COST * cells * depth)
     key = draws.words(run.seed, draws.LEAP, here.steps)
-    counts, ended = draw_counts(chain, world, here.place, jnp.where(pays, episodes, 0).astype(float), key)
+    counts, ended = draw_counts(
+        chain, world, here.live_index, jnp.where(pays, episodes, 0).astype(float), key
+    )
 
     new = _after(inputs, run, counts, total(counts.ravel()), episodes)
     slot = jnp.arange(len(counts), dtype=jnp.int32)[:, None] % world.threshold.shape[1]
     paid = jnp.stack([counts * world.paid(chain.pair, slot), counts * take(world.gap, chain.pair)], axis=-1)
     paid = pairwise_sum(jnp.pad(paid.reshape(cells, 2), ((0, power_of_two(cells) - cells), (0, 0))))
-    new = new.replace(place=draws.start_place(world, run.seed, new.steps), sums=accumulate(here.sums, paid))
+    new = new.replace(
+        live_index=draws.start_index(world, run.seed, new.steps), sums=accumulate(here.sums, paid)
+    )
     # Drawing again would bias the run, so a leap that went too far is kept, and counted.
     overshot = pays & (new.due | (new.steps > world.max_steps) | ~ended)
     if world.empty_chance is not None:  # those that follow the last step belong to it

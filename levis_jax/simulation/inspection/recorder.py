@@ -9,16 +9,16 @@ import numpy as np
 
 from levis_jax._numerics.arrays import tree_bytes
 from levis_jax.limits import require_memory
-from levis_jax.simulation.decisions import policy_of
-from levis_jax.simulation.state import Inputs
-from levis_jax.simulation.traces import Counts, Epochs, Trace, Transitions
+from levis_jax.simulation.core.decisions import policy_of
+from levis_jax.simulation.core.state import Inputs
+from levis_jax.simulation.inspection.traces import EpochCounts, Epochs, Trace, Transitions
 
 ROW_BYTES = 4096  # of Python's objects for one epoch, beside its numbers
 
 Row = dict[str, Any]  # of `Epochs`, with the policy as a `Decision` has it
 
 
-class Notebook:
+class TraceRecorder:
     """What has been written down so far. An outcome is pair·M + slot."""
 
     def __init__(self, inputs: Inputs, max_transitions: int) -> None:
@@ -57,7 +57,7 @@ class Notebook:
         return Trace(
             epochs=Epochs(**columns),
             transitions=None if world.leaps else Transitions(*self._named(np.concatenate(self.taken))),
-            counts=None if world.leaps and not cells else Counts(*self._named(outcome), epoch, count),
+            counts=None if world.leaps and not cells else EpochCounts(*self._named(outcome), epoch, count),
             runs=runs,
             theta=world.theta,
             optimal_value=world.ceiling,
@@ -76,5 +76,5 @@ class Notebook:
         world = self.world
         pair = outcome // world.next_state.shape[1]
         cost = world.cost[pair] if world.cost.ndim == 1 else world.cost.ravel()[outcome]
-        place, action = np.divmod(pair, self.model.actions)
-        return self.model.live[place], action.astype(np.int32), world.next_state.ravel()[outcome], cost
+        live_index, action = np.divmod(pair, self.model.actions)
+        return self.model.live[live_index], action.astype(np.int32), world.next_state.ravel()[outcome], cost

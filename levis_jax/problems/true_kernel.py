@@ -1,4 +1,4 @@
-"""The truth that a θ gives under a model."""
+"""The true kernel that a θ gives under a model."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from levis_jax.problems.polytope.derive import distance
 from levis_jax.problems.valid import Simplices
 
 
-def truth_of(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def true_kernel(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """successor[S, A, M], probability[S, A, M], and the checked θ as an `SSP` holds it."""
     frame, valid = Frame(model.cost, model.available, model.goal, np.zeros(0)), model.valid
     theta = inputs.floats("theta", theta)
@@ -28,11 +28,11 @@ def truth_of(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.ndarr
     successor, probability = model.kernel(theta)
     size = jax.tree.map(np.abs, model).kernel(np.abs(theta)).probability
     possible = np.abs(probability) > 4 * inputs.rounding(theta) * size  # not what is left of a cancellation
-    place, action, slot = np.nonzero(possible.T & model.available[model.live, :, None])
+    live_index, action, slot = np.nonzero(possible.T & model.available[model.live, :, None])
     entries = Entries(
-        model.live[place] * model.actions + action,
-        np.broadcast_to(successor, probability.shape)[slot, action, place],
-        probability[slot, action, place],
+        model.live[live_index] * model.actions + action,
+        np.broadcast_to(successor, probability.shape)[slot, action, live_index],
+        probability[slot, action, live_index],
     )
     lists = successor_lists(frame, normalised(frame, entries))
     room = inputs.TOLERANCE * (1 + np.linalg.norm(theta))

@@ -1,6 +1,6 @@
 """The state of a run, which all engines share. Shapes are one seed's: a batch adds an axis of lanes."""
 
-import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,10 +11,12 @@ from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import gather, scatter
 from levis_jax.learners.protocol import Learner, Visits, policy_rows
 from levis_jax.problems.model import Model
-from levis_jax.simulation.audit import Audit
-from levis_jax.simulation.decisions import Decision
-from levis_jax.simulation.world import World
+from levis_jax.simulation.core.audit import Audit
+from levis_jax.simulation.core.decisions import Decision
+from levis_jax.simulation.core.world import World
 from levis_jax.status import Status
+
+Recording = tuple[Array, Any]  # how many checkpoints are recorded, and the records and reports
 
 
 class Inputs(NamedTuple):
@@ -25,14 +27,14 @@ class Inputs(NamedTuple):
     learner: Learner
 
     def of(self, seed: Array) -> "Inputs":
-        """With only one seed's truth."""
+        """With only one seed's problem."""
         return self._replace(world=self.world.of(seed))
 
 
 class Trajectory(Frozen):
     """Where a seed is, and what it has counted. Steps change it."""
 
-    place: Array  # [] int32, the current state
+    live_index: Array  # [] int32, the current state's
     steps: Array  # [] count: int32, or int64 under leaps
     episodes: Array  # [] count
     recorded: Array  # [] int32, the checkpoints reached
@@ -54,7 +56,7 @@ class RunState(Frozen):
     def can_step(self, world: World) -> Array:
         """[] bool: whether the seed has steps left to take, and a policy to take them with."""
         here = self.trajectory
-        unfinished = (here.recorded < len(world.checkpoints)) & (here.steps < world.max_steps)
+        unfinished = (here.recorded < world.checkpoint_count) & (here.steps < world.max_steps)
         return self.used & unfinished & ~here.due & (self.audit.status != Status.INVALID)
 
     def running(self, world: World) -> Array:
@@ -63,43 +65,59 @@ class RunState(Frozen):
 
     def moved(self, world: World, lanes: Array, wanted: Array, new: Trajectory) -> "RunState":
         """A batch with lanes[W] at new[W] where wanted[W], and any checkpoint that they reach recorded."""
-        if world.empty_chance is not None:
-            old, now = gather((self.records, self.reports), lanes), (new.sums, gather(self.audit.info, lanes))
-            new, kept = jax.vmap(functools.partial(recording_all, world))(new, old, now)
-            whole = scatter((self.trajectory, (self.records, self.reports)), lanes, wanted, (new, kept))
-            return self.replace(trajectory=whole[0], records=whole[1][0], reports=whole[1][1])
-        checkpoint = take(world.checkpoints, jnp.minimum(new.recorded, len(world.checkpoints) - 1))
-        reached = wanted & (new.episodes >= checkpoint)
-        recording = jnp.where(reached, lanes, len(self.seed))
+        info = gather(self.audit.info, lanes)
 
-        def recorded(records: Array, now: Array) -> Array:
-            return records.at[recording, new.recorded].set(now, mode="drop")
+        def record(carry: Recording) -> Recording:
+            recorded, kept = carry
+            reached = wanted & world.passed(recorded, new.episodes)
+            rows = jnp.where(reached, lanes, len(self.seed))
+            kept = jax.tree.map(
+                lambda old, x: old.at[rows, recorded].set(x, mode="drop"), kept, (new.sums, info)
+            )
+            return recorded + reached, kept
 
-        return self.replace(
-            trajectory=scatter(self.trajectory, lanes, wanted, new.replace(recorded=new.recorded + reached)),
-            records=recorded(self.records, new.sums),
-            reports=jax.tree.map(recorded, self.reports, gather(self.audit.info, lanes)),
-        )
+        first = new.recorded, (self.records, self.reports)
+        recorded, (records, reports) = _while_passed(world, wanted, new.episodes, record, first)
+        trajectory = scatter(self.trajectory, lanes, wanted, new.replace(recorded=recorded))
+        return self.replace(trajectory=trajectory, records=records, reports=reports)
+
+    def at(self, world: World, new: Trajectory) -> "RunState":
+        """`moved`, for one seed."""
+
+        def record(carry: Recording) -> Recording:
+            recorded, kept = carry
+            reached = world.passed(recorded, new.episodes)
+
+            def written(old: Array, x: Array) -> Array:
+                row = jnp.where(reached, x, jax.lax.dynamic_index_in_dim(old, recorded, keepdims=False))
+                return jax.lax.dynamic_update_index_in_dim(old, row, recorded, 0)
+
+            return recorded + reached, jax.tree.map(written, kept, (new.sums, self.audit.info))
+
+        first = new.recorded, (self.records, self.reports)
+        recorded, (records, reports) = _while_passed(world, True, new.episodes, record, first)
+        return self.replace(trajectory=new.replace(recorded=recorded), records=records, reports=reports)
 
 
-def recording_all(world: World, here: Trajectory, records: Any, now: Any) -> tuple[Trajectory, Any]:
-    """One seed's records[N, ...], with `now` at each new checkpoint. Empty episodes can pass several."""
-    reached, places = world.reached(here.episodes), jnp.arange(len(world.checkpoints))
-    passed = (here.recorded <= places) & (places < reached)
-    records = jax.tree.map(
-        lambda old, new: jnp.where(passed.reshape(-1, *[1] * new.ndim), new, old), records, now
-    )
-    return here.replace(recorded=reached), records
+def _while_passed(
+    world: World, wanted: Data, episodes: Array, record: Callable[[Recording], Recording], first: Recording
+) -> Recording:
+    """`record` takes one checkpoint. Only empty episodes can pass several at once, and at most all."""
+    if world.empty_chance is None:
+        return record(first)
+    return jax.lax.while_loop(lambda last: jnp.any(wanted & world.passed(last[0], episodes)), record, first)
 
 
 def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Visits:
     """One seed's counts as a learner sees them. Successors that it has not met stay hidden."""
     assert here.arrivals is not None
-    place, action = policy_rows(model, model.spread(policy))
-    pair, met = place * model.actions + action, here.arrivals > 0
+    live_index, action = policy_rows(model, model.spread(policy))
+    pair, met = live_index * model.actions + action, here.arrivals > 0
     next_state = jnp.where(met, take(world.next_state, pair).T, 0)
     cost = jnp.where(met, take(world.cost, pair).T, 0)
-    return Visits(take(model.live, place), action, next_state, here.arrivals, here.steps, here.episodes, cost)
+    return Visits(
+        take(model.live, live_index), action, next_state, here.arrivals, here.steps, here.episodes, cost
+    )
 
 
 def accumulate(sums: Array, term: Array) -> Array:

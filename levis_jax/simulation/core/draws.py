@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.threefry import threefry
-from levis_jax.simulation.world import World
+from levis_jax.simulation.core.world import World
 
 STEP, START, LEARNER, LEAP = range(4)  # the streams of one seed
 
@@ -27,21 +27,21 @@ def learner_key(seed: Array, step: Array) -> Array:
     return jax.random.wrap_key_data(jnp.stack(words(seed, LEARNER, step)), impl="threefry2x32")
 
 
-def start_place(world: World, seed: Array, step: Array) -> Array:
+def start_index(world: World, seed: Array, step: Array) -> Array:
     """Where the episode that begins after `step` steps starts."""
-    word, first = words(seed, START, step)[0], world.first(world.start_place, seed)
+    word, first = words(seed, START, step)[0], world.row_offset(world.start_index, seed)
     slot = invert(
-        lambda i: take(world.start_threshold, first + i), len(world.start_place) // world.truths, word
+        lambda i: take(world.start_threshold, first + i), len(world.start_index) // world.problems, word
     )
-    return take(world.start_place, first + slot)
+    return take(world.start_index, first + slot)
 
 
 def empty_episodes(world: World, seed: Array, step: Array) -> Data:
     """How many episodes start at a goal, and end at once, before the one that begins after `step` steps."""
     if (table := world.empty_threshold) is None:
         return 0
-    word, first = words(seed, START, step)[1], world.first(table, seed)
-    return invert(lambda i: take(table, first + i), len(table) // world.truths, word).astype(step.dtype)
+    word, first = words(seed, START, step)[1], world.row_offset(table, seed)
+    return invert(lambda i: take(table, first + i), len(table) // world.problems, word).astype(step.dtype)
 
 
 def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:

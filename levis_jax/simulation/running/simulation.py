@@ -3,19 +3,20 @@
 import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
 import numpy as np
 
 from levis_jax._host.errors import warn
-from levis_jax._numerics.arrays import T, tree_bytes
+from levis_jax._numerics.arrays import tree_bytes
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
-from levis_jax.simulation import snapshots
-from levis_jax.simulation.chunks import even_size, in_chunks
-from levis_jax.simulation.engines import ENGINES, Engine
-from levis_jax.simulation.engines.tiling import tiling_for
-from levis_jax.simulation.memory import chunk_budget, device_memory, require_room
+from levis_jax.simulation.engines import ENGINES
+from levis_jax.simulation.programs.layouts import Layouts
+from levis_jax.simulation.programs.program import Program
+from levis_jax.simulation.programs.setup import set_up
+from levis_jax.simulation.programs.workers import Workers
 from levis_jax.simulation.request import (
     CountOrList,
     Problems,
@@ -24,22 +25,15 @@ from levis_jax.simulation.request import (
     problems_of,
     seed_numbers,
 )
+from levis_jax.simulation.running import snapshots
+from levis_jax.simulation.running.batches import Batch
+from levis_jax.simulation.running.chunks import even_size, in_chunks
+from levis_jax.simulation.running.memory import chunk_budget, device_memory, require_room
 from levis_jax.simulation.runs import Runs
-from levis_jax.simulation.setup import set_up
-from levis_jax.simulation.state import RunState
-from levis_jax.simulation.workers import Program, Share, Workers
 from levis_jax.status import OVERSHOT, Status, explain
 
 REFITS = 2  # each compiles another program
 _UNREPORTED = dict.fromkeys(("trigger", "memory", "weights"))
-
-
-class Batch(NamedTuple):
-    """Seeds in the middle of their runs. Only `Simulation` looks inside."""
-
-    program: Program
-    shares: list[Share]
-    seeds: int
 
 
 class Simulation:
@@ -47,6 +41,11 @@ class Simulation:
 
     The arguments are those of `simulate`, but the default engine is "steps", so that a snapshot fits at any
     horizon. Keep JAX's x64 setting the same for all calls on one object.
+
+    Attributes:
+        episodes: [N], the checkpoints.
+        bytes_per_seed, result_bytes_per_seed: of a running seed, and of its row of `Runs`.
+        info_shapes: of each number that the learner reports.
     """
 
     def __init__(
@@ -62,18 +61,20 @@ class Simulation:
     ) -> None:
         problems_of(ssp, learner)
         self.engine = choose_engine(engine, episodes, learner)
-        self._kind, self._workers = ENGINES[self.engine], Workers.on(devices)
-        self._tiling = tiling_for(self._workers.platform)
-        self._setup = set_up(ssp, learner, episodes, checkpoints, max_steps, leaps=self._kind.leaps)
-        self._programs: dict[tuple[Workers, int], Program] = {}
-        self.episodes = self._setup.checkpoints
-        self.max_steps = int(self._setup.inputs.world.max_steps)
-        self.bytes_per_seed = 2 * tree_bytes(self._setup.shapes)
-        self.devices = list(self._workers.devices)
+        kind, workers = ENGINES[self.engine], Workers.on(devices)
+        setup = set_up(
+            ssp, learner, episodes, checkpoints, max_steps, leaps=kind.leaps, platform=workers.platform
+        )
+        self._setup, self._layouts = setup, Layouts(setup, kind, workers)
+        self.episodes = setup.checkpoints
+        self.max_steps = int(setup.inputs.world.max_steps)
+        self.bytes_per_seed, self.result_bytes_per_seed = self._layouts.bytes_per_seed, setup.result_bytes
+        self.info_shapes = {name: x.shape for name, x in setup.shapes.audit.info.items()}
+        self.devices = list(jax.local_devices() if devices is None else workers.devices)
 
     def chunk_size(self, memory_bytes: int) -> int:
         """How many seeds to run at once, on all devices together, within `memory_bytes`. It is at least 1."""
-        sizes = range(1, self._workers.size * self._tiling.lanes + 1)
+        sizes = range(1, self._layouts.most_seeds + 1)
         return max(bisect.bisect_right(sizes, memory_bytes, key=self.memory_bytes), 1)
 
     def fitted_chunk_size(self, seeds: int) -> int:
@@ -84,84 +85,71 @@ class Simulation:
         budget = chunk_budget(self.devices)
         size = even_size(seeds, self.chunk_size(budget))
         for _ in range(0 if device_memory(self.devices) is None else REFITS):
-            share = max(self._program(size).memory_bytes(), 1) / max(budget, 1)
-            fitting = max(int(0.9 * size / share), 1)  # a margin, as some memory does not follow the seeds
-            better = even_size(seeds, min(fitting, self._workers.size * self._tiling.lanes))
-            if share <= 1 and better < 2 * size:
+            fraction = max(self._layouts.program(size).memory_bytes(), 1) / max(budget, 1)
+            fitting = max(int(0.85 * size / fraction), 1)  # for padding, and what does not follow the seeds
+            better = even_size(seeds, min(fitting, self._layouts.most_seeds))
+            if fraction <= 1 and better < 2 * size:
                 break
             size = better
         return size
 
     def memory_bytes(self, seeds: int) -> int:
         """An estimate for a batch of `seeds`: their state, and the planner's workspace on each worker."""
-        engine, workers, lanes = self._layout(seeds)
-        return workers.size * (lanes * self.bytes_per_seed + engine.plan_lanes * self._setup.workspace)
+        return self._layouts.memory_bytes(seeds)
+
+    def compile(self, seeds: int, *, wait: bool = True) -> None:
+        """Make the programs for a batch of so many seeds. Without `wait`, they compile in the background.
+
+        `start` and `advance` do this as they need to.
+        """
+        self._program_with_room(seeds).compile(wait=wait)
 
     def start(self, seeds: CountOrList, capacity: int | None = None) -> Batch:
         """A batch before its first step. Batches of one `capacity` share one compiled program."""
         numbers = seed_numbers(seeds)
         program = self._program_with_room(max(len(numbers), capacity or 0))
-        return Batch(program, program.start(numbers), len(numbers))
+        return Batch.of(program, program.first_states(numbers))
 
     def advance(self, batch: Batch, seconds: float = 1.0) -> Batch:
         """Run for about `seconds`, or until the batch has finished. The old batch cannot be used again."""
-        return batch._replace(shares=batch.program.advance(batch.shares, seconds))
+        return batch.advanced(seconds)
 
     def finished(self, batch: Batch) -> bool:
         """Whether every seed has ended."""
-        return all(share.finished for share in batch.shares)
+        return all(each.finished for each in batch.threads)
 
     def progress(self, batch: Batch) -> float:
-        """The share of the batch's work that is done: under leaps, on a log scale of episodes."""
+        """The fraction of the batch's work that is done: under leaps, on a log scale of episodes."""
         if self.finished(batch):
             return 1.0
-        episodes, steps = _collect(batch, lambda state: (state.trajectory.episodes, state.trajectory.steps))
-        share = np.maximum(episodes / self.episodes[-1], steps / self.max_steps).clip(0, 1)
-        if self._kind.leaps:
-            share = np.log1p(share * self.episodes[-1]) / np.log1p(self.episodes[-1])
-        return float(share.mean())
+        episodes, steps = batch.collected(lambda state: (state.trajectory.episodes, state.trajectory.steps))
+        fraction = np.maximum(episodes / self.episodes[-1], steps / self.max_steps).clip(0, 1)
+        if self._layouts.kind.leaps:
+            fraction = np.log1p(fraction * self.episodes[-1]) / np.log1p(self.episodes[-1])
+        return float(fraction.mean())
 
     def result(self, batch: Batch) -> Runs:
         """The runs so far. A seed that has not reached its last episode is TRUNCATED."""
         return self._setup.runs(
-            _collect(batch, lambda state: state.replace(decision=state.decision.replace(**_UNREPORTED)))
+            batch.collected(lambda state: state.replace(decision=state.decision.replace(**_UNREPORTED)))
         )
 
     def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
         """The whole state of the batch, as arrays with one row for each seed."""
-        return snapshots.to_arrays(_collect(batch, lambda state: state))
+        return snapshots.to_arrays(batch.collected(lambda state: state))
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int | None = None) -> Batch:
         """The batch that `snapshot` was taken of, on this simulation's devices."""
-        state = snapshots.from_arrays(snapshot, self._setup.shapes)
-        program = self._program_with_room(max(len(state.seed), capacity or 0))
-        return Batch(program, list(map(Share, program.workers.deal(state, program.lanes))), len(state.seed))
-
-    def _layout(self, seeds: int) -> tuple[Engine, Workers, int]:
-        workers = self._workers.at_most(max(seeds, 1))
-        lanes = workers.lanes_each(seeds)
-        setup = self._setup
-        engine = self._kind.sized(self._tiling, lanes, setup.inputs, setup.shapes, setup.workspace)
-        return engine, workers, lanes
-
-    def _program(self, seeds: int) -> Program:
-        engine, workers, lanes = self._layout(seeds)
-        if (workers, lanes) not in self._programs:
-            setup = self._setup
-            self._programs[workers, lanes] = Program(setup.inputs, setup.shapes, engine, workers, lanes)
-        return self._programs[workers, lanes]
+        state = snapshots.from_arrays(snapshot, self._setup.stored_shapes)
+        return Batch.of(self._program_with_room(max(len(state.seed), capacity or 0)), state)
 
     def _program_with_room(self, seeds: int) -> Program:
         """The host overcommits its memory, so all of it must fit. A device says so when it has run out."""
-        if self._layout(seeds)[1:] not in self._programs:
+        if not self._layouts.has_program(seeds):
             on_host = device_memory(self.devices) is None
             needed = self.memory_bytes(seeds) if on_host else seeds * tree_bytes(self._setup.shapes)
             require_room(needed, seeds, self.devices)
-        return self._program(seeds)
-
-
-def _collect(batch: Batch, part: Callable[[RunState], T]) -> T:
-    return batch.program.workers.collect([part(share.state) for share in batch.shares], batch.seeds)
+        return self._layouts.program(seeds)
 
 
 def simulate(
@@ -196,11 +184,14 @@ def simulate(
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
     simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, **options)
-    reports = 4 * len(numbers) * tree_bytes(simulation._setup.shapes.reports)
+    reports = (
+        32 * len(numbers) * len(simulation.episodes) * sum(map(math.prod, simulation.info_shapes.values()))
+    )
     require_memory(reports, f"Holding the `info` of {len(numbers):,} seeds at every checkpoint")
     parts: list[Runs] = []
 
     def run(rows: range, capacity: int) -> Callable[[], None]:
+        simulation.compile(capacity, wait=False)
         batch = simulation.advance(simulation.start(numbers[rows.start : rows.stop], capacity), math.inf)
         return lambda: parts.append(simulation.result(batch))
 

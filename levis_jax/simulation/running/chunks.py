@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from levis_jax._host.errors import warn
 from levis_jax.limits import TooLargeError
-from levis_jax.simulation.memory import ran_out
+from levis_jax.simulation.running.memory import ran_out
 
 
 def even_size(seeds: int, largest: int) -> int:

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
 from levis_jax.learners.protocol import Epoch, most_outcomes
-from levis_jax.simulation.audit import Audit
-from levis_jax.simulation.decisions import first_epoch, next_epoch, no_visits
-from levis_jax.simulation.draws import empty_episodes, start_place
-from levis_jax.simulation.state import Inputs, RunState, Trajectory, recording_all, visits_of
+from levis_jax.simulation.core.audit import Audit
+from levis_jax.simulation.core.decisions import first_epoch, next_epoch, no_visits
+from levis_jax.simulation.core.draws import empty_episodes, start_index
+from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, visits_of
 
 
 def first_state(inputs: Inputs, seed: Array, used: Array) -> RunState:
@@ -28,7 +28,7 @@ def opened(inputs: Inputs, seed: Array, used: Array) -> tuple[RunState, Epoch]:
     with most_outcomes(len(blank)):
         (epoch, decision, status), zero = first_epoch(model, learner, seed, blank), blank[0]
     trajectory = Trajectory(
-        place=start_place(world, seed, zero),
+        live_index=start_index(world, seed, zero),
         steps=zero,
         episodes=zero + empty_episodes(world, seed, zero),
         recorded=jnp.int32(0),
@@ -41,16 +41,16 @@ def opened(inputs: Inputs, seed: Array, used: Array) -> tuple[RunState, Epoch]:
     records = jax.tree.map(
         lambda x: jnp.zeros((len(world.checkpoints), *x.shape)), (trajectory.sums, audit.info)
     )
-    if world.empty_chance is not None:
-        trajectory, records = recording_all(world, trajectory, records, (trajectory.sums, audit.info))
-    return RunState(seed, used, trajectory, decision, audit, *records), epoch
+    run = RunState(seed, used, trajectory, decision, audit, *records)
+    return (run if world.empty_chance is None else run.at(world, trajectory)), epoch
 
 
 def replanned(inputs: Inputs, run: RunState) -> tuple[RunState, Epoch]:
     """`replan`, with all that the learner returned."""
     (model, world, learner), here = inputs.of(run.seed), run.trajectory
     visits = visits_of(model, world, run.decision.policy, here)
-    epoch, decision, status = next_epoch(model, learner, run.seed, run.decision, visits)
+    with most_outcomes(len(visits.arrivals)):  # as in `opened`, so that the two share their traces
+        epoch, decision, status = next_epoch(model, learner, run.seed, run.decision, visits)
     here = here.replace(arrivals=jnp.zeros_like(visits.arrivals), due=jnp.bool(False))
     audit = run.audit.after(world, epoch, status, here.steps)
     return run.replace(trajectory=here, decision=decision, audit=audit), epoch

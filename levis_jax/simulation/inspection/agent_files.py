@@ -11,7 +11,7 @@ from levis_jax.learners.protocol import Learner
 from levis_jax.problems import schema
 from levis_jax.problems.files import read_arrays
 from levis_jax.problems.model import Model
-from levis_jax.simulation.snapshots import named
+from levis_jax.simulation.running.snapshots import named
 
 VERSION, VERSION_KEY = 1, "levis_jax_agent"
 _INFO = "shown.info."

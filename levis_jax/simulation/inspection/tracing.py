@@ -1,27 +1,34 @@
 """Running one seed, with a pause at each plan to write it down."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.executables import Request, abstract, executable
 from levis_jax._host.errors import warn
 from levis_jax._host.scalars import check_count
 from levis_jax._numerics import xla
-from levis_jax._numerics.arrays import Array, norm, numpy_rules, real
+from levis_jax._numerics.arrays import Array, T, norm, numpy_rules, real
 from levis_jax._numerics.triangular import solve_upper
 from levis_jax.learners.protocol import Epoch, Learner
 from levis_jax.limits import require_memory
-from levis_jax.simulation.audit import is_covered, is_optimistic
+from levis_jax.simulation.core.audit import is_covered, is_optimistic
+from levis_jax.simulation.core.epochs import opened, replanned
+from levis_jax.simulation.core.state import Inputs, RunState
+from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.engines.plain import stepped
-from levis_jax.simulation.epochs import opened, replanned
-from levis_jax.simulation.notebook import Notebook, Row
-from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, problems_of
-from levis_jax.simulation.simulation import Simulation, warn_of_trouble
-from levis_jax.simulation.state import Inputs, RunState
-from levis_jax.simulation.traces import Trace
+from levis_jax.simulation.inspection.recorder import Row, TraceRecorder
+from levis_jax.simulation.inspection.traces import Trace
+from levis_jax.simulation.programs.layouts import Layouts
+from levis_jax.simulation.programs.setup import Setup, set_up
+from levis_jax.simulation.programs.workers import SHARED, Workers
+from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, choose_engine, problems_of
+from levis_jax.simulation.running.batches import Batch, ThreadBatch
+from levis_jax.simulation.running.simulation import warn_of_trouble
 
 BLOCK = 4096  # steps in one call
 TRANSITION_BYTES = 48  # at the peak
@@ -55,60 +62,96 @@ def trace(
     check_count("seed", seed, at_least=0, at_most=MAX_SEED - 1)
     check_count("max_transitions", max_transitions, at_least=0)
     require_memory(TRANSITION_BYTES * max_transitions, f"A trace of {max_transitions:,} transitions")
-    options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "engine": engine}
-    simulation = Simulation(ssp, learner, episodes=episodes, devices=jax.local_devices()[:1], **options)
-    setup, number = simulation._setup, np.uint32(seed)
-    own = jax.device_put(setup.inputs.of(number))  # type: ignore[arg-type]
-    notebook = Notebook(jax.device_get(own), int(max_transitions))
-    with xla.compiling_for(simulation._workers.platform):
-        end = (_by_leaps if own.world.leaps else _by_steps)(simulation, own, number, notebook)
-    runs = setup.runs(jax.tree.map(lambda x: np.asarray(x)[None], end))
+    named, kind = problems_of(ssp, learner)[0], ENGINES[choose_engine(engine, episodes, learner)]
+    workers = Workers.on(jax.local_devices()[:1])
+    setup = set_up(
+        ssp, learner, episodes, checkpoints, max_steps, leaps=kind.leaps, platform=workers.platform
+    )
+    seeded = _Seeded(setup, workers, np.uint32(seed))
+    own = jax.device_get(seeded.inputs)
+    recorder = TraceRecorder(own, int(max_transitions))
+    with xla.compiling_for(workers.platform):
+        end = (
+            _by_leaps(seeded, Layouts(setup, kind, workers), recorder)
+            if kind.leaps
+            else _by_steps(seeded, recorder)
+        )
+    runs = setup.runs(end)
     warn_of_trouble(runs, learner)
     if not own.world.leaps and runs.steps[0] > max_transitions > 0:
         warn(
             f"The trace keeps the first {max_transitions:,} of {runs.steps[0]:,} steps. See max_transitions."
         )
-    named = problems_of(ssp, learner)[0]
     return dataclasses.replace(
-        notebook.finished(runs), state_names=named.state_names, action_names=named.action_names
+        recorder.finished(runs), state_names=named.state_names, action_names=named.action_names
     )
 
 
-def _by_steps(simulation: Simulation, inputs: Inputs, seed: np.uint32, notebook: Notebook) -> RunState:
-    run, row = _first(inputs, seed)
-    notebook.begin(row)
+class _Seeded:
+    """One seed's inputs, and the programs that take them."""
+
+    def __init__(self, setup: Setup, workers: Workers, seed: np.uint32) -> None:
+        self.setup, self.devices, self.seed = setup, workers.devices, seed
+        self._sharding = workers.sharding(SHARED)
+        self.inputs = jax.device_put(setup.inputs.of(seed), self._sharding)  # type: ignore[arg-type]
+
+    def program(self, function: Callable[..., Any], argument: Any) -> Callable[[Any], Any]:
+        """`function(inputs, argument)`, which begins to compile at once."""
+        request = Request(
+            function, (), abstract((self.inputs, argument), self._sharding), self.setup.title, self.devices
+        )
+        program = executable(request, self.setup.code)
+        return lambda given: program(self.inputs, given)
+
+    def plans(self) -> tuple[Callable[[Any], Any], Any]:
+        """The programs for the first epoch and for the next, which is None for a learner with no trigger."""
+        shapes = self.setup.shapes
+        first = self.program(_first, self.seed)
+        return first, None if shapes.decision.trigger is None else self.program(_next, shapes)
+
+
+def _by_steps(seeded: _Seeded, recorder: TraceRecorder) -> RunState:
+    (first, plan), walk = seeded.plans(), seeded.program(_walk, seeded.setup.shapes)
+    run, row = first(seeded.seed)
+    recorder.begin(row)
     while True:  # every seed ends by max_steps
-        run, taken, flags = _walk(inputs, run)
+        run, taken, flags = walk(run)
         count, due, running = np.asarray(flags)
-        notebook.walked(np.asarray(taken)[:count])
+        recorder.walked(np.asarray(taken)[:count])
         if due:
-            run, row = _next(inputs, run)
-            notebook.begin(row)
+            run, row = plan(run)
+            recorder.begin(row)
         elif not running:
-            return run
+            stored = seeded.setup.stored_shapes
+            return jax.tree.map(lambda x, one: np.asarray(x)[None, *map(slice, one.shape)], run, stored)
 
 
-def _by_leaps(simulation: Simulation, inputs: Inputs, seed: np.uint32, notebook: Notebook) -> RunState:
+def _by_leaps(seeded: _Seeded, layouts: Layouts, recorder: TraceRecorder) -> RunState:
     """The last bit of a plan can move a leapt run, so it is left to the very program that `simulate` uses.
 
     Each plan is made a second time, for the numbers that the program does not keep.
     """
-    program, _, _ = batch = simulation.start([int(seed)])
-    state, running = batch.shares[0].state, True
-    notebook.begin(_first(inputs, seed)[1])
+    program = layouts.program(1)
+    program.compile(wait=False)
+    first, plan = seeded.plans()
+    batch = Batch.of(program, program.first_states(np.array([seeded.seed])))
+    state, running = batch.threads[0].state, True
+    recorder.begin(first(seeded.seed)[1])
     while running:  # every seed ends by max_steps
-        before = jax.tree.map(lambda x: np.array(x)[0], state)
+        before = _first_lane(state) if np.asarray(state.trajectory.due)[0] else None
         state, flags, _ = program.call(state, 1)
         running = bool(np.asarray(flags).any())
-        if before.trajectory.due:
-            notebook.counted(before)
-            notebook.begin(_next(inputs, before)[1] | {"policy": np.array(state.decision.policy)[0]})
-    end = jax.tree.map(lambda x: np.array(x)[0], state)
-    notebook.counted(end)
-    return end
+        if before is not None:
+            recorder.counted(before)
+            recorder.begin(plan(before)[1] | {"policy": _first_lane(state.decision.policy)})
+    recorder.counted(_first_lane(state))
+    return batch._replace(threads=[ThreadBatch(state)]).collected(lambda state: state)
 
 
-@jax.jit
+def _first_lane(tree: T) -> T:
+    return jax.tree.map(lambda x: np.array(np.asarray(x)[0]), tree)
+
+
 def _walk(inputs: Inputs, run: RunState) -> tuple[RunState, Array, Array]:
     """Up to `BLOCK` steps: their outcomes, and [how many, whether a plan is due, whether the run goes on]."""
 
@@ -123,14 +166,12 @@ def _walk(inputs: Inputs, run: RunState) -> tuple[RunState, Array, Array]:
     return run, taken, jnp.stack([count, run.trajectory.due, run.running(inputs.world)])
 
 
-@jax.jit
 def _first(inputs: Inputs, seed: Array) -> tuple[RunState, Row]:
     run, epoch = opened(inputs, seed, jnp.bool(True))
     row = _row(inputs, run, epoch, run.audit.status)
     return run, row | {name: True for name in ("covered", "optimistic") if name in row}
 
 
-@jax.jit
 def _next(inputs: Inputs, run: RunState) -> tuple[RunState, Row]:
     worst = run.audit.status
     run, epoch = replanned(inputs, run.replace(audit=run.audit.replace(status=jnp.zeros_like(worst))))

@@ -1,4 +1,4 @@
-"""Diagnostics: a learner's epochs, held against the truth that it cannot see."""
+"""Diagnostics: a learner's epochs, checked against the θ* and V* that it cannot see."""
 
 from typing import Any, Self
 
@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, Data, by_dtype, epsilon, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.protocol import Epoch
+from levis_jax.simulation.core.world import World
 from levis_jax.simulation.runs import NEVER
-from levis_jax.simulation.world import World
 from levis_jax.status import Status
 
 

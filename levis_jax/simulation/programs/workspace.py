@@ -7,20 +7,22 @@ from typing import Any
 import jax
 import numpy as np
 
+from levis_jax._compilation.code import Code
+from levis_jax._compilation.executables import Request, abstract, result_shapes
 from levis_jax._numerics.arrays import power_of_two, tree_bytes
 from levis_jax.learners import BUILT_IN
 from levis_jax.learners.protocol import Learner, most_outcomes
 from levis_jax.limits import TooLargeError, memory_limit, require_memory
 from levis_jax.problems import SSP
 from levis_jax.problems.model import Model
-from levis_jax.simulation.decisions import prepared
+from levis_jax.simulation.core.decisions import prepared, started
 
 _BASELINES = ("uniform_random", "fixed_policy")
 
 
-def checked_workspace(ssp: SSP, model: Model, learner: Learner) -> int:
+def checked_workspace(ssp: SSP, model: Model, learner: Learner, code: Code) -> int:
     """An estimate of the temporary bytes of one plan, for a model and a learner that are `prepared`."""
-    needed = _workspace(ssp, model, learner)
+    needed = _workspace(ssp, model, learner, code)
     try:
         require_memory(needed, f"One seed of {type(learner).__name__} in d = {model.dimension:,}")
     except TooLargeError as error:
@@ -35,18 +37,22 @@ def learners_that_fit(ssp: SSP) -> list[str]:
     for kind in (kind for name, kind in BUILT_IN.items() if name not in _BASELINES):
         options: dict[str, Any] = {"value_bound": 1.0} if "value_bound" in kind.__annotations__ else {}
         with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            if _workspace(ssp, *prepared(ssp.model, kind(**options))) <= memory_limit():
+            both = prepared(ssp.model, kind(**options))
+            if _workspace(ssp, *both, Code.of(both)) <= memory_limit():
                 names.append(kind.__name__)
     return names
 
 
-def _workspace(ssp: SSP, model: Model, learner: Learner) -> int:
-    def kept(learner: Learner, model: Model) -> tuple[Any, Any]:
-        epoch = learner.start(model, jax.random.key(0))
-        return getattr(epoch, "memory", None), getattr(epoch, "trigger", None)
+def _kept(outcomes: int, learner: Learner, model: Model) -> tuple[Any, Any]:
+    with most_outcomes(outcomes):
+        epoch = started(learner, model, jax.random.key(0, impl="threefry2x32"))
+    return getattr(epoch, "memory", None), getattr(epoch, "trigger", None)
 
-    with most_outcomes(power_of_two(int(np.count_nonzero(ssp.outcomes()[1], axis=2).max()))):
-        memory, trigger = jax.eval_shape(kept, learner, model)
+
+def _workspace(ssp: SSP, model: Model, learner: Learner, code: Code) -> int:
+    outcomes = power_of_two(int(np.count_nonzero(ssp.outcomes()[1], axis=2).max()))
+    request = Request(_kept, (outcomes,), abstract((learner, model)), type(learner).__name__)
+    memory, trigger = result_shapes(request, code)
     own = 16 * tree_bytes(memory) + learner._workspace(model)
     if model.tabular or trigger is None or not learner._uses_features:
         return own + 1

@@ -1,4 +1,4 @@
-"""Asking one seed's learner for an epoch, and checking what it returns. Nothing here knows the truth."""
+"""Asking one seed's learner for an epoch, and checking what it returns. Nothing here knows θ*."""
 
 import dataclasses
 from typing import Any
@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.kernels import traced_once
 from levis_jax._numerics.arrays import Array, in_float_type, power_of_two, real, same_structure, take
 from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.xla import computed_once
 from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits, counting_in, policy_rows
 from levis_jax.problems.model import Model
-from levis_jax.simulation.draws import learner_key
+from levis_jax.simulation.core.draws import learner_key
 from levis_jax.status import Status
 
 
@@ -44,7 +46,7 @@ def first_epoch(model: Model, learner: Learner, seed: Array, blank: Array) -> tu
     """The epoch, what is kept of it, and its status. blank[M] is zeros, in the type of the run's counts."""
     zero = blank[0]
     with counting_in(zero.dtype):
-        epoch = _checked(learner, learner.start(model, learner_key(seed, zero)))
+        epoch = _checked(learner, started(learner, model, learner_key(seed, zero)))
     decision, status = _decided(model, epoch, zero.dtype)
     plain = [_is_plain(x) for x in jax.tree.leaves((epoch.trigger, epoch.memory))]
     if decision.trigger is None or not any(plain):
@@ -93,15 +95,25 @@ def is_due(trigger: Trigger, visits: Visits) -> Array:
 
 def no_visits(model: Model, policy: Array, blank: Array) -> Visits:
     """At the start of a run, for a `Decision`'s policy and blank[M]."""
-    place, action = policy_rows(model, model.spread(policy))
-    zeros = jnp.zeros((len(blank), len(place)), jnp.int32)
+    live_index, action = policy_rows(model, model.spread(policy))
+    zeros = jnp.zeros((len(blank), len(live_index)), jnp.int32)
     counts = zeros.astype(blank.dtype), blank[0], blank[0]
-    return Visits(take(model.live, place), action, zeros, *counts, real(zeros))
+    return Visits(take(model.live, live_index), action, zeros, *counts, real(zeros))
 
 
 def _update(model: Model, learner: Learner, memory: Any, visits: Visits, seed: Array) -> Epoch:
     with counting_in(visits.steps.dtype):
-        return _checked(learner, learner.update(model, memory, visits, learner_key(seed, visits.steps)))
+        return _checked(learner, _updated(learner, model, memory, visits, learner_key(seed, visits.steps)))
+
+
+@traced_once
+def started(learner: Learner, model: Model, key: Array) -> Any:
+    return learner.start(model, key)
+
+
+@traced_once
+def _updated(learner: Learner, model: Model, memory: Any, visits: Visits, key: Array) -> Any:
+    return learner.update(model, memory, visits, key)
 
 
 def _checked(learner: Learner, epoch: Any) -> Epoch:
@@ -150,7 +162,7 @@ def _accepted(model: Model, epoch: Epoch) -> tuple[Array, Array | None, Array]:
         padded = jnp.pad(
             jnp.where(sound, weights / mass, 0), ((0, 0), (0, power_of_two(model.actions) - model.actions))
         )
-        # Whole shares of 2³¹, with the remainder on the likeliest action: probability 0 stays exactly 0.
+        # Whole parts of 2³¹, with the remainder on the likeliest action: probability 0 stays exactly 0.
         shares = (padded * 2.0**31).astype(jnp.uint32)
         rest = jnp.uint32(2**31) - shares.sum(axis=1, keepdims=True, dtype=jnp.uint32)
         shares += rest * jax.nn.one_hot(shares.argmax(axis=1), shares.shape[1], dtype=jnp.uint32)
@@ -160,7 +172,7 @@ def _accepted(model: Model, epoch: Epoch) -> tuple[Array, Array | None, Array]:
             f"An epoch's policy must be integer actions[{model.states}] or probabilities"
             f"[{model.states}, {model.actions}], and is {policy.dtype}{list(policy.shape)}."
         )
-    return table, padded, jnp.where(sound, epoch.status, Status.INVALID).astype(jnp.int32)
+    return table, padded, computed_once(jnp.where(sound, epoch.status, Status.INVALID).astype(jnp.int32))
 
 
 def policy_of(model: Model, table: np.ndarray) -> np.ndarray:

@@ -13,32 +13,33 @@ from levis_jax.problems import SSP, Solution
 from levis_jax.problems.valid import Polytope
 
 MOST_EMPTY = 0.9999  # so that a round of steps cannot overflow the count of episodes
-_SHARED = ("checkpoints", "max_steps", "info", "truths")
+_SHARED = ("checkpoints", "checkpoint_count", "max_steps", "info", "problems")
 
 
 class World(Frozen):
-    """States are numbered by their place in `model.live`, and a pair is place·A + action.
+    """A state's *live index* is its position in `model.live`, and a pair is live_index·A + action.
 
-    A pair's outcomes are padded to a power of two with copies of the last. Shapes are those of one truth.
-    With several, their tables follow one another along the first axis, and seed i meets truth i mod their
-    number.
+    A pair's outcomes are padded to a power of two with copies of the last. Shapes are those of one
+    problem. With several, their tables follow one another along the first axis, and seed i meets problem
+    i mod their number.
     """
 
     threshold: Data  # [n·A, M] uint32, cumulative probabilities times 2³²
-    destination: Data  # [n·A, M] int32, the successor's place, or -1 for a goal
+    destination: Data  # [n·A, M] int32, the successor's live index, or -1 for a goal
     next_state: Data  # [n·A, M] int32, the successor in the user's numbers
     start_threshold: Data  # [a power of two] uint32
-    start_place: Data  # the same shape, int32
+    start_index: Data  # the same shape, int32
     cost: Data  # [n·A], or [n·A, M] if it depends on the outcome
     gap: Data  # [n·A], Q* - V*
-    theta: Data  # [d], or None when there are no confidence sets, or no θ gives the truth
+    theta: Data  # [d], or None when there are no confidence sets, or no θ gives the true kernel
     ceiling: Data  # [S], V* under the learner's cost floor
-    checkpoints: Data  # [N], in the type of the run's counts
+    checkpoints: Data  # [N], in the type of the run's counts, and padded with its largest
+    checkpoint_count: Data  # [] int32, without the padding
     max_steps: Data  # [], in the same type
     probability: Data  # [n·A, M], under leaps: not rounded, and 0 in the padding
-    start_probability: Data  # the shape of `start_place`, likewise
+    start_probability: Data  # the shape of `start_index`, likewise
     info: dict[str, Data]  # NaN, in the shape of each number that the learner reports
-    truths: int = static(default=1)
+    problems: int = static(default=1)
     # An episode that starts at a goal is *empty*. The start tables above are for the others.
     empty_chance: Data = None  # [1], or None if no episode is empty
     empty_threshold: Data = None  # [a power of two] uint32, for how many of them come in a row
@@ -47,21 +48,28 @@ class World(Frozen):
     def leaps(self) -> bool:
         return self.probability is not None
 
-    def first(self, table: Data, seed: Array) -> Data:
-        """The row of a table at which each seed's truth begins."""
-        return 0 if self.truths == 1 else self._truth(seed) * (len(table) // self.truths)
+    def row_offset(self, table: Data, seed: Array) -> Data:
+        """The row of a table at which each seed's problem begins."""
+        return 0 if self.problems == 1 else self._problem(seed) * (len(table) // self.problems)
 
     def of(self, seed: Array) -> "World":
-        """The world of one seed, with only its truth."""
-        if self.truths == 1:
+        """The world of one seed, with only its own problem."""
+        if self.problems == 1:
             return self
         tables = {name: x for name, x in vars(self).items() if name not in _SHARED and x is not None}
-        split = {name: x.reshape(self.truths, -1, *x.shape[1:]) for name, x in tables.items()}
-        return self.replace(**{name: take(x, self._truth(seed)) for name, x in split.items()}, truths=1)
+        split = {name: x.reshape(self.problems, -1, *x.shape[1:]) for name, x in tables.items()}
+        return self.replace(**{name: take(x, self._problem(seed)) for name, x in split.items()}, problems=1)
 
-    def reached(self, episodes: Array) -> Array:
-        """[...] int32: how many checkpoints are at most episodes[...]."""
-        return jnp.sum(self.checkpoints <= episodes[..., None], axis=-1, dtype=jnp.int32)
+    def padded(self, size: int) -> "World":
+        """With room for `size` checkpoints, so that their number is not compiled in."""
+        given = self.checkpoints[: min(size, self.checkpoint_count)]
+        never = np.full(size - len(given), np.iinfo(given.dtype).max, given.dtype)
+        return self.replace(checkpoints=np.concatenate([given, never]))
+
+    def passed(self, recorded: Array, episodes: Array) -> Array:
+        """[...] bool: whether episodes[...] reach a checkpoint after those that are recorded[...]."""
+        next_one = take(self.checkpoints, jnp.minimum(recorded, len(self.checkpoints) - 1))
+        return (recorded < self.checkpoint_count) & (episodes >= next_one)
 
     def paid(self, pair: Array, slot: Array) -> Array:
         """The cost of each outcome."""
@@ -69,8 +77,8 @@ class World(Frozen):
             return take(self.cost, pair)
         return take(self.cost.ravel(), pair * self.cost.shape[1] + slot)
 
-    def _truth(self, seed: Array) -> Array:
-        return (seed % jnp.uint32(self.truths)).astype(jnp.int32)
+    def _problem(self, seed: Array) -> Array:
+        return (seed % jnp.uint32(self.problems)).astype(jnp.int32)
 
 
 def build_world(
@@ -83,8 +91,8 @@ def build_world(
     leaps: bool,
 ) -> World:
     model = problems[0].model
-    place = np.full(model.states, -1, np.int32)
-    place[model.live] = np.arange(len(model.live))
+    live_index = np.full(model.states, -1, np.int32)
+    live_index[model.live] = np.arange(len(model.live))
     successor, chance, paid = (
         _rows(part, model.live) for part in zip(*map(SSP.outcomes, problems), strict=True)
     )
@@ -99,34 +107,35 @@ def build_world(
     count = np.int64 if leaps else np.int32
     return World(
         threshold=threshold,
-        destination=place[next_state],
+        destination=live_index[next_state],
         next_state=next_state,
         start_threshold=start_threshold.ravel(),
-        start_place=place[start_order].ravel(),
+        start_index=live_index[start_order].ravel(),
         cost=cost[:, 0] if np.all(cost == cost[:, :1]) else cost,
         gap=gap[:, model.live].ravel(),
         theta=None,
         ceiling=np.concatenate([each.value for each in floored]),
         checkpoints=checkpoints.astype(count),
+        checkpoint_count=np.int32(len(checkpoints)),
         max_steps=count(max_steps),
         probability=probability if leaps else None,
         start_probability=start_probability.ravel() if leaps else None,
         info={},
-        truths=len(problems),
+        problems=len(problems),
         empty_chance=empty if empty.any() else None,
         empty_threshold=_geometric(empty).ravel() if empty.any() else None,
     )
 
 
 def _geometric(chance: np.ndarray) -> np.ndarray:
-    """[truths, any]: thresholds for the number of successes before a failure, as far as 32 bits can tell."""
+    """[problems, any]: thresholds for the successes before a failure, as far as 32 bits can tell."""
     if chance.max() > MOST_EMPTY:
         raise ValueError(
             f"All but {1 - chance.max():.2g} of the episodes start at a goal, and the limit is all but "
             f"{1 - MOST_EMPTY:.2g}. Start from the other states: the regret is the same, in fewer episodes."
         )
     width = power_of_two(math.ceil(-33 / np.log2(chance.max())) + 1)
-    require_memory(24 * width * len(chance), "A run of so many truths that start at goals")
+    require_memory(24 * width * len(chance), "A run of so many problems that start at goals")
     return _thresholds(1 - chance[:, None] ** np.arange(1, width + 1))
 
 
@@ -141,7 +150,7 @@ def identified_theta(ssp: SSP) -> np.ndarray:
 
 
 def _rows(tables: Sequence[np.ndarray], live: np.ndarray) -> np.ndarray:
-    """[truths·n·A, the most M], from each truth's table[S, A, M], padded with zeros."""
+    """[problems·n·A, the most M], from each problem's table[S, A, M], padded with zeros."""
     shape = (len(tables), len(live), tables[0].shape[1], max(table.shape[2] for table in tables))
     rows = np.zeros(shape, tables[0].dtype)
     for own, table in zip(rows, tables, strict=True):

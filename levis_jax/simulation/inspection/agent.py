@@ -9,19 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax._compilation.code import Code
+from levis_jax._compilation.executables import Executable, Request, abstract, executable
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics import xla
-from levis_jax._numerics.arrays import Array, numpy_rules, power_of_two, real
+from levis_jax._numerics.arrays import Array, power_of_two, real
 from levis_jax.learners.protocol import Learner
 from levis_jax.problems.coherence import require_model
 from levis_jax.problems.model import Model
-from levis_jax.simulation import agent_files, draws
-from levis_jax.simulation.audit import reported
-from levis_jax.simulation.decisions import Decision, first_epoch, is_due, next_epoch, policy_of, prepared
+from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.audit import reported
+from levis_jax.simulation.core.decisions import Decision, first_epoch, is_due, next_epoch, policy_of, prepared
+from levis_jax.simulation.inspection import agent_files
+from levis_jax.simulation.inspection.tally import Tally, unpack
 from levis_jax.simulation.request import MAX_SEED, MAX_STEPS
-from levis_jax.simulation.tally import Tally, unpack
 from levis_jax.status import Status, explain
 
 WORDS = 4096  # drawn at once, for a random policy
@@ -50,13 +53,14 @@ class Agent:
         self._x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
         self._cpu = jax.local_devices(backend="cpu")[0]
         self._inputs = jax.device_put((*prepared(model, learner), np.uint32(seed)), self._cpu)
-        self._place: list[int] = np.where(model.goal, -1, np.cumsum(~model.goal) - 1).tolist()
+        self._live_index: list[int] = np.where(model.goal, -1, np.cumsum(~model.goal) - 1).tolist()
         self._allowed = None if model.tabular else _allowed(model)
         self._warned: set[Status] = {Status.OK}
         self._words: tuple[int, list[int]] = (-1, [])
-        self._due: Any = None
+        self._code = Code.of(self._inputs)
+        self._programs: dict[tuple[Any, int], Executable] = {}
         width = 4 if self._allowed is None else min(int((self._allowed >= 0).sum(axis=2).max()), 32)
-        decision, shown = self._call(_first, *self._inputs, np.zeros(power_of_two(width), np.int32))
+        decision, shown = self._call(_first, 0, *self._inputs, np.zeros(power_of_two(width), np.int32))
         self._adopt(decision, shown, power_of_two(width))
 
     def act(self, state: int) -> int:
@@ -66,7 +70,10 @@ class Agent:
             return chosen
         block, at = divmod(self.steps, WORDS)
         if self._words[0] != block:
-            self._words = block, self._call(_action_words, self._inputs[2], np.int32(block * WORDS)).tolist()
+            self._words = (
+                block,
+                self._call(_action_words, 0, self._inputs[2], np.int32(block * WORDS)).tolist(),
+            )
         return bisect.bisect_right(chosen, self._words[1][at])
 
     def observe(self, state: int, action: int, next_state: int, cost: float | None = None) -> None:
@@ -74,10 +81,10 @@ class Agent:
 
         Reaching a goal ends an episode. `cost` is needed only if the model hides its costs.
         """
-        model, place = self.model, self._live(state)
+        model, live_index = self.model, self._live(state)
         action = _index("action", action, model.actions)
         next_state = _index("next_state", next_state, model.states)
-        chosen = self._table[place]
+        chosen = self._table[live_index]
         if not model.available[state, action]:
             raise ValueError(f"Action {action} is not available in state {state}.")
         if isinstance(chosen, int) and action != chosen and self._decision.trigger is not None:
@@ -85,7 +92,7 @@ class Agent:
                 f"In state {state} the policy takes action {chosen}, not {action}. A learner sees only the "
                 "actions of its own policy."
             )
-        if self.strict and self._allowed is not None and next_state not in self._allowed[place, action]:
+        if self.strict and self._allowed is not None and next_state not in self._allowed[live_index, action]:
             raise ValueError(
                 f"The model rules out the transition from state {state} by action {action} to state "
                 f"{next_state}: no valid θ makes it possible. Check the features, or pass strict=False."
@@ -95,9 +102,11 @@ class Agent:
         paid = self._cost(state, action, cost)
         if self._decision.trigger is not None:
             self._tally.add(
-                place if isinstance(chosen, int) else place * model.actions + action, next_state, paid
+                live_index if isinstance(chosen, int) else live_index * model.actions + action,
+                next_state,
+                paid,
             )
-        self.steps, self.episodes = self.steps + 1, self.episodes + (self._place[next_state] < 0)
+        self.steps, self.episodes = self.steps + 1, self.episodes + (self._live_index[next_state] < 0)
         if self._decision.trigger is not None:
             self._plan_if_due()
 
@@ -125,10 +134,8 @@ class Agent:
     def _plan_if_due(self) -> None:
         tally = self._tally
         arguments = self._decision.trigger, *tally.arguments(self.steps, self.episodes)
-        if self._due is None or self._due[0] != len(tally.packed):
-            self._due = len(tally.packed), self._call(lambda: _is_due.lower(*arguments).compile())
-        if np.asarray(self._due[1](*arguments)):  # quicker than bool
-            decision, shown = self._call(_next, *self._inputs, self._decision, *arguments[1:])
+        if np.asarray(self._call(_is_due, tally.width, *arguments)):  # quicker than bool
+            decision, shown = self._call(_next, tally.width, *self._inputs, self._decision, *arguments[1:])
             self.epochs += 1
             self._adopt(decision, shown, tally.width)
 
@@ -143,16 +150,24 @@ class Agent:
             advice = explain(self.status, self.learner.declare().on_empty)
             warn(f"The plan after {self.steps:,} steps is {self.status.name}. {advice}")
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        with jax.enable_x64(self._x64), xla.compiling_for("cpu"), jax.default_device(self._cpu):
-            return numpy_rules(function)(*arguments)
+    def _call(self, function: Any, width: int, *arguments: Any) -> Any:
+        """The shapes of `arguments` follow from the `width` of the tally."""
+        if (program := self._programs.get((function, width))) is None:
+            shapes = abstract(arguments, jax.sharding.make_single_device_sharding(self._cpu))
+            with jax.enable_x64(self._x64), xla.compiling_for("cpu"):
+                request = Request(function, (), shapes, type(self.learner).__name__, (self._cpu,))
+                program = self._programs[function, width] = executable(request, self._code)
+        if jax.config.jax_enable_x64 == self._x64:  # type: ignore[attr-defined]
+            return program(*arguments)
+        with jax.enable_x64(self._x64):
+            return program(*arguments)
 
     def _live(self, state: int) -> int:
         if self.status == Status.INVALID:
             raise ValueError(f"The plan after {self.steps:,} steps is INVALID. {self.status.message}")
-        if (place := self._place[_index("state", state, self.model.states)]) < 0:
+        if (live_index := self._live_index[_index("state", state, self.model.states)]) < 0:
             raise ValueError(f"State {state} is a goal, from which no step is taken. Begin a new episode.")
-        return place
+        return live_index
 
     def _cost(self, state: int, action: int, cost: float | None) -> float:
         bound = self.model.cost_bound
@@ -186,23 +201,19 @@ def _shown(epoch: Any, decision: Decision, status: Array) -> tuple[Decision, dic
     return decision, {"status": status, "value": value, "info": reported(epoch, {})}
 
 
-@jax.jit
 def _first(model: Model, learner: Learner, seed: Array, blank: Array) -> tuple[Decision, dict[str, Any]]:
     return _shown(*first_epoch(model, learner, seed, blank))
 
 
-@jax.jit
 def _next(
     model: Model, learner: Learner, seed: Array, old: Decision, packed: Array, cost: Array
 ) -> tuple[Decision, dict[str, Any]]:
     return _shown(*next_epoch(model, learner, seed, old, unpack(packed, cost)))
 
 
-@jax.jit
 def _is_due(trigger: Any, packed: Array, cost: Array) -> Array:
     return is_due(trigger, unpack(packed, cost))
 
 
-@jax.jit
 def _action_words(seed: Array, first: Array) -> Array:
     return draws.words(seed, draws.STEP, first + jnp.arange(WORDS, dtype=jnp.int32))[1] >> 1

@@ -57,7 +57,7 @@ class Transitions(Table):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Counts(Transitions):
+class EpochCounts(Transitions):
     """A row for each outcome that an epoch met."""
 
     epoch: np.ndarray  # a row of `Trace.epochs`
@@ -70,7 +70,7 @@ class Trace:
 
     epochs: Epochs
     transitions: Transitions | None  # None under leaps
-    counts: Counts | None  # None under leaps for a learner with no trigger, which counts nothing
+    counts: EpochCounts | None  # None under leaps for a learner with no trigger, which counts nothing
     runs: Runs  # of this one seed
     theta: np.ndarray | None  # [d], the θ* that `covered` looks for
     optimal_value: np.ndarray  # [S], the V* that `optimistic` compares with: under the learner's cost floor

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import joblib
 
+from levis_jax._compilation import store
 from levis_jax._host.files import PathLike, atomic
 from levis_jax._host.machine import usable_cores
 from levis_jax._host.scalars import check_number
@@ -48,7 +49,7 @@ def leaderboard(
         StudyError: an unknown problem, the racetrack without its file, or a built-in learner's label.
     """
     check_number("time_limit", time_limit, above=0)
-    own, events, say = _checked(learners or {}), _chosen(suite.events(racetrack), problems), progress or str
+    own, events, say = _checked(learners or {}), _chosen(suite.problems(racetrack), problems), progress or str
     entries = []
     for event, (label, maker) in itertools.product(events, own.items()):  # first, so that a fault shows soon
         entries.append(run_entry(event, label, suite.made(maker, event.ssp), time_limit))
@@ -75,7 +76,7 @@ def _checked(learners: Mapping[str, Learner | suite.Maker]) -> Mapping[str, Lear
     return learners
 
 
-def _chosen(events: list[suite.Event], problems: Sequence[str] | None) -> list[suite.Event]:
+def _chosen(events: list[suite.SuiteProblem], problems: Sequence[str] | None) -> list[suite.SuiteProblem]:
     if not problems:
         return events
     known = list(dict.fromkeys([*(event.name for event in events), "racetrack"]))
@@ -88,7 +89,7 @@ def _chosen(events: list[suite.Event], problems: Sequence[str] | None) -> list[s
 
 
 def _built_in(
-    events: list[suite.Event], folder: Path, time_limit: float, say: Callable[[str], object]
+    events: list[suite.SuiteProblem], folder: Path, time_limit: float, say: Callable[[str], object]
 ) -> list[Entry]:
     """Compilation keeps only one core busy, so on a CPU each core gets a process of its own."""
     labels = [label for group in suite.GROUPS for label in group]
@@ -116,7 +117,7 @@ def _built_in(
     pool = joblib.Parallel(max(workers, 1), return_as="generator_unordered", batch_size=1)
     titles = {event.name: event.title for event in events}
     for entry in itertools.chain.from_iterable(
-        pool(joblib.delayed(_run)(task, time_limit) for task in tasks)
+        pool(joblib.delayed(_run)(task, time_limit, store.folder()) for task in tasks)
     ):
         entries[entry.problem, entry.learner] = entry
         write_entry(paths[entry.problem, entry.learner], entry)
@@ -124,5 +125,10 @@ def _built_in(
     return [entries[key] for key in paths]
 
 
-def _run(task: list[tuple[suite.Event, str, suite.Maker]], time_limit: float) -> list[Entry]:
-    return [run_entry(event, label, suite.made(maker, event.ssp), time_limit) for event, label, maker in task]
+def _run(
+    task: list[tuple[suite.SuiteProblem, str, suite.Maker]], time_limit: float, programs: Path | None
+) -> list[Entry]:
+    with store.using(programs):
+        return [
+            run_entry(event, label, suite.made(maker, event.ssp), time_limit) for event, label, maker in task
+        ]

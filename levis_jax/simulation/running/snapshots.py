@@ -18,10 +18,10 @@ from levis_jax.learners.parts.outcomes import Outcomes
 from levis_jax.learners.parts.regression import Design, Regression
 from levis_jax.learners.parts.triggers import Doubling, Leverage, Quota
 from levis_jax.learners.posterior import Posterior
-from levis_jax.simulation.audit import Audit
-from levis_jax.simulation.decisions import Decision
+from levis_jax.simulation.core.audit import Audit
+from levis_jax.simulation.core.decisions import Decision
+from levis_jax.simulation.core.state import RunState, Trajectory
 from levis_jax.simulation.runs import NEVER, UNRECORDED
-from levis_jax.simulation.state import RunState, Trajectory
 
 VERSION, VERSION_KEY = 3, "format"  # format 1 has no such key
 
@@ -34,8 +34,8 @@ def _same(*names: str) -> dict[str, str]:
 _NAMES: dict[type, dict[str, str]] = {
     RunState: _same("seed", "used", "records", "reports")
     | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
-    Trajectory: _same("place", "steps", "episodes", "recorded", "sums", "arrivals", "next_leap")
-    | {"due": "waiting"},
+    Trajectory: _same("steps", "episodes", "recorded", "sums", "arrivals", "next_leap")
+    | {"live_index": "place", "due": "waiting"},
     Decision: _same("policy", "trigger", "memory", "weights"),
     Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "leaps", "overshoots", "info")
     | _same("uncovered_step", "unoptimistic_step"),

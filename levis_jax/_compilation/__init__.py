@@ -1,0 +1,1 @@
+"""Tracing and compiling each program once, and keeping it between processes. See docs/compilation.md."""

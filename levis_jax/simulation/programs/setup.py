@@ -1,0 +1,167 @@
+"""From a problem and a learner to the inputs of an engine. Nothing here touches a device or a seed."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from levis_jax._compilation.code import Code
+from levis_jax._compilation.executables import Request, abstract, result_shapes
+from levis_jax._numerics import xla
+from levis_jax._numerics.arrays import Data, in_float_type, numpy_rules, power_of_two, tree_bytes
+from levis_jax.learners.protocol import Learner
+from levis_jax.limits import require_memory
+from levis_jax.problems.exact.batches import solve_all
+from levis_jax.simulation.core.decisions import policy_of, prepared
+from levis_jax.simulation.core.epochs import first_state, replanned
+from levis_jax.simulation.core.state import Inputs, RunState
+from levis_jax.simulation.core.world import build_world, identified_theta
+from levis_jax.simulation.programs.assumptions import warn_of_assumptions, warn_of_misfit
+from levis_jax.simulation.programs.workspace import checked_workspace
+from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
+from levis_jax.simulation.runs import NEVER, Runs
+from levis_jax.status import Status
+
+FEWEST_CHECKPOINTS = 128  # that a program has room for. The default gives no more, at any horizon.
+PADDING_BYTES = 2**16  # the most that one seed may spend on unused checkpoints
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    """A checked run."""
+
+    inputs: Inputs  # in NumPy arrays
+    code: Code
+    shapes: RunState  # of one seed, with the padding of its checkpoints
+    workspace: int  # an estimate of the temporary bytes of one seed's plan
+    start_value: np.ndarray  # [problems], V* of the start
+    has_regions: bool  # and a θ* to look for in them
+    has_values: bool
+
+    @property
+    def title(self) -> str:
+        return type(self.inputs.learner).__name__
+
+    @property
+    def checkpoints(self) -> np.ndarray:
+        world = self.inputs.world
+        return world.checkpoints[: world.checkpoint_count].astype(np.int64)
+
+    @functools.cached_property
+    def stored_shapes(self) -> RunState:
+        """`shapes` without the padding."""
+        return _with_records(self.shapes, len(self.checkpoints))
+
+    @property
+    def result_bytes(self) -> int:
+        """Of one seed: two float64 curves and the reported ones, ten numbers, and a policy that is learnt."""
+        decision, model = self.shapes.decision, self.inputs.model
+        curves = 2 + sum(math.prod(x.shape) for x in self.shapes.audit.info.values())
+        policy = 4 * model.states if decision.policy.ndim == 1 else 8 * model.cost.size
+        return 8 * curves * len(self.checkpoints) + 80 + policy * (decision.trigger is not None)
+
+    def runs(self, state: Data) -> Runs:
+        """The results of a `RunState` in NumPy arrays, unpadded. A seed short of its end is TRUNCATED."""
+        here, audit, episodes = state.trajectory, state.audit, self.checkpoints
+        reached = np.arange(len(episodes)) < here.recorded[:, None]
+        cost, gap = (
+            np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
+            for sums in np.moveaxis(state.records, -2, 0)
+        )
+        truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
+        start_value = self.start_value[state.seed % len(self.start_value), None]
+        tables = state.decision.policy
+        shared = np.all(tables == tables[:1])
+        policy = policy_of(self.inputs.model, tables[:1] if shared else tables)
+        uncovered, unoptimistic = (
+            x.astype(np.int64) for x in (audit.uncovered_step, audit.unoptimistic_step)
+        )
+        return Runs(
+            episodes=episodes,
+            regret=cost - episodes * start_value,
+            gap_regret=gap,
+            seeds=state.seed.astype(np.int64),
+            steps=here.steps.astype(np.int64),
+            epochs=audit.epochs,
+            status=np.maximum(audit.status, truncated).astype(np.int32),
+            empty_epochs=audit.empty_epochs,
+            unconverged_epochs=audit.unconverged_epochs,
+            covered=uncovered == NEVER if self.has_regions else None,
+            optimistic=unoptimistic == NEVER if self.has_values else None,
+            overshoots=audit.overshoots,
+            policy=np.broadcast_to(policy, (len(tables), *policy.shape[1:])) if shared else policy,
+            info={
+                name: np.where(reached.T, x.T, np.nan).T.astype(np.float64)
+                for name, x in state.reports.items()
+            },
+            uncovered_step=uncovered if self.has_regions else None,
+            unoptimistic_step=unoptimistic if self.has_values else None,
+        )
+
+
+@numpy_rules
+def set_up(
+    ssp: Problems,
+    learner: Learner,
+    episodes: int,
+    checkpoints: CountOrList | None,
+    max_steps: int | None,
+    *,
+    leaps: bool = False,
+    platform: str | None = None,
+) -> Setup:
+    """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
+    recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
+    model, traced = prepared(problems[0].model, learner)
+    code = Code.of((model, traced))
+    with xla.compiling_for(platform):
+        workspace = checked_workspace(problems[0], model, traced, code)
+
+    declared, best = learner.declare(), solve_all(problems)
+    floored = solve_all(problems, float(declared.cost_floor)) if declared.cost_floor else best
+    max_steps = step_limit(max_steps, int(episodes), max(each.t_star for each in best + floored), leaps=leaps)
+    warn_of_assumptions(problems, declared, floored)
+
+    world = build_world(problems, best, floored, recorded, max_steps, leaps=leaps)
+    inputs = Inputs(model, in_float_type(world.padded(1)), traced)
+    with xla.compiling_for(platform):
+        outline = result_shapes(Request(_outline, (), (abstract(inputs),), type(learner).__name__), code)
+    has_regions, info = outline.region is not None, outline.state.audit.info
+    if has_regions and (misfit := max(each.misfit for each in problems)):
+        warn_of_misfit(misfit)
+        has_regions = False
+    theta = np.concatenate([identified_theta(each) for each in problems]) if has_regions else None
+    require_memory(len(recorded) * tree_bytes(info), "One seed's `info` at every checkpoint")
+    blank = {name: np.full(x.shape, np.nan) for name, x in info.items()}
+
+    room = max(FEWEST_CHECKPOINTS, power_of_two(len(recorded)))
+    if (room - len(recorded)) * tree_bytes((outline.state.trajectory.sums, info)) > PADDING_BYTES:
+        room = len(recorded)
+    inputs = inputs._replace(world=in_float_type(world.replace(theta=theta, info=blank).padded(room)))
+    start_value, shapes = np.array([each.start_value for each in best]), _with_records(outline.state, room)
+    return Setup(inputs, code, shapes, workspace, start_value, has_regions, outline.value is not None)
+
+
+class _Outline(NamedTuple):
+    """What a learner's code gives, in shapes."""
+
+    state: RunState  # with all the `info` of `start` and of `update`
+    region: Any = None  # None unless the epochs after the first have one
+    value: Any = None  # likewise
+
+
+def _outline(inputs: Inputs) -> _Outline:
+    state = first_state(inputs, jnp.uint32(0), jnp.bool(True))
+    if state.decision.trigger is None:
+        return _Outline(state)
+    later, epoch = replanned(inputs, state)
+    state = state.replace(audit=state.audit.replace(info=state.audit.info | later.audit.info))
+    return _Outline(state, *(None if each is None else True for each in (epoch.region, epoch.value)))
+
+
+def _with_records(shapes: RunState, checkpoints: int) -> RunState:
+    records, reports = abstract((shapes.trajectory.sums, shapes.audit.info), rows=(checkpoints,))
+    return shapes.replace(records=records, reports=reports)
