@@ -6,7 +6,7 @@ from enum import IntEnum
 class Status(IntEnum):
     """The outcome of a solve, a plan or a seed.
 
-    When a seed has several, the largest wins: INVALID, TRUNCATED, UNCONVERGED, then EMPTY.
+    When a seed has several, the largest wins. From INVALID on, the seed stops.
     """
 
     OK = 0
@@ -14,6 +14,8 @@ class Status(IntEnum):
     UNCONVERGED = 2
     TRUNCATED = 3
     INVALID = 4
+    LAPSED_TRIGGER = 5
+    LOST_STEPS = 6
 
     @property
     def message(self) -> str:
@@ -43,8 +45,16 @@ _MESSAGES = {
         "or set cost_floor if the problem has a cycle of zero cost."
     ),
     Status.INVALID: (
-        "An input held NaN, a precision was not positive definite, a number was out of range, or a "
-        "learner's policy chose an unavailable action or had a row of probabilities that does not sum to 1. "
-        "The numbers of this lane are NaN."
+        "An input or a planned value held NaN, a precision was not positive definite, a cost was negative, a "
+        "number was out of range, or a learner's policy chose an unavailable action or had a row of "
+        "probabilities that does not sum to 1. The numbers of this lane are NaN."
+    ),
+    Status.LAPSED_TRIGGER: (
+        "A trigger was due, and some steps later was not. `stays_due=True`, `leaps=True` and leaps all "
+        "promise that it stays due. Drop the promise, so that it is asked at every step, or compare with >=."
+    ),
+    Status.LOST_STEPS: (
+        "The learner's update calls visits.transition(), which gives one step, and an epoch had several. "
+        "Use a trigger that is due at every step, or learn from visits.arrivals."
     ),
 }

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import random
 import sys
 import types
 from collections.abc import Iterator
@@ -16,8 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from levis_jax._compilation.bindings import PLAIN, Glance, reached, unchanged
+from levis_jax._host.version import __version__
 
 TRACED = ("_numerics", "status", "problems", "planning", "learners", "simulation")
 UNTRACED = "levis_jax.simulation.running"
@@ -40,6 +43,7 @@ def _digest_of_sources() -> str:
 
 
 SOURCES = _digest_of_sources()
+BUILD = f"{__version__}+{SOURCES[:8]}"  # differs between any two commits that differ in their code
 
 
 def seal() -> None:
@@ -70,7 +74,7 @@ class Code:
     @classmethod
     def assumed(cls, arguments: Any) -> "Code":
         """`of` without looking for a patch to the package, which takes milliseconds. `refreshed` does."""
-        return cls.of(arguments) if _holds_foreign(jax.tree.structure(arguments)) else cls(0, [], [])
+        return cls.of(arguments) if holds_foreign(arguments) else cls(0, [], [])
 
     @property
     def owned(self) -> bool:
@@ -79,6 +83,14 @@ class Code:
 
     def refreshed(self) -> "Code":
         return self._reaching(self._roots)
+
+    def generators(self) -> list[Any]:
+        """The NumPy and Python generators of random numbers that the user's code reaches by name."""
+        return [
+            x
+            for x in self._bindings
+            if isinstance(x, np.random.Generator | np.random.RandomState | random.Random)
+        ]
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
@@ -103,6 +115,16 @@ class Code:
         if len(_watched) > MOST_WATCHED:
             _watched.popitem(last=False)
         return known
+
+
+def holds_foreign(arguments: Any) -> bool:
+    """Whether a pytree holds any class or function that is not the package's."""
+    return _holds_foreign(jax.tree.structure(arguments))
+
+
+def trace_afresh() -> None:
+    """Have all of the user's code traced again, for what no binding shows, such as a file that it reads."""
+    _watched.clear()
 
 
 @functools.lru_cache(maxsize=MOST_WATCHED)

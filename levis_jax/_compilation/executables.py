@@ -9,7 +9,10 @@ import collections
 import contextlib
 import functools
 import gc
+import hashlib
+import itertools
 import pickle
+import re
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,6 +29,7 @@ from levis_jax._numerics.arrays import numpy_rules
 
 MOST_IN_MEMORY = 512
 COMPILERS = 6  # threads: both programs of a study's present cell and of the next two
+_SYMBOL = r'@(?:"[^"]*"|[\w.$]+)'
 _ASKED, _HIT = (f"/jax/compilation_cache/{name}" for name in ("compile_requests_use_cache", "cache_hits"))
 
 _memory: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
@@ -65,7 +69,7 @@ class Request(NamedTuple):
         flat.__name__ = self.function.__name__.lstrip("_")
         owners = [i for i, each in enumerate(self.arguments) for _ in jax.tree.leaves(each)]
         donated = [leaf for leaf, owner in enumerate(owners) if owner == self.donated]
-        options = xla.accepted(self.devices[0], self.options)
+        options = xla.accepted(self.devices[0], self.options) if self.options else {}
         # Unused arguments stay, or the text would not say which of two like ones the program reads.
         jitted = jax.jit(flat, donate_argnums=donated, keep_unused=True, compiler_options=options)
         return jitted.lower(*leaves), results[0]
@@ -137,6 +141,19 @@ def result_shapes(request: Request, code: Code) -> Any:
                 store.write(place, name, pickle.dumps(known))
     structure, leaves = _kept(key, known)
     return structure.unflatten([jax.ShapeDtypeStruct(*each) for each in leaves])
+
+
+def text_digest(request: Request, code: Code) -> str | None:
+    """A hash of the traced program, without its functions' names. None unless its text is all of it."""
+    key = "text", request.key(), environment.settings(), code.revision
+    if not (known := _recalled(key)):
+        with _tracing(request, code):
+            lowered = request.lowered()[0]
+        text, numbers = lowered.as_text(), collections.defaultdict[str, int](itertools.count().__next__)
+        named = set(re.findall(rf"func\.func private ({_SYMBOL})", text))
+        plain = re.sub(_SYMBOL, lambda name: f"@{numbers[name[0]]}" if name[0] in named else name[0], text)
+        known = [hashlib.sha256(plain.encode()).hexdigest() if _stands_alone(lowered, text) else None]
+    return _kept(key, known)[0]
 
 
 def forget() -> None:

@@ -10,7 +10,7 @@ import typer
 from typer import Option
 
 from levis_jax import study
-from levis_jax._host.version import __version__
+from levis_jax._compilation.code import BUILD
 from levis_jax.cli import problems, results, running
 
 app = typer.Typer(
@@ -30,7 +30,7 @@ for command in (
 
 def _version(asked: bool) -> None:
     if asked:
-        typer.echo(f"levis-jax {__version__}")
+        typer.echo(f"levis-jax {BUILD}")
         raise typer.Exit
 
 

@@ -64,13 +64,15 @@ def _number(text: str) -> float | str:
 def _described(ssp: problems.SSP) -> list[str]:
     model, best, names = ssp.model, problems.solve(ssp), ssp._names
     dead = np.zeros(0, int) if ssp.dead_ends is None else ssp.dead_ends
+    aside, priced = dead[model.goal[dead]], dead[~model.goal[dead]]
     transitions = np.count_nonzero(ssp.probability[ssp._acting])
     features = "tabular" if model.tabular else f"d = {model.dimension:,}"
     lines = [
         f"Size: {model.states:,} states, {model.actions:,} actions, {transitions:,} transitions, {features}",
         f"Start: {names.listing(np.flatnonzero(ssp.start))}",
         f"Goal: {names.listing(np.setdiff1d(np.flatnonzero(model.goal), dead))}",
-        *[f"Set aside, as dead ends or walls: {names.listing(dead)}"] * bool(dead.size),
+        *[f"Set aside, as dead ends or walls: {names.listing(aside)}"] * bool(aside.size),
+        *[f"Dead ends, with a price: {names.listing(priced)}"] * bool(priced.size),
         f"V*(start) = {best.start_value:.10g}",
         f"B* = {best.b_star:.10g}",
         f"T* = {best.t_star:.10g}",

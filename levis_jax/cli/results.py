@@ -1,7 +1,6 @@
 """The subcommands that only read a study."""
 
 import re
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -30,14 +29,6 @@ Log = Annotated[bool, Option("--log", help="Use log axes.")]
 _SUFFIXES = {".tex": "latex", ".csv": "csv"}
 
 
-def viewed(folder: Path, tune: int | None) -> study.Study:
-    """A study that was run with `tune` is shown tuned, once that is done."""
-    results = study.load(folder)
-    if tune is None and not results.manifest["undecided"]:
-        tune = results.manifest["spec"].get("tune")
-    return study.tune(results, tune) if tune else results
-
-
 def report(
     folder: Folder,
     metric: Metric = "regret",
@@ -51,7 +42,7 @@ def report(
 ) -> None:
     """Print final regret, slopes, paired differences, and the counts of seeds that met trouble."""
     ends = None if window is None else (window.start, window.stop)
-    typer.echo(study.report(viewed(folder, tune), metric=metric, window=ends, baseline=baseline))
+    typer.echo(study.report(study.load(folder), tune=tune, metric=metric, window=ends, baseline=baseline))
 
 
 def plot(
@@ -71,7 +62,14 @@ def plot(
     """Draw cumulative and average regret for each problem, as PNG and PDF."""
     wrote(
         study.write_figures(
-            viewed(folder, tune), out=out, metric=metric, band=band, log=log, size=size, legend=legend
+            study.load(folder),
+            tune=tune,
+            out=out,
+            metric=metric,
+            band=band,
+            log=log,
+            size=size,
+            legend=legend,
         )
     )
 
@@ -84,8 +82,6 @@ def export(
     results, out = study.load(folder), out or folder / "curves.csv"
     results.to_csv(out)
     wrote([out])
-    if not results.complete:
-        warnings.warn("The study is partial, and the table holds only its finished seeds.", stacklevel=1)
 
 
 def table(
@@ -111,7 +107,8 @@ def table(
     if grouped := [each for each in episodes or () if re.search(r",0", each)]:
         raise study.StudyError(f"A comma in --episodes {grouped[0]} separates horizons. Write 10000 or 1e4.")
     text = study.table(
-        viewed(folder, tune),
+        study.load(folder),
+        tune=tune,
         format=format or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown"),
         metrics=_split(metric),
         episodes=[whole(each) for each in _split(episodes)] or None,

@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from levis_jax import study
 from levis_jax.cli.options import Folder, count, span, wrote
-from levis_jax.cli.results import viewed
 from levis_jax.study.analysis.comparisons import usual_metric
+from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.ranking.leaderboard import TIME_LIMIT
 from levis_jax.study.running.doctor import diagnose
 from levis_jax.study.running.replay import chosen_cell, worst_seed
@@ -74,7 +74,7 @@ def run(
             typer.echo(said := schedule._announcement())
         execute(schedule, out, save_every, progress=process == 0)
     if process == 0:
-        results = viewed(out, None)
+        results = viewed(study.load(out), None)
         metric, device = usual_metric(results.cells), said.partition("\n")[0]
         summary = study.report(results, metric=metric).replace(f"\n{device}\n", "\n", 1)
         typer.echo(f"{summary}\n\nThe curves are in {out}. For a table: levis-jax table {out}")

@@ -17,14 +17,14 @@ class Levis(Assembled, leaps=True):
 
     Args:
         value_bound: B, at least 1 and at least B*.
-        ridge: λ.
+        ridge: λ. Coverage holds for any, and the paper's regret bounds need at least 1.
         failure_probability: δ.
         cost_floor: ρ.
         radius: "paper" (Theorem 5.2), "determinant", or a function from `Evidence` to a radius.
         radius_scale: multiplies the radius. Below 1, the guarantee is gone.
         on_empty: "zero" plans Q = 0 when no valid θ is in the confidence set, as the paper does.
             "nearest" plans with the valid θ nearest to the estimate.
-        time_trigger: False leaves only the determinant's half of line 9.
+        time_trigger: False leaves only the determinant's half of line 9. The regret bounds then do not apply.
         max_sweeps, solver: as in `evi`.
 
     Raises:

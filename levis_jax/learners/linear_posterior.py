@@ -15,6 +15,8 @@ METHODS = ("laplace", "least_squares")
 class LinearPosteriorSampling(Assembled, leaps=True):
     """Each epoch draws a θ around the estimate, and plans for the nearest valid one. It has no guarantee.
 
+    Its median regret is low, but a run can stay on a wrong action for ever, so its mean can be very high.
+
     Args:
         method: "laplace" draws from a normal approximation of the posterior, and "least_squares" from one
             around the regression of `TightLevis`.

@@ -3,6 +3,9 @@
 A learner is written for one seed, in JAX. The simulator jits it and maps it over seeds and devices.
 """
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +21,17 @@ from levis_jax.problems.model import Model
 counting_in = jax.make_user_context(np.dtype(np.int32))
 # The M of `Visits`, where it is known before a run. It sizes tables, and tells nothing of what goes in them.
 most_outcomes = jax.make_user_context(None)
+_asked: contextvars.ContextVar[set[str]] = contextvars.ContextVar("asked")
+
+
+@contextlib.contextmanager
+def noting_calls() -> Iterator[set[str]]:
+    """The methods of `Visits` that are called meanwhile, of those that assume something about an epoch."""
+    token = _asked.set(names := set[str]())
+    try:
+        yield names
+    finally:
+        _asked.reset(token)
 
 
 def count_type() -> np.dtype:
@@ -65,20 +79,34 @@ class Visits(Frozen):
         raise ValueError(f"counts must be [S, A] or [S, A, S'], and has the shape {counts.shape}.")
 
     def transition(self) -> tuple[Array, Array, Array, Array]:
-        """The state, action, next state and cost of an epoch of one step. Of more, the commonest outcome."""
+        """The state, action, next state and cost of an epoch of one step.
+
+        If `update` calls it and an epoch has more, the seed stops with the status LOST_STEPS.
+        """
+        _asked.get(set()).add("transition")
         slot, row = jnp.unravel_index(jnp.argmax(self.arrivals), self.arrivals.shape)
         return self.state[row], self.action[row], self.next_state[slot, row], self.cost[slot, row]
 
 
 class Trigger(Frozen):
-    """Decides when an epoch ends. Keep it small: it is consulted far more often than the learner."""
+    """Decides when an epoch ends. Keep it small: it is asked after every step.
+
+    `class Mine(Trigger, stays_due=True)` declares that once it is due, further steps leave it due. The
+    simulator then runs ahead and bisects, which is several times faster. It checks the declaration on some
+    stretches of each run, and stops a seed that breaks it. A subclass has to declare it again.
+    """
+
+    _stays_due = False
+
+    def __init_subclass__(cls, *, stays_due: bool = False) -> None:
+        super().__init_subclass__()
+        cls._stays_due = stays_due
 
     def due(self, visits: Visits) -> Array:
-        """Whether the epoch is over. Once this is true, further steps must not make it false.
+        """Whether the epoch is over. It ends at the first step that is due.
 
-        The simulator runs ahead and then bisects, so that the epoch ends at the first step that is due.
-        Leaps ask about counts that no run need produce: raising any of `arrivals`, `steps` or `episodes` by
-        itself must not make it false either.
+        Leaps ask about counts that no run need produce: under them, raising any of `arrivals`, `steps` or
+        `episodes` by itself must not make it false.
         """
         raise NotImplementedError
 

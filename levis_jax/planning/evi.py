@@ -49,6 +49,12 @@ class Settings(NamedTuple):
             tolerance = as_argument(tolerance)
         check_number("shrink", shrink, at_least=0, at_most=1)
         check_number("cost_floor", cost_floor, at_least=0)
+        if not is_traced((model.cost, cost_floor)) and cost_floor == 0 and np.min(np.asarray(model.cost)) < 0:
+            raise ValueError(
+                f"A cost is negative ({np.min(np.asarray(model.cost)):.6g}), so value iteration from 0 "
+                "would be wrong. To clip them, pass model.replace(cost=jnp.maximum(cost, 0)), or a "
+                "cost_floor above 0."
+            )
         check_count("max_sweeps", max_sweeps, at_least=0)
         return cls(tolerance, as_argument(shrink), as_argument(cost_floor), as_argument(max_sweeps, np.int32))
 
@@ -60,7 +66,7 @@ class Settings(NamedTuple):
     def sound(self, model: Model) -> Array:
         tolerance, shrink, floor, _ = self
         in_range = (tolerance >= 0) & (shrink >= 0) & (shrink <= 1) & (floor >= 0) & (floor < jnp.inf)
-        return in_range & ~jnp.isnan(model.cost).any()
+        return in_range & jnp.all(model.cost >= jnp.where(floor > 0, -jnp.inf, 0))  # and none is NaN
 
     def backed_up(self, model: Model, inner: Array) -> Array:
         """Q[A, n] of (4.1), for the minima inner[A, n]."""
@@ -88,6 +94,9 @@ def evi(
     planned with the valid θ nearest to the centre (`"nearest"`). The default tolerance is 1e-6, times the
     typical cost if that is far from 1. The numbers are traced, so changing them compiles nothing.
 
+    The default q is 1e-3, so even a radius of 0 gives less than V*. For V* itself,
+    pass `shrink=0`.
+
     It can be differentiated once, in the region, the costs, `shrink` and `cost_floor`.
 
     Args:
@@ -101,7 +110,8 @@ def evi(
         nothing.
 
     Raises:
-        ValueError: a shape does not fit the model, an option is out of range, or the costs are hidden.
+        ValueError: a shape does not fit the model, an option is out of range, or a cost is hidden or, with
+            no `cost_floor`, negative.
     """
     check_region(model, region)
     settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)

@@ -85,14 +85,6 @@ class Mixture(NamedTuple):
             psi = inputs.distributions("psi", psi, state=states, action=actions, feature=None) * acting
         return cls(frame, entries, psi)
 
-    def within(self, frame: Frame) -> "Mixture":
-        """For a frame with fewer acting pairs."""
-        return Mixture(
-            frame,
-            self.entries.within(frame.acting),
-            None if self.psi is None else self.psi * frame.acting[..., None],
-        )
-
     def family(self) -> tuple[Features, Simplices]:
         features, count = packed_features(self.frame, self.entries), self.entries.weight.shape[1]
         if self.psi is None:

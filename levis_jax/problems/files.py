@@ -6,9 +6,7 @@ saved one did.
 
 import hashlib
 import inspect
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from levis_jax._host.files import PathLike, atomic
-from levis_jax.limits import TooLargeError, require_memory
+from levis_jax._host.npz import read_npz
+from levis_jax.limits import require_memory
 from levis_jax.problems import schema
 from levis_jax.problems.constructors.discounted import from_discounted
 from levis_jax.problems.constructors.transitions import from_transitions
@@ -26,16 +25,6 @@ from levis_jax.problems.ssp import SSP
 
 VERSION_KEY, CHECKSUM_KEY = "levis_jax_problem", "checksum"
 TABLES = (".csv", ".tsv", ".txt", ".tab")
-# What zipfile and NumPy raise on bytes that are not what they should be.
-UNREADABLE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    ValueError,
-    EOFError,
-    OSError,
-    RuntimeError,
-)
 
 
 def save_problem(ssp: SSP, path: PathLike) -> None:
@@ -124,16 +113,10 @@ def _call(
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as listing:
-                require_memory(sum(item.file_size for item in listing.infolist()), f"Reading {path}")
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return {name: np.asarray(archive[name]) for name in archive.files}
-        except TooLargeError:
-            raise
-        except UNREADABLE as error:
-            raise ValueError(f"{path} is damaged, or is not an NPZ file of plain arrays: {error}") from error
+    def damaged(cause: str) -> ValueError:
+        return ValueError(f"{path} is damaged, or is not an NPZ file of plain arrays: {cause}")
+
+    return read_npz(path, damaged, allow=lambda nbytes: require_memory(nbytes, f"Reading {path}"))
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:

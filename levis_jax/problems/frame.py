@@ -22,7 +22,10 @@ class Frame:
     goal: np.ndarray  # [S] bool
     start: np.ndarray  # [S]
     names: Names = NO_NAMES
-    dead_ends: np.ndarray | None = None  # [S] bool, the states that are among `goal` only to be set aside
+    dead_ends: np.ndarray | None = (
+        None  # [S] bool, those that are `priced`, or among `goal` only to be set aside
+    )
+    priced: np.ndarray | None = None  # [S] bool, dead ends that are live: action 0 pays, and goes to a goal
     paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the true kernel
 
     @classmethod

@@ -34,7 +34,7 @@ class SSP:
     transition_cost: np.ndarray | None = None  # [S, A, M], if a step's cost depends on its successor
     bernoulli_scale: float | None = None  # if a step costs either this or 0
     hidden_cost: np.ndarray | None = None  # [S, A], the mean costs, if the model hides them
-    dead_ends: np.ndarray | None = None  # [any], states that are set aside: the model lists them as goals
+    dead_ends: np.ndarray | None = None  # [any], the model lists them as goals, unless they have a price
     discount: float | None = None  # γ, of a problem that was discounted
     reward_offset: float | None = None  # and the reward that costs nothing: cost = reward_offset - reward
     state_names: np.ndarray | None = None  # [S] text
@@ -120,7 +120,8 @@ class SSP:
         successor, probability, parameter = true_kernel(self.model, theta)
         if self.dead_ends is not None:
             both = (successor, probability), (self.successor, self.probability)
-            new, old = (np.sum(chance, axis=2, where=np.isin(to, self.dead_ends)) for to, chance in both)
+            aside = self.dead_ends[self.model.goal[self.dead_ends]]
+            new, old = (np.sum(chance, axis=2, where=np.isin(to, aside)) for to, chance in both)
             if not np.allclose(new, old, rtol=1e-9, atol=0):
                 raise ValueError(
                     "This θ changes the risk of a dead end. Build its problem with a constructor."

@@ -76,9 +76,11 @@ def checkpoints_of(episodes: int, checkpoints: CountOrList | None) -> np.ndarray
         powers = 10 ** np.arange(len(str(episodes)))
         tenths = np.rint(10 ** (np.arange(10 * len(powers)) / 10)).astype(np.int64)
         return np.union1d(tenths[tenths < episodes], [episodes])
-    if np.ndim(checkpoints) == 0:
+    if not isinstance(checkpoints, range) and np.ndim(checkpoints) == 0:
         check_count("checkpoints", checkpoints, at_most=10**6)
         return np.unique(np.rint(np.geomspace(episodes, 1, int(checkpoints))).astype(np.int64))  # type: ignore[arg-type]
+    count = len(checkpoints)  # type: ignore[arg-type]
+    require_memory(128 * count, f"Recording {count:,} checkpoints")
     return np.union1d(_whole_numbers("checkpoints", checkpoints, 1, episodes), [episodes])
 
 

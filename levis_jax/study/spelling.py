@@ -21,3 +21,10 @@ def match(name: str, choices: Collection[str], what: str) -> str:
 
 def _fold(name: str) -> str:
     return re.sub(r"[-_ ]", "", name).casefold()
+
+
+def printable(text: str) -> str:
+    """On one line: a control character becomes a space if it is a kind of space, and otherwise its escape."""
+    return re.sub(
+        "[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda x: " " if x[0].isspace() else f"\\x{ord(x[0]):02x}", text
+    )

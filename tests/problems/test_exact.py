@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import threadpoolctl
 
 from levis_jax import instances
 from levis_jax.problems import evaluate, from_transitions, solve, zero_cost_cycle
@@ -132,3 +133,14 @@ def test_a_large_random_graph_is_solved_without_factorising(monkeypatch):
 def test_bad_policies(policy, message):
     with pytest.raises(ValueError, match=message):
         evaluate(table([*FREE_LOOP, (1, 0, 2, 1.0, 1.0)]), policy)
+
+
+def test_solving_uses_one_thread_of_blas_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, refined = [], chains._refined
+    monkeypatch.setattr(chains, "_refined", lambda *arguments: seen.append(threads()) or refined(*arguments))
+    with threadpoolctl.threadpool_limits(2, user_api="blas"):
+        solve(instances.gridworld())
+        assert set().union(*seen) == {1} and threads() == {2}

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import types
 import zlib
 
@@ -51,9 +52,10 @@ def test_the_cache_is_trimmed_from_its_oldest_entries(tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.iterdir()} == {"used-cache", "new-cache"}
 
 
-def test_a_file_system_without_locks_warns_and_is_never_blocked(tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_warns_and_is_never_blocked(code, tmp_path, monkeypatch):
     def unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+        raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
     (tmp_path / "locks").mkdir()
@@ -98,3 +100,9 @@ def test_joining_sets_the_gpus_and_keeps_the_bind_address(processes, expected, m
     with study.distributed(coordinator="localhost:1", processes=processes, process_id=0):
         assert settings["jax_cuda_visible_devices"] == expected
     assert asked["coordinator_bind_address"] == "127.0.0.1:2"
+
+
+def test_without_jaxs_private_client_each_process_keeps_the_gpus_that_it_has(monkeypatch):
+    monkeypatch.delitem(sys.modules, "jax._src.distributed")
+    with pytest.warns(UserWarning, match="JAX_LOCAL_DEVICE_IDS"):
+        cluster._take_own_gpus({})

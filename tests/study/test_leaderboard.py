@@ -27,10 +27,14 @@ def small(monkeypatch):
 
 
 def test_the_suite_has_every_built_in_learner_and_the_racetrack_on_request(tmp_path):
-    kinds = {type(suite.made(maker, HARD)) for group in suite.GROUPS for maker in group.values()}
+    kinds = {
+        type(suite.made(maker, suite.SuiteProblem("", "", HARD, (1, 2), 1)))
+        for group in suite.GROUPS
+        for maker in group.values()
+    }
     assert kinds == set(lj.learners.BUILT_IN.values()) - {lj.FixedPolicy}
     lj.save_problem(HARD, tmp_path / "track.npz")
-    assert len(suite.problems(tmp_path / "track.npz")) == len(suite.problems(None)) + 1 == 7
+    assert len(suite.problems(tmp_path / "track.npz")) == len(suite.problems(None)) + 1 == 9
 
 
 def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeypatch):
@@ -39,7 +43,9 @@ def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeyp
     mine, uniform = board.ranking("hard")
     regret = lj.simulate(HARD, lj.UniformRandom(), episodes=1000, seeds=4, checkpoints=[10]).gap_regret
     for found, x in zip(uniform.regret, regret.T, strict=True):
-        assert found == pytest.approx((x.mean(), stats.sem(x) * stats.t.ppf(0.975, 3), np.median(x), x.max()))
+        assert found == pytest.approx(
+            (x.mean(), stats.sem(x) * stats.t.ppf(0.975, 3), np.median(x), x.max(), 0)
+        )
     text = (tmp_path / "leaderboard.md").read_text(encoding="utf-8")
     assert mine.learner == label and r"| **\*Mine\* \| \$x\$** (yours) |" in text
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in text.splitlines()[2:]} == {12}

@@ -10,7 +10,7 @@ from levis_jax._numerics.xla import total
 from levis_jax.learners.protocol import Trigger, Visits, count_type
 
 
-class Doubling(Trigger):
+class Doubling(Trigger, stays_due=True):
     """Due when det Σ has doubled, or at a deadline."""
 
     # With W = the epoch's features whitened by Σ, det Σ grows by det(I + W·diag(count)·Wᵀ).
@@ -36,7 +36,7 @@ class Doubling(Trigger):
         return ~below | (visits.steps >= self.deadline)
 
 
-class Leverage(Trigger):
+class Leverage(Trigger, stays_due=True):
     """Due when Σ count·leverage reaches a budget, or at a deadline."""
 
     leverage: Array  # [R], of one step
@@ -48,7 +48,7 @@ class Leverage(Trigger):
         return ~(spent < self.budget * (1 - by_dtype(1e-9, 1e-6))) | (visits.steps >= self.deadline)
 
 
-class Quota(Trigger):
+class Quota(Trigger, stays_due=True):
     """Due when a pair's visits pass their quota, or past a number of episodes."""
 
     visits: Array  # [n], the quota of each pair of the policy

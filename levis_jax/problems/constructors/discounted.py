@@ -41,6 +41,8 @@ def from_discounted(
 ) -> SSP:
     """A discounted MDP of S states, with state S as the exit. `ssp.to_return` turns its values into returns.
 
+    With tabular features a learner is not told γ, and has to learn each pair's chance of exit.
+
     Args:
         transitions: a dense or sparse array with three axes, a list of sparse matrices along the first of
             them, or one sparse matrix with the first two joined. With `weights`, a list of m such kernels.

@@ -53,7 +53,7 @@ def from_factors(
     kernel = _kernel(psi1, matrix, psi2, max(rounding, inputs.rounding(matrix)))
     truth = normalised(frame, kernel.within(frame.acting))
     require_absorbing(frame, kernel.within(~frame.acting))
-    frame = settled(frame, truth, dead_end_cost)
+    frame = settled(frame, truth, dead_end_cost, charged=False)
 
     left = psi1[frame.acting]
     right = psi2[extreme_rays(psi2, left.mean(axis=0) @ matrix)]

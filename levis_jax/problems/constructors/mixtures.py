@@ -6,6 +6,7 @@ import numpy as np
 
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.assembly import assemble, settled
+from levis_jax.problems.constructors.dead_ends import acting_entries
 from levis_jax.problems.entries import normalised, packed_features, require_absorbing, unprinted_features
 from levis_jax.problems.families import FeatureTable, Mixture
 from levis_jax.problems.ssp import SSP
@@ -31,7 +32,7 @@ def from_features(
         start: a state, a distribution [S], or several states or a mask [S], which are then equally likely.
         goal: a state, several states, or a mask [S]. Negative numbers count from the end.
         available: [S, A] bool. The features of other actions are ignored.
-        dead_end_cost: the price of entering a state that cannot reach a goal, which then ends the episode.
+        dead_end_cost: the price of a state that cannot reach a goal. A last step from there pays it.
             Without it, the actions that risk one are removed, with a warning.
 
     Raises:
@@ -45,7 +46,7 @@ def from_features(
     truth = normalised(frame, entries.mixed(theta, blur))
     require_absorbing(frame, at_goals.mixed(theta, blur))
     frame = settled(frame, truth, dead_end_cost)
-    entries = entries.within(frame.acting)
+    entries = acting_entries(frame, entries)
     valid, goal_features = FeatureTable(frame, entries, at_goals).valid_set(theta)
     return assemble(frame, truth, packed_features(frame, entries), valid, theta, goal_features=goal_features)
 
@@ -75,7 +76,7 @@ def from_kernels(
     Raises:
         ValueError: as in `from_features`.
     """
-    frame, entries, psi = mixture = Mixture.checked(kernels, psi, cost, start, goal, available)
+    frame, entries, psi = Mixture.checked(kernels, psi, cost, start, goal, available)
     count = entries.weight.shape[1]
     if psi is None:
         theta = inputs.distributions("weights", weights, kernel=count)
@@ -88,4 +89,6 @@ def from_kernels(
         mixed = sum(shares[entries.pair, i] * entries.mixed(columns[i], 0.0).weight for i in range(width))
         theta, truth = columns.ravel(), normalised(frame, entries.weighted(np.asarray(mixed)))
     frame = settled(frame, truth, dead_end_cost)
-    return assemble(frame, truth, *mixture.within(frame).family(), theta)
+    if psi is not None:
+        psi = np.where(psi.any(axis=2, keepdims=True), psi, 1 / psi.shape[2]) * frame.acting[..., None]
+    return assemble(frame, truth, *Mixture(frame, acting_entries(frame, entries), psi).family(), theta)

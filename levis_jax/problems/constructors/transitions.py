@@ -7,6 +7,7 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.assembly import assemble, settled
+from levis_jax.problems.constructors.dead_ends import acting_entries
 from levis_jax.problems.constructors.listing import Listing
 from levis_jax.problems.costs import NEGATIVE_COST_ADVICE
 from levis_jax.problems.entries import packed_features
@@ -87,7 +88,7 @@ def from_listing(
     if entries is None or theta is None or listing.features is None:
         return assemble(frame, truth, Tabular(states, actions), tabular_simplices(frame), None)
 
-    entries = entries.within(frame.acting)
+    entries = acting_entries(frame, entries)
     packed, constraints = (
         packed_features(frame, entries, sparse=True),
         distribution_constraints(frame, entries),

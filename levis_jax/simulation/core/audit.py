@@ -13,7 +13,7 @@ from levis_jax.status import Status
 
 
 class Audit(Frozen):
-    """One seed's record so far. It steers nothing, except that an INVALID seed stops."""
+    """One seed's record so far. It steers nothing, except that a seed stops from INVALID on."""
 
     status: Array  # [] int32, the worst so far
     epochs: Array  # [] int32

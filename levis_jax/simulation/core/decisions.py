@@ -1,6 +1,7 @@
 """Asking one seed's learner for an epoch, and checking what it returns. Nothing here knows θ*."""
 
 import dataclasses
+import enum
 from typing import Any
 
 import jax
@@ -11,7 +12,15 @@ from levis_jax._compilation.kernels import traced_once
 from levis_jax._numerics.arrays import Array, in_float_type, power_of_two, real, same_structure, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.xla import computed_once
-from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits, counting_in, policy_rows
+from levis_jax.learners.protocol import (
+    Epoch,
+    Learner,
+    Trigger,
+    Visits,
+    counting_in,
+    noting_calls,
+    policy_rows,
+)
 from levis_jax.problems.model import Model
 from levis_jax.simulation.core.draws import learner_key
 from levis_jax.status import Status
@@ -54,7 +63,7 @@ def first_epoch(model: Model, learner: Learner, seed: Array, blank: Array) -> tu
 
     # A plain number, such as 1, stands for whatever type and shape `update` has in its place.
     def updated(memory: Any) -> tuple[Any, Any]:
-        later = _update(model, learner, memory, no_visits(model, decision.policy, blank), seed)
+        later = _update(model, learner, memory, no_visits(model, decision.policy, blank), seed)[0]
         return _kept((later.trigger, later.memory), zero.dtype)
 
     leaves, structure = jax.tree.flatten((decision.trigger, decision.memory))
@@ -74,13 +83,37 @@ def next_epoch(
     model: Model, learner: Learner, seed: Array, old: Decision, visits: Visits
 ) -> tuple[Epoch, Decision, Array]:
     """The same after an epoch's visits."""
-    epoch, kept = _update(model, learner, old.memory, visits, seed), (old.trigger, old.memory)
-    new = epoch.trigger, epoch.memory
+    epoch, single_step = _update(model, learner, old.memory, visits, seed)
+    new, kept = (epoch.trigger, epoch.memory), (old.trigger, old.memory)
     if same_structure(new, kept):
         new = jax.tree.map(_conformed, new, kept)
     decision, status = _decided(model, epoch.replace(trigger=new[0], memory=new[1]), visits.steps.dtype)
     _require_same_layout(learner, old, decision)
+    if epoch.value is not None and not _is_built_in(learner):  # a failed plan, whose status was not passed on
+        status = jnp.where(jnp.isnan(real(epoch.value)).any(), Status.INVALID, status).astype(jnp.int32)
+    if single_step:
+        status = jnp.where(visits.arrivals.sum() > 1, Status.LOST_STEPS, status).astype(jnp.int32)
     return epoch, decision, status
+
+
+def _is_built_in(thing: Any) -> bool:
+    return type(thing).__module__.startswith("levis_jax.")
+
+
+class Promise(enum.Enum):
+    """What is known of whether a trigger stays due."""
+
+    PROVED = enum.auto()
+    DECLARED = enum.auto()
+    NONE = enum.auto()
+
+    @classmethod
+    def of(cls, learner: Learner, trigger: Trigger | None, *, leaps: bool) -> "Promise":
+        """Leaping needs even more of a trigger, so whoever asks for it declares this too."""
+        if trigger is None or _is_built_in(trigger):
+            return cls.PROVED
+        declared = getattr(trigger, "_stays_due", False) or learner._declares_leaps or leaps
+        return cls.DECLARED if declared else cls.NONE
 
 
 def is_due(trigger: Trigger, visits: Visits) -> Array:
@@ -101,9 +134,11 @@ def no_visits(model: Model, policy: Array, blank: Array) -> Visits:
     return Visits(take(model.live, live_index), action, zeros, *counts, real(zeros))
 
 
-def _update(model: Model, learner: Learner, memory: Any, visits: Visits, seed: Array) -> Epoch:
+def _update(model: Model, learner: Learner, memory: Any, visits: Visits, seed: Array) -> tuple[Epoch, bool]:
+    """Also whether the learner takes the epoch for a single step."""
     with counting_in(visits.steps.dtype):
-        return _checked(learner, _updated(learner, model, memory, visits, learner_key(seed, visits.steps)))
+        epoch, single_step = _updated(learner, model, memory, visits, learner_key(seed, visits.steps))
+    return _checked(learner, epoch), single_step
 
 
 @traced_once
@@ -113,7 +148,8 @@ def started(learner: Learner, model: Model, key: Array) -> Any:
 
 @traced_once
 def _updated(learner: Learner, model: Model, memory: Any, visits: Visits, key: Array) -> Any:
-    return learner.update(model, memory, visits, key)
+    with noting_calls() as called:
+        return learner.update(model, memory, visits, key), "transition" in called
 
 
 def _checked(learner: Learner, epoch: Any) -> Epoch:
@@ -172,6 +208,13 @@ def _accepted(model: Model, epoch: Epoch) -> tuple[Array, Array | None, Array]:
             f"An epoch's policy must be integer actions[{model.states}] or probabilities"
             f"[{model.states}, {model.actions}], and is {policy.dtype}{list(policy.shape)}."
         )
+    value: Any = epoch.value
+    if np.shape(epoch.status) or np.shape(value) not in ((), (model.states,)):
+        raise ValueError(
+            f"An epoch's status must be one number, and its value [{model.states}]. Their shapes are "
+            f"{np.shape(epoch.status)} and {np.shape(value)}."
+        )
+    sound &= (epoch.status >= Status.OK) & (epoch.status <= Status.INVALID)
     return table, padded, computed_once(jnp.where(sound, epoch.status, Status.INVALID).astype(jnp.int32))
 
 

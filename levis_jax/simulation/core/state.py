@@ -57,7 +57,7 @@ class RunState(Frozen):
         """[] bool: whether the seed has steps left to take, and a policy to take them with."""
         here = self.trajectory
         unfinished = (here.recorded < world.checkpoint_count) & (here.steps < world.max_steps)
-        return self.used & unfinished & ~here.due & (self.audit.status != Status.INVALID)
+        return self.used & unfinished & ~here.due & (self.audit.status < Status.INVALID)
 
     def running(self, world: World) -> Array:
         """[] bool: whether the seed has a step or a plan to come."""

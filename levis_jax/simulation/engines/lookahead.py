@@ -2,7 +2,7 @@
 
 A lane's policy is fixed until its trigger is due, so it walks L steps ahead without a check. Each reason
 to stop (the trigger, a checkpoint, `max_steps`) stays true once it is true, so bisection finds the exact
-step, and the rest of the walk is thrown away.
+step, and the rest of the walk is thrown away. A trigger that has not promised that is asked at every step.
 """
 
 import math
@@ -17,12 +17,15 @@ from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, 
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
 from levis_jax.simulation.core import draws
-from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.decisions import Promise, is_due
 from levis_jax.simulation.core.draws import invert, start_index
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.core.world import World
+from levis_jax.status import Status
 
 UNROLLED = 32  # steps of the walk
+# That a trigger stays due as declared is checked over a run's first steps, and wherever their count doubles.
+CHECKED_STEPS, CHECKED_BEYOND = 1024, 32  # the latter after the first step that is due
 
 
 class Ahead(NamedTuple):
@@ -45,7 +48,7 @@ def step_tile(
     inputs: Inputs, state: RunState, lanes: Array, wanted: Array, length: int, stop_fraction: float
 ) -> RunState:
     """Advance lanes[W] where wanted[W]. `length` is L, a power of two."""
-    (model, world, _), decision = inputs, state.decision
+    (model, world, learner), decision = inputs, state.decision
     here, seed, policy, trigger = gather(
         (state.trajectory, state.seed, decision.policy, decision.trigger), lanes
     )
@@ -60,6 +63,16 @@ def step_tile(
     narrow = narrowed(taken, world.destination.size // world.problems)
     ahead = Ahead(seed, here, policy, trigger, checkpoint, narrow, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
+    promise = Promise.of(learner, trigger, leaps=world.leaps)
+    if promise is Promise.NONE:
+        most = jnp.minimum(most, _asked_at_each_step(model, world, ahead, most, 0)[0])
+    elif promise is Promise.DECLARED:
+        checked = (here.steps < CHECKED_STEPS) | ((here.steps ^ (here.steps + length)) > here.steps)
+        lapsed = _asked_at_each_step(model, world, ahead, jnp.where(checked, most, 0), CHECKED_BEYOND)[1]
+        status = scatter(
+            state.audit.status, lanes, lapsed, jnp.full(len(lanes), Status.LAPSED_TRIGGER, jnp.int32)
+        )
+        state = state.replace(audit=state.audit.replace(status=status))
     new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_fraction))
 
     count = (new.steps - here.steps).astype(jnp.int32)
@@ -72,6 +85,29 @@ def step_tile(
     return state.moved(
         world, lanes, wanted, new.replace(live_index=live_index, sums=accumulate(here.sums, paid))
     )
+
+
+def _asked_at_each_step(
+    model: Model, world: World, ahead: Ahead, most: Array, beyond: int
+) -> tuple[Array, Array]:
+    """[W]: the first of most[W] steps that is due, or L + 1, and whether it lapses within `beyond` more."""
+    Carry = tuple[Array, Trajectory, Array, Array]
+
+    def asking(done: Array, first: Array) -> Array:
+        return done < jnp.minimum(most, first + beyond)
+
+    def ask(carry: Carry) -> Carry:
+        done, here, first, lapsed = carry
+        taken, ended = (jax.lax.dynamic_slice_in_dim(x, done, 1) for x in (ahead.taken, ahead.ended))
+        here = _after(model, world, ahead._replace(here=here, taken=taken, ended=ended), jnp.ones_like(most))[
+            0
+        ]
+        asked = asking(done, first)
+        lapsed |= asked & (first <= done) & ~here.due
+        return done + 1, here, jnp.where(asked & here.due, jnp.minimum(first, done + 1), first), lapsed
+
+    start = jnp.int32(0), ahead.here, jnp.full_like(most, len(ahead.taken) + 1), jnp.zeros(len(most), bool)
+    return jax.lax.while_loop(lambda carry: asking(carry[0], carry[2]).any(), ask, start)[2:]
 
 
 def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int) -> Trajectory:

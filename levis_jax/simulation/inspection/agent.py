@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._compilation.code import Code
+from levis_jax._compilation.code import Code, holds_foreign
 from levis_jax._compilation.executables import Executable, Request, abstract, executable
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
@@ -24,6 +24,7 @@ from levis_jax.simulation.core.audit import reported
 from levis_jax.simulation.core.decisions import Decision, first_epoch, is_due, next_epoch, policy_of, prepared
 from levis_jax.simulation.inspection import agent_files
 from levis_jax.simulation.inspection.tally import Tally, unpack
+from levis_jax.simulation.programs.identity import Fingerprint, fingerprint
 from levis_jax.simulation.request import MAX_SEED, MAX_STEPS
 from levis_jax.status import Status, explain
 
@@ -60,7 +61,8 @@ class Agent:
         self._code = Code.of(self._inputs)
         self._programs: dict[tuple[Any, int], Executable] = {}
         width = 4 if self._allowed is None else min(int((self._allowed >= 0).sum(axis=2).max()), 32)
-        decision, shown = self._call(_first, 0, *self._inputs, np.zeros(power_of_two(width), np.int32))
+        self._blank = np.zeros(power_of_two(width), np.int32)
+        decision, shown = self._call(_first, 0, *self._inputs, self._blank)
         self._adopt(decision, shown, power_of_two(width))
 
     def act(self, state: int) -> int:
@@ -112,19 +114,30 @@ class Agent:
 
     def save(self, path: PathLike) -> None:
         """Write the agent's whole state to exactly `path`, as NPZ without pickle."""
-        agent_files.write(Path(path), self._inputs[:2], self._state())
+        agent_files.write(Path(path), self._inputs[:2], self._state(), self._fingerprint())
 
     @classmethod
     def load(cls, path: PathLike, model: Model, learner: Learner, *, strict: bool = True) -> Self:
-        """The agent that was saved, which goes on as it would have, given its model and its learner."""
+        """The agent that was saved, which goes on as it would have, given its model and its learner.
+
+        Raises:
+            ValueError: the file is damaged, or of another model or learner. Your own code is compared too.
+        """
         blank = cls(model, learner, strict=strict)
-        state = agent_files.read(Path(path), blank._inputs[:2], blank._state())
+        state = agent_files.read(Path(path), blank._inputs[:2], blank._state(), blank._fingerprint())
         seed, steps, episodes, epochs = state["counters"].tolist()
         blank.seed, blank.steps, blank.episodes, blank.epochs = seed, steps, episodes, epochs
         blank._inputs = (*blank._inputs[:2], jax.device_put(np.uint32(seed), blank._cpu))
         blank._adopt(jax.device_put(state["decision"], blank._cpu), state["shown"], len(state["tally"][0]))
         blank._tally.restore(*state["tally"])
         return blank
+
+    def _fingerprint(self) -> Fingerprint | None:
+        """None for a built-in learner, which its parameters identify."""
+        if not holds_foreign(self._inputs):
+            return None
+        with jax.enable_x64(self._x64), xla.compiling_for("cpu"):
+            return fingerprint(self._inputs[0], self._inputs[1], self._blank, self._code)
 
     def _state(self) -> dict[str, Any]:
         counters = np.array([self.seed, self.steps, self.episodes, self.epochs], np.int64)
@@ -145,7 +158,7 @@ class Agent:
         self.policy = policy_of(self.model, table[None])[0]
         self._decision, self._table = decision, table.tolist()
         self._tally = Tally(self.model, table, width, np.float64 if self._x64 else np.float32)
-        if self.status not in self._warned and self.status != Status.INVALID:
+        if self.status not in self._warned and self.status < Status.INVALID:
             self._warned.add(self.status)
             advice = explain(self.status, self.learner.declare().on_empty)
             warn(f"The plan after {self.steps:,} steps is {self.status.name}. {advice}")
@@ -163,8 +176,10 @@ class Agent:
             return program(*arguments)
 
     def _live(self, state: int) -> int:
-        if self.status == Status.INVALID:
-            raise ValueError(f"The plan after {self.steps:,} steps is INVALID. {self.status.message}")
+        if self.status >= Status.INVALID:
+            raise ValueError(
+                f"The plan after {self.steps:,} steps is {self.status.name}. {self.status.message}"
+            )
         if (live_index := self._live_index[_index("state", state, self.model.states)]) < 0:
             raise ValueError(f"State {state} is a goal, from which no step is taken. Begin a new episode.")
         return live_index

@@ -6,24 +6,29 @@ from typing import Any
 import jax
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import atomic
-from levis_jax.learners.protocol import Learner
+from levis_jax.learners import Learner, Levis
 from levis_jax.problems import schema
 from levis_jax.problems.files import read_arrays
 from levis_jax.problems.model import Model
+from levis_jax.simulation.programs.identity import Fingerprint
 from levis_jax.simulation.running.snapshots import named
 
 VERSION, VERSION_KEY = 1, "levis_jax_agent"
-_INFO = "shown.info."
+_INFO, _CODE = "shown.info.", "code"  # the latter is a `Fingerprint`, or empty for a built-in learner
 
 
-def write(path: Path, owners: tuple[Model, Learner], state: dict[str, Any]) -> None:
+def write(path: Path, owners: tuple[Model, Learner], state: dict[str, Any], code: Fingerprint | None) -> None:
     arrays = {VERSION_KEY: np.array(VERSION), **_identity(*owners), **dict(named(jax.device_get(state)))}
+    arrays[_CODE] = np.array([] if code is None else [code.computes or "", code.traced_with], str)
     with atomic(path) as file:
         np.savez(file, **arrays)
 
 
-def read(path: Path, owners: tuple[Model, Learner], like: dict[str, Any]) -> dict[str, Any]:
+def read(
+    path: Path, owners: tuple[Model, Learner], like: dict[str, Any], code: Fingerprint | None
+) -> dict[str, Any]:
     """A state like that of a new agent, but for what its epoch shows and the width of its tally."""
     arrays = read_arrays(path)
     if (version := arrays.get(VERSION_KEY, np.array(0)).tolist()) != VERSION:
@@ -33,6 +38,7 @@ def read(path: Path, owners: tuple[Model, Learner], like: dict[str, Any]) -> dic
     for name, ours in _identity(*owners).items():
         if name in arrays and not np.array_equal(arrays[name], ours):
             raise ValueError(f"{path} was saved with another {name.removeprefix('learner.')}.")
+    _compare_code(path, arrays, owners[1], code)
     like = like | {"shown": {"status": like["shown"]["status"]}}
     for name, one in (expected := dict(named(like))).items():
         axes, stored = slice(name.startswith("tally"), None), arrays.get(name)
@@ -42,6 +48,25 @@ def read(path: Path, owners: tuple[Model, Learner], like: dict[str, Any]) -> dic
     info = {name.removeprefix(_INFO): array for name, array in arrays.items() if name.startswith(_INFO)}
     state["shown"] |= {"value": arrays.get("shown.value"), "info": info}
     return state
+
+
+def _compare_code(
+    path: Path, arrays: dict[str, np.ndarray], learner: Learner, code: Fingerprint | None
+) -> None:
+    name, stored = type(learner).__name__, arrays[_CODE].tolist() if _CODE in arrays else None
+    # A radius that is a name is among the parameters, and one that is a function is not.
+    if isinstance(learner, Levis) and isinstance(learner.radius, str) != ("learner.radius" in arrays):
+        raise ValueError(f"{path} was saved with another radius.")
+    if code is None and not stored:
+        return
+    comparable = code and stored and code.computes and stored[0] and stored[1] == code.traced_with
+    if (comparable and code and stored and stored[0] != code.computes) or code is None or stored == []:
+        raise ValueError(f"{path} was saved with a {name} that computes something else.")
+    if not comparable:
+        warn(
+            f"Nothing shows that the code of {name} is what {path} was saved with: another version of "
+            "levis_jax or JAX saved it, or the learner calls back into Python."
+        )
 
 
 def _identity(model: Model, learner: Learner) -> dict[str, np.ndarray]:

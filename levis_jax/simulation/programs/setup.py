@@ -19,7 +19,13 @@ from levis_jax.simulation.core.decisions import policy_of, prepared
 from levis_jax.simulation.core.epochs import first_state, replanned
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.core.world import build_world, identified_theta
-from levis_jax.simulation.programs.assumptions import warn_of_assumptions, warn_of_misfit
+from levis_jax.simulation.programs.assumptions import (
+    host_random_states,
+    require_float_range,
+    warn_of_assumptions,
+    warn_of_host_randomness,
+    warn_of_misfit,
+)
 from levis_jax.simulation.programs.workspace import checked_workspace
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
 from levis_jax.simulation.runs import NEVER, Runs
@@ -117,18 +123,21 @@ def set_up(
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
     model, traced = prepared(problems[0].model, learner)
     code = Code.of((model, traced))
+    drawn = host_random_states(code)
     with xla.compiling_for(platform):
         workspace = checked_workspace(problems[0], model, traced, code)
 
     declared, best = learner.declare(), solve_all(problems)
     floored = solve_all(problems, float(declared.cost_floor)) if declared.cost_floor else best
     max_steps = step_limit(max_steps, int(episodes), max(each.t_star for each in best + floored), leaps=leaps)
+    require_float_range(problems, best, max_steps)
     warn_of_assumptions(problems, declared, floored)
 
     world = build_world(problems, best, floored, recorded, max_steps, leaps=leaps)
     inputs = Inputs(model, in_float_type(world.padded(1)), traced)
     with xla.compiling_for(platform):
         outline = result_shapes(Request(_outline, (), (abstract(inputs),), type(learner).__name__), code)
+    warn_of_host_randomness(learner, drawn, host_random_states(code))
     has_regions, info = outline.region is not None, outline.state.audit.info
     if has_regions and (misfit := max(each.misfit for each in problems)):
         warn_of_misfit(misfit)

@@ -9,10 +9,12 @@ import jax
 import numpy as np
 
 from levis_jax._host.errors import warn
+from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import tree_bytes
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
 from levis_jax.simulation.engines import ENGINES
+from levis_jax.simulation.programs.identity import Fingerprint, fingerprint
 from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.program import Program
 from levis_jax.simulation.programs.setup import set_up
@@ -103,6 +105,14 @@ class Simulation:
         `start` and `advance` do this as they need to.
         """
         self._program_with_room(seeds).compile(wait=wait)
+
+    def fingerprint(self) -> Fingerprint:
+        """What the learner computes on this problem, with its code as it is now. It takes a trace."""
+        (model, world, learner), code = self._setup.inputs, self._setup.code.refreshed()
+        with xla.compiling_for(self._layouts.workers.platform):
+            return fingerprint(
+                model, learner, np.zeros(world.threshold.shape[1], world.max_steps.dtype), code
+            )
 
     def start(self, seeds: CountOrList, capacity: int | None = None) -> Batch:
         """A batch before its first step. Batches of one `capacity` share one compiled program."""

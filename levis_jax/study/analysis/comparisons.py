@@ -11,7 +11,7 @@ import numpy as np
 from levis_jax.simulation import Runs
 from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.statistics import Estimate, mean_interval
+from levis_jax.study.analysis.statistics import Estimate, dominant_seeds, mean_interval
 from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
@@ -69,6 +69,14 @@ def relative_error(cell: Cell, metric: str) -> float:
     return 0.0 if half == 0 else half / max(abs(float(mean.value)), np.finfo(float).tiny)
 
 
+def dominating(source: Source, index: int = -1) -> int:
+    """`dominant_seeds` at a checkpoint. Gap regret speaks for both metrics: it has their mean, less noise."""
+    values = curves(source, "gap_regret")
+    return dominant_seeds(
+        np.asarray(column(values, index) if isinstance(values, Values) else values[:, index])
+    )
+
+
 def usual_metric(cells: Iterable[Cell]) -> str:
     """That of a goal, if there is one. Over leapt horizons, realised regret is mostly noise."""
     records = [cell._record for cell in cells]
@@ -92,11 +100,13 @@ class Counts:
     first_uncovered: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
     first_unoptimistic: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
     first_troubled: int | None = dataclasses.field(default=None, compare=False)
+    lapsed_trigger: int = 0  # stopped with the status of that name
+    lost_steps: int = 0  # likewise
 
     @property
     def trouble(self) -> dict[Status, int]:
         """The counts that are not 0."""
-        kinds = (Status.INVALID, Status.TRUNCATED, Status.UNCONVERGED, Status.EMPTY)
+        kinds = sorted(set(Status) - {Status.OK}, reverse=True)
         return {kind: count for kind in kinds if (count := getattr(self, kind.name.lower()))}
 
     @property
@@ -128,6 +138,8 @@ def _counted(parts: Iterable[Runs]) -> Counts:
             "seeds": np.ones_like(runs.seeds),
             "truncated": runs.status == Status.TRUNCATED,
             "invalid": runs.status == Status.INVALID,
+            "lapsed_trigger": runs.status == Status.LAPSED_TRIGGER,
+            "lost_steps": runs.status == Status.LOST_STEPS,
             "unconverged": (runs.unconverged_epochs > 0) | (runs.status == Status.UNCONVERGED),
             "empty": (runs.empty_epochs > 0) | (runs.status == Status.EMPTY),
             "overshot": runs.overshoots > 0,

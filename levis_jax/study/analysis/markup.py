@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from levis_jax._host.errors import warn
+from levis_jax.study.spelling import printable
 
 SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _LOWERED = {raised: plain for plain, raised in SUPERSCRIPTS.items()}
 _MATHEMATICS = re.compile(r"((?<!\\)\$.*?(?<!\\)\$)")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Label(NamedTuple):
@@ -34,10 +35,10 @@ class Label(NamedTuple):
     def pieces(self) -> list[str]:
         """Text and mathematics in turn, beginning and ending with text."""
         if not self.math:
-            return [str(self)]
-        split = _MATHEMATICS.split(self.name)
+            return [printable(str(self))]
+        split = _MATHEMATICS.split(printable(self.name))
         pieces = [piece if index % 2 else piece.replace(r"\$", "$") for index, piece in enumerate(split)]
-        return [*pieces[:-1], pieces[-1] + self.rest]
+        return [*pieces[:-1], pieces[-1] + printable(self.rest)]
 
 
 def written(text: str | Label, format: str) -> str:
@@ -115,7 +116,9 @@ def _latex_encoder() -> Any:
 
 def spreadsheet(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    if not isinstance(value, str):
+        return value
+    return "'" * (text := printable(value)).lstrip().startswith(_FORMULA_STARTS) + text
 
 
 def power(count: int) -> str:

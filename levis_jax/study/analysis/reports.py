@@ -9,9 +9,17 @@ import numpy as np
 
 from levis_jax.status import OVERSHOT, explain
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import Counts, by_problem, counts, paired_difference, relative_error
+from levis_jax.study.analysis.comparisons import (
+    Counts,
+    by_problem,
+    counts,
+    dominating,
+    paired_difference,
+    relative_error,
+)
 from levis_jax.study.analysis.results import Study, require_study
 from levis_jax.study.analysis.statistics import Estimate, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.analysis.values import column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
@@ -24,6 +32,7 @@ def report(
     metric: str = "regret",
     window: tuple[float, float] | None = None,
     baseline: str | None = None,
+    tune: int | None = None,
 ) -> str:
     """Tables of final regret, slopes, paired differences and trouble, for each problem.
 
@@ -32,12 +41,14 @@ def report(
         metric: "regret" or "gap_regret".
         window: the episodes that slopes are fitted over. The default is the last factor of ten.
         baseline: the label of the learner that the others are compared with. The default is the first.
+        tune: the seeds that choose each learner's best cell. The default is the spec's.
+            With 0, every cell and seed is shown.
 
     Raises:
         StudyError: an unknown metric or baseline, or a damaged file.
     """
     require_study(study)
-    metric = match(metric, CURVES, "metric")
+    study, metric = viewed(study, tune), match(metric, CURVES, "metric")
     if baseline is not None:
         labels = dict.fromkeys(text for cell in study.cells for text in (cell.learner, cell.label))
         baseline = match(baseline, labels, "baseline")
@@ -48,7 +59,7 @@ def report(
         sections.append(
             f"{first.problem_label}: {first.episodes:,} episodes, V*(start) = {first.optimal_value:.6g}, "
             f"B* = {first.b_star:.6g}"
-            + f" (the mean and the largest of {first.truths:,} truths)" * (first.truths > 1)
+            + f" (the mean and the largest of {first.truths:,} problems)" * (first.truths > 1)
             + f", misfit {first.misfit:.3g}" * (first.misfit > 0)
         )
         sections += _tables(cells, reference, metric, window)
@@ -95,11 +106,22 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         spread = "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}"
         noise = cell.count > 1 and math.isnan(slope.high)  # the mean cannot be told from 0
         exponent = "-" if noise else _plus_minus(slope.value, slope.high - slope.value, digits=3)
-        regret.append([cell.label, f"{cell.count:,}", _mean(mean_interval(final)), spread, exponent])
+        mean = _mean(mean_interval(final)) + " †" * bool(dominant := dominating(cell))
+        regret.append([cell.label, f"{cell.count:,}", mean, spread, exponent])
+        if dominant:
+            notes.append(
+                f"{cell.label}: † {dominant:,} of {cell.count:,} seeds dominate{'s' * (dominant == 1)} the "
+                f"mean, so its interval is not to be trusted. The median is {_number(float(band.value))}."
+            )
         if cell is not reference:
             difference = paired_difference(cell, reference, metric=metric)
             paired.append([cell.label, f"{difference.seeds:,}", _mean(difference)])
-        trouble = (found.truncated, found.invalid, found.unconverged, found.empty)
+        trouble = (
+            found.truncated,
+            found.invalid + found.lapsed_trigger + found.lost_steps,
+            found.unconverged,
+            found.empty,
+        )
         rates = (_rate(each, found.seeds) for each in (found.covered, found.optimistic))
         health.append([cell.label, *(f"{each:,}" for each in trouble), *rates])
         worst.append([cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)])
@@ -145,6 +167,10 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
     notes = list(cell.warnings)
     if "learner.value_bound" in cell.derived:
         notes.append(f"value_bound = {cell['learner.value_bound']:.6g} was set from the true B*.")
+    if cell._record.learner.name == "levis" and (
+        cell["learner.ridge"] < 1 or not cell["learner.time_trigger"]
+    ):
+        notes.append("the paper's regret bounds need ridge >= 1 and the time trigger, so they do not apply.")
     if goal := cell._record.goal:
         error = relative_error(cell, goal.metric)
         verdict = "met" if error <= goal.within else "NOT met"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.errors import StudyError
@@ -74,6 +75,7 @@ class Study:
         """A tidy table, with one row for each cell, seed and checkpoint."""
         from levis_jax.study.analysis.exports import to_pandas
 
+        self._warn_if_partial()
         return to_pandas(self.cells, self.folder)
 
     def to_xarray(self) -> "xarray.Dataset":
@@ -87,6 +89,11 @@ class Study:
         from levis_jax.study.analysis.exports import to_csv
 
         to_csv(self.cells, self.folder, Path(path))
+        self._warn_if_partial()
+
+    def _warn_if_partial(self) -> None:
+        if not self.complete:
+            warn("The study is partial, and the table holds only its finished seeds.")
 
 
 def load(folder: PathLike) -> Study:

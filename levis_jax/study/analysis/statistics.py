@@ -73,6 +73,20 @@ def _quantile(data: Values, level: float) -> float:
     return special.stdtrit(data.shape[0] - 1, 1 - (1 - level) / (2 * data.looks))
 
 
+def dominant_seeds(values: np.ndarray) -> int:
+    """How many of values[seeds] >= 0 dominate their mean, or 0 if none do.
+
+    They are the fewest without which the mean would be under half of what it is, if that takes at most a
+    twentieth of the seeds, or just one. The mean and its interval are then mostly luck.
+    """
+    if len(values) < 3 or not np.isfinite(values).all():
+        return 0
+    ranked, most = np.sort(values), math.ceil(len(values) / 20)
+    left = len(values) - np.arange(1, most + 1)
+    halved = np.cumsum(ranked)[left - 1] / left < ranked.mean() / 2
+    return int(halved.argmax()) + 1 if halved.any() else 0
+
+
 def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float = 0.9) -> Estimate:
     """The median over seeds, between two quantiles. It shows how seeds spread, not an error of the mean.
 

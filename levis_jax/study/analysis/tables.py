@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import by_problem, counts, usual_metric
+from levis_jax.study.analysis.comparisons import by_problem, counts, dominating, usual_metric
 from levis_jax.study.analysis.markup import SUPERSCRIPTS
 from levis_jax.study.analysis.results import Study, cells_of
 from levis_jax.study.analysis.statistics import mean_interval
+from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.analysis.typesetting import Column, Row, TableCell, as_csv, typeset
 from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.errors import StudyError
@@ -27,10 +28,12 @@ def table(
     metrics: str | Sequence[str] | None = None,
     episodes: int | Sequence[int] | None = None,
     level: float = 0.95,
+    tune: int | None = None,
 ) -> str:
     """Each learner's mean and its interval, problem by problem, with notes on any seeds that met trouble.
 
-    The least regret is bold only if its paired difference from every other learner is significant.
+    The least regret is bold only if its paired difference from every other learner is significant, and
+    its mean is not dominated by a few seeds.
 
     Args:
         source: a study, or some of its cells.
@@ -39,11 +42,13 @@ def table(
             The default is "regret", or "gap_regret" for leaps, or that of a goal.
         episodes: the checkpoints to show. The default is the last.
         level: of the intervals, and of the differences.
+        tune: for a study, the seeds that choose each learner's best cell. The default is the spec's.
+            With 0, every cell and seed is shown.
 
     Raises:
         StudyError: an unknown format or metric, an episode that was not recorded, or no finished seed.
     """
-    cells, format = cells_of(source), match(format, FORMATS, "format")
+    cells, format = cells_of(viewed(source, tune)), match(format, FORMATS, "format")
     if not any(cell.count for cell in cells):
         raise StudyError("There are no finished seeds to put in a table yet.")
     columns = _columns(cells, metrics or usual_metric(cells), episodes)
@@ -92,7 +97,8 @@ def _entries(cells: list[Cell], which: Column, level: float) -> list[TableCell |
         looks = max(cells[index]._record.looks for index in (best, other))
         return bool(mean_interval(Values(gain.shape, lambda: iter([gain]), looks), level=level).low > 0)
 
-    wins = all(beaten(other) for other in rivals if other != best)
+    at = cells[best].checkpoints.tolist().index(which.episode or cells[best].episodes)
+    wins = not dominating(cells[best], at) and all(beaten(other) for other in rivals if other != best)
     return [each and each._replace(best=wins and index == best) for index, each in enumerate(entries)]
 
 

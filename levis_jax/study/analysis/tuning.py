@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from levis_jax.study.analysis.values import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
+
+Shown = TypeVar("Shown")
 
 
 def tune(study: Study, seeds: int | None = None, *, metric: str = "gap_regret") -> Study:
@@ -50,6 +53,17 @@ def tune(study: Study, seeds: int | None = None, *, metric: str = "gap_regret") 
             "seeds, and are reported on the others."
         )
     return view
+
+
+def viewed(source: Shown, seeds: int | None) -> Shown:
+    """What a report shows: a study that was run with `tune` is tuned once it can be, unless `seeds` is 0."""
+    if not isinstance(source, Study):
+        if seeds:
+            raise StudyError("Only a whole study can be tuned, and these are some of its cells.")
+        return source
+    if seeds is None and not (source.manifest["undecided"] or source.cells[0]._tuning):
+        seeds = source.manifest["spec"].get("tune")
+    return cast(Shown, tune(source, seeds)) if seeds else source
 
 
 def best_cells(cells: Iterable[Cell], seeds: int, metric: str) -> list[Cell]:

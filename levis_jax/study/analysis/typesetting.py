@@ -9,7 +9,7 @@ from typing import NamedTuple
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import Label, markdown_table, power, spreadsheet, written
-from levis_jax.study.storage.store import INFO
+from levis_jax.study.storage.store import CURVES, INFO
 
 
 class Column(NamedTuple):
@@ -41,7 +41,7 @@ def as_csv(rows: list[Row], columns: list[Column]) -> str:
         ["problem", "learner", "seeds", "metric", "episode", "mean", "low", "high", "best", "notes"]
     )
     for cell, entries in rows:
-        said = "; ".join([*notes.trouble([cell]), *notes.method([cell])])
+        said = "; ".join([*_trouble(cell, columns), *notes.method([cell])])
         for which, entry in zip(columns, entries, strict=True):
             if entry:
                 numbers = [
@@ -70,7 +70,7 @@ def typeset(groups: list[list[Row]], columns: list[Column], format: str, level: 
         if tex
         else ("**%s**", "<sup>%s</sup>", "*%s*")
     )
-    troubles = {cell: ", ".join(notes.trouble([cell])) for cell in cells}
+    troubles = {cell: ", ".join(_trouble(cell, columns)) for cell in cells}
     marks = {text: _mark(index) for index, text in enumerate(dict.fromkeys(filter(None, troubles.values())))}
     one_count = len({cell.count for cell in cells}) == 1
 
@@ -108,6 +108,13 @@ def typeset(groups: list[list[Row]], columns: list[Column], format: str, level: 
     return f"{body}\n\n{' '.join(said)}\n"
 
 
+def _trouble(cell: Cell, columns: list[Column]) -> list[str]:
+    shown = {each.episode or cell.episodes for each in columns if each.metric in CURVES}
+    return notes.trouble(
+        [cell], at=[index for index, episode in enumerate(cell.checkpoints) if episode in shown]
+    )
+
+
 def _heading(cell: Cell) -> Label:
     return notes.label_of(cell._record.problem) + f", {power(cell.episodes)} episodes"
 
@@ -125,10 +132,6 @@ def _key(groups: list[list[Row]], cells: list[Cell], level: float) -> list[str]:
         sentences.append("Bold: lower than every other learner, by paired differences.")
     if any(math.isnan(entry.mean) for entry in entries):
         sentences.append("Undefined: some seed did not get that far.")
-    if told := [cell.learner for cell in cells if "learner.value_bound" in cell.derived]:
-        sentences.append(
-            f"{'Some learners were' if len(set(told)) > 1 else told[0] + ' was'} told the true B*."
-        )
     return sentences + notes.method(cells)
 
 

@@ -13,6 +13,7 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import by_problem, curves
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.results import Study, cells_of, require_study
+from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.drawing.curves import BANDS, banded, draw_regret, note_of, plot_info, use_log_axes
 from levis_jax.study.drawing.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
 from levis_jax.study.drawing.style import SIZES, figure_style, look, save_figure, settled
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _EARLY = 1e-3  # bands before this share of the episodes may leave the frame of the second panel
+_WRITTEN = re.compile(
+    r"(regret|gap_regret|info)(?P<problem>|-\d\d+(-[A-Za-z0-9]+)*?-K\d+)(-tuned)?(-\w+-band)?(-log)?(-\w+-column)?"
+    r"(-legend-\w+)?(\.png|\.pdf|-caption\.txt|-caption\.tex)"
+)
 
 
 def write_figures(
@@ -36,21 +41,24 @@ def write_figures(
     log: bool = False,
     size: str | None = None,
     legend: str | None = None,
+    tune: int | None = None,
 ) -> list[Path]:
     """Write `regret_figure` for each problem, as PNG and PDF, and return the paths.
 
     Numbers that the learners report get a figure of their own. Without a full legend, the caption is
-    written beside the figure, as .txt and .tex.
+    written beside the figure, as .txt and .tex. In the study's own folder, the figures of problems that it
+    no longer has, or now numbers otherwise, move to figures/outdated.
 
     Args:
         study: from `load`, `run` or `tune`.
         out: a folder. The default is the study's figures/.
-        metric, band, log, size, legend: as in `regret_figure`.
+        metric, band, log, size, legend, tune: as in `regret_figure`.
 
     Raises:
         StudyError: an unknown option, or no finished seed.
     """
     require_study(study)
+    study = viewed(study, tune)
     metric, band = match(metric, CURVES, "metric"), match(band, BANDS, "band")
     size, kind = _options(size, legend)
     folder, groups = study.folder / "figures" if out is None else Path(out), by_problem(study.cells)
@@ -59,10 +67,10 @@ def write_figures(
     )
     options += [size] * bool(size) + [f"legend-{kind}"] * (kind != _options(size, None)[1])
     paths = []
-    for index, cells in enumerate(groups):
+    problems = [_words(index, cells[0]) if len(groups) > 1 else [] for index, cells in enumerate(groups)]
+    for words, cells in zip(problems, groups, strict=True):
         if any(cell.count for cell in cells):
-            words = re.findall(r"[A-Za-z0-9]+", f"{cells[0].problem_label[:60]} K{cells[0].episodes}")
-            rest = [*([f"{index:02d}", *words] if len(groups) > 1 else []), *options]
+            rest = [*words, *options]
             figure = regret_figure(cells, metric=metric, band=band, log=log, size=size, legend=kind)
             paths += save_with_caption(figure, folder / "-".join([metric, *rest]), captioned=kind != "full")
             names = [name for cell in cells for name, shape in cell.info.items() if not shape]
@@ -71,7 +79,21 @@ def write_figures(
                 paths += save_figure(figure, folder / "-".join(["info", *rest]))
     if not paths:
         raise StudyError(f"{study.folder} has no finished seeds to draw yet.")
+    if folder.resolve() == (study.folder / "figures").resolve():
+        _set_aside(folder, {"".join(f"-{word}" for word in words) for words in problems})
     return paths
+
+
+def _words(index: int, cell: Cell) -> list[str]:
+    return [f"{index:02d}", *re.findall(r"[A-Za-z0-9]+", f"{cell.problem_label[:60]} K{cell.episodes}")]
+
+
+def _set_aside(folder: Path, problems: set[str]) -> None:
+    """Move away the figures that `write_figures` named for a problem that the study no longer has there."""
+    for path in list(folder.iterdir()):
+        if (found := _WRITTEN.fullmatch(path.name)) and found["problem"] not in problems:
+            (folder / "outdated").mkdir(exist_ok=True)
+            path.replace(folder / "outdated" / path.name)
 
 
 def save_with_caption(figure: "Figure", stem: Path, *, captioned: bool = True) -> list[Path]:
@@ -91,6 +113,7 @@ def regret_figure(
     log: bool = False,
     size: str | None = None,
     legend: str | None = None,
+    tune: int | None = None,
 ) -> "Figure":
     """The two panels of the paper's Figure 1 for one problem, or in one column the first of them.
 
@@ -99,11 +122,13 @@ def regret_figure(
         metric, band, log: as in `plot_regret`.
         size: "one-column" (3.25 inches wide) or "two-column" (6.75). These have no title: see `caption`.
         legend: "full", "short" or "none". The default is "short" with a size, and otherwise "full".
+        tune: for a study, the seeds that choose each learner's best cell. The default is the spec's.
+            With 0, every cell and seed is shown.
 
     Raises:
         StudyError: an unknown option, or cells of several problems or horizons.
     """
-    cells, (size, legend) = cells_of(source), _options(size, legend)
+    cells, (size, legend) = cells_of(viewed(source, tune)), _options(size, legend)
     if len(groups := by_problem(cells)) > 1:
         raise StudyError(f"These cells have {len(groups)} problems or horizons. Choose one with `select`.")
     with figure_style(size):

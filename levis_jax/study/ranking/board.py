@@ -43,7 +43,9 @@ class Leaderboard:
         table = markdown_table(rows, text_columns=1)
         return (
             "Gap regret after a short and a long number of episodes. ± is the 95% interval on the mean. "
-            f"Covered and Optimistic count seeds.\n\n{table}\n"
+            "† marks a mean that a few seeds dominate, whose interval is not to be trusted. Covered and "
+            "Optimistic count seeds. The built-in learners' defaults were chosen on the hard instance and "
+            f"the grids, which flatters them there.\n\n{table}\n"
         )
 
     @figure_style()
@@ -64,7 +66,9 @@ class Leaderboard:
             short, long = map(power, event.horizons)
             ax.set(xscale="log", ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)), yticklabels=names)
             ax.set_title(f"{event.title}\n○ {short} and ● {long} episodes", fontsize="medium")
-        figure.supxlabel("Mean gap regret, with its 95% interval", fontsize="medium")
+        figure.supxlabel(
+            "Mean gap regret, with its 95% interval. †: a few seeds dominate the mean.", fontsize="medium"
+        )
         return settled(figure)
 
     def _row(self, entry: Entry) -> tuple[str, ...]:
@@ -83,6 +87,14 @@ def _draw(ax: "Axes", entry: Entry, row: int, colour: str) -> None:
         if regret is not None and regret.mean > 0:
             error = [[min(regret.error, 0.9 * regret.mean)], [regret.error]]  # a log axis has no 0
             ax.errorbar(regret.mean, row + shift, xerr=error, fmt="o", ms=5, color=colour, mfc=face)
+            if regret.dominant:
+                ax.annotate(
+                    "†",
+                    (regret.mean + regret.error, row + shift),
+                    (3, 0),
+                    textcoords="offset points",
+                    va="center",
+                )
     if not any(regret and regret.mean > 0 for regret in entry.regret):
         reason = "no regret" if entry.regret[0] else entry.notes[0].partition(":")[0]
         ax.text(
@@ -94,7 +106,7 @@ def _cells(regret: Regret | None) -> tuple[str, str, str]:
     if regret is None:
         return "", "", ""
     return (
-        f"{_number(regret.mean)} ± {_number(regret.error, 2)}",
+        f"{_number(regret.mean)} ± {_number(regret.error, 2)}" + " †" * bool(regret.dominant),
         _number(regret.median),
         _number(regret.worst),
     )

@@ -19,7 +19,7 @@ from levis_jax.limits import TooLargeError, memory_limit
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.status import Status
-from levis_jax.study.analysis.statistics import mean_interval
+from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
 from levis_jax.study.ranking.suite import SuiteProblem
 
 OVER_TIME = "over the time limit"
@@ -32,6 +32,7 @@ class Regret(NamedTuple):
     error: float  # half of the 95% interval on the mean
     median: float
     worst: float
+    dominant: int = 0  # the seeds that dominate the mean, if a few do
 
 
 class Entry(pydantic.BaseModel, frozen=True):
@@ -63,7 +64,7 @@ def run_entry(event: SuiteProblem, label: str, learner: Learner, time_limit: flo
 def _timed(event: SuiteProblem, label: str, learner: Learner, time_limit: float) -> Entry:
     short, long = event.horizons
     simulation = Simulation(
-        event.ssp, learner, episodes=long, checkpoints=[short], devices=jax.local_devices()[:1], engine="auto"
+        event.all, learner, episodes=long, checkpoints=[short], devices=jax.local_devices()[:1], engine="auto"
     )
     simulation.compile(event.seeds)
     batch = simulation.start(event.seeds)
@@ -77,6 +78,8 @@ def _timed(event: SuiteProblem, label: str, learner: Learner, time_limit: float)
         "overshot a trigger": runs.overshoots > 0,
         "reached max_steps": (runs.status == Status.TRUNCATED) & (runs.steps >= simulation.max_steps),
         "became invalid": runs.status == Status.INVALID,
+        "had a trigger that lapsed": runs.status == Status.LAPSED_TRIGGER,
+        "lost steps in visits.transition()": runs.status == Status.LOST_STEPS,
     }
     notes = [f"{seeds.sum()} of {event.seeds} {what}" for what, seeds in trouble.items() if seeds.any()]
     regret = _summary(runs.gap_regret[:, 0]), _summary(runs.gap_regret[:, -1])
@@ -95,7 +98,10 @@ def _summary(regret: np.ndarray) -> Regret | None:
     if np.isnan(regret).any():
         return None
     mean = mean_interval(regret)
-    return Regret(*map(float, (mean.value, mean.high - mean.value, np.median(regret), regret.max())))
+    centre, error, median, worst = map(
+        float, (mean.value, mean.high - mean.value, np.median(regret), regret.max())
+    )
+    return Regret(centre, error, median, worst, dominant_seeds(regret))
 
 
 def _first_sentence(message: object) -> str:

@@ -41,7 +41,8 @@ def leaderboard(
         learners: by label, a learner, or a class or a function that makes one. A `value_bound` gets B*.
         racetrack: its file, for `load_problem`. Without it, that problem is left out.
         problems: the names of those to run. The default is all.
-        time_limit: seconds for one learner on one problem, after compilation. Taxi gets three times that.
+        time_limit: seconds for one learner on one problem, after compilation. Taxi gets three times that,
+            and the problems with 300 seeds twice.
             A horizon that some seed has not reached by then gets no figure.
         progress: gets a line for each result.
 
@@ -52,7 +53,7 @@ def leaderboard(
     own, events, say = _checked(learners or {}), _chosen(suite.problems(racetrack), problems), progress or str
     entries = []
     for event, (label, maker) in itertools.product(events, own.items()):  # first, so that a fault shows soon
-        entries.append(run_entry(event, label, suite.made(maker, event.ssp), time_limit))
+        entries.append(run_entry(event, label, suite.made(maker, event), time_limit))
         say(f"{event.title}: {label}")
     entries += _built_in(events, Path(out, "cache"), time_limit, say)
 
@@ -129,6 +130,4 @@ def _run(
     task: list[tuple[suite.SuiteProblem, str, suite.Maker]], time_limit: float, programs: Path | None
 ) -> list[Entry]:
     with store.using(programs):
-        return [
-            run_entry(event, label, suite.made(maker, event.ssp), time_limit) for event, label, maker in task
-        ]
+        return [run_entry(event, label, suite.made(maker, event), time_limit) for event, label, maker in task]

@@ -4,11 +4,14 @@ import contextlib
 import json
 import os
 import socket
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 
+from levis_jax._host.errors import warn
 from levis_jax.study.errors import StudyError
 
 # The first process to finish waits this long for the others.
@@ -72,9 +75,13 @@ def own_gpus(hosts: Sequence[str], process: int, gpus: int) -> str:
 def _take_own_gpus(chosen: dict[str, str]) -> None:
     """JAX would give a scheduler's task one GPU, however many it has, and any other process all of them."""
     # JAX has no public way to exchange anything before its devices exist.
-    from jax._src.distributed import global_state as job
-
-    assert job.client is not None
+    job: Any = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    if not hasattr(getattr(job, "client", None), "blocking_key_value_get"):
+        warn(
+            f"With JAX {jax.__version__}, the processes of a host cannot share out its GPUs, so each has "
+            "what JAX gave it. Name each one's own in JAX_LOCAL_DEVICE_IDS."
+        )
+        return
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = len(listed.split(",")) if listed else len(list(Path("/dev").glob("nvidia[0-9]*")))
     job.client.key_value_set(f"levis_jax/host/{job.process_id}", json.dumps([socket.gethostname(), listed]))

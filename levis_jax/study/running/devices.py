@@ -9,8 +9,8 @@ from typing import Literal
 import jax
 
 from levis_jax._compilation import store
+from levis_jax._compilation.code import BUILD
 from levis_jax._host.machine import usable_cores
-from levis_jax._host.version import __version__
 from levis_jax.simulation.programs.workers import cpu_devices_chosen
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import cache
@@ -52,7 +52,7 @@ def default_dtype(devices: list[jax.Device]) -> Literal["float32", "float64"]:
 
 
 def environment(devices: list[jax.Device]) -> Machine:
-    versions = {"levis-jax": __version__, "python": platform.python_version()}
+    versions = {"levis-jax": BUILD, "python": platform.python_version()}
     return Machine(
         versions=versions | {name: metadata.version(name) for name in ("jax", "jaxlib", "numpy", "scipy")},
         platform=devices[0].platform,

@@ -75,7 +75,8 @@ def _joined(manifest: Manifest, source: Store, first: Path) -> Manifest:
     except StudyError as error:
         raise StudyError(
             f"{first} and {source.folder} hold different studies under the same names: {error}. Nothing was "
-            "changed. Give one of them another label in its spec, and run that again, which redoes no seed."
+            "changed. If they are the same, run the spec into each folder with this version. If not, give "
+            "one another label in its spec, and run that again. Neither redoes its seeds."
         ) from None
 
 

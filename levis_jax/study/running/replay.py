@@ -9,16 +9,16 @@ import numpy as np
 from levis_jax import simulation
 from levis_jax._host.errors import warn
 from levis_jax.learners import Learner
-from levis_jax.simulation import Runs, Trace
+from levis_jax.simulation import Runs, Simulation, Trace
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.values import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.building import Problem, blaming, build_learner
 from levis_jax.study.spec.grids import Point, points
-from levis_jax.study.spec.references import is_reference
+from levis_jax.study.spec.references import is_reference, start_afresh
 from levis_jax.study.spec.schema import SpecLike, read_spec
-from levis_jax.study.storage.identity import learner_differences, problem_differences, summary
+from levis_jax.study.storage.identity import comparable, learner_differences, problem_differences, summary
 from levis_jax.study.storage.manifest import CellRecord
 
 
@@ -39,17 +39,19 @@ def trace(cell: Cell, seed: int, *, spec: SpecLike = None, max_transitions: int 
             f"Expected a cell of a study, such as load(folder).cells[0], not {type(cell).__name__}."
         )
     record = cell._record
+    start_afresh()
     parsed, folder = read_spec(_own_spec(record) if spec is None else spec)
     with jax.enable_x64(record.dtype == "float64"):
         problem, learner = _rebuilt(record, points(parsed), folder)
-        options: dict[str, Any] = record.model_dump(
-            include={"episodes", "checkpoints", "max_steps", "engine"}
-        )
         traced = simulation.trace(
-            problem.truths, learner, seed=seed, max_transitions=max_transitions, **options
+            problem.truths, learner, seed=seed, max_transitions=max_transitions, **_options(record)
         )
     _compare(cell, seed, traced.runs)
     return traced
+
+
+def _options(record: CellRecord) -> dict[str, Any]:
+    return record.model_dump(include={"episodes", "checkpoints", "max_steps", "engine"})
 
 
 def _own_spec(record: CellRecord) -> dict[str, Any]:
@@ -74,8 +76,15 @@ def _rebuilt(record: CellRecord, found: list[Point], folder: Path) -> tuple[Prob
                 problems[key] = Problem(point.problem, folder)
         if not (changes := [*problem_differences(record.problem, problems[key].record)]):
             with blaming(point.learner.place):
-                learner, part = build_learner(point.learner, problems[key], folder)
-            if not (changes := [*learner_differences(record.learner, part)]):
+                learner, part, _ = build_learner(point.learner, problems[key], folder)
+                changes = [*learner_differences(record.learner, part, code=False)]
+                if not changes and record.learner.computes:
+                    run = Simulation(problems[key].truths, learner, **_options(record))
+                    part = part.model_copy(update=run.fingerprint()._asdict())
+                    changes = [
+                        *learner_differences(record.learner, part, code=comparable(record.learner, part))
+                    ]
+            if not changes:
                 return problems[key], learner
             nearest = changes if part.title == record.learner.title else nearest
         nearest = nearest or changes
@@ -111,5 +120,5 @@ def _compare(cell: Cell, seed: int, again: Runs) -> None:
     if steps[0] != again.steps[0] or not np.allclose(regret, again.gap_regret, rtol=1e-4, equal_nan=True):
         warn(
             f"The trace is not the stored run of seed {seed}: it has {again.steps[0]:,} steps, against "
-            f"{steps[0]:,}. Other hardware or versions round differently, and so can part two runs."
+            f"{steps[0]:,}. Its code has changed, or other hardware or versions round differently."
         )

@@ -107,6 +107,15 @@ def _require_disk(schedule: Schedule, folder: Path) -> None:
         )
 
 
+def _require_same_code(job: Job) -> None:
+    recorded = job.record.learner.computes
+    if recorded and job.simulation.fingerprint().computes != recorded:
+        raise StudyError(
+            f"{job.record.title}: the learner's code or its globals changed while the study ran. What was "
+            "stored is of the code as it was. Run the study again."
+        )
+
+
 def _pending(store: Store, cell: int, seeds: range, own: range) -> tuple[list[range], list[range]]:
     """The saved chunks that this process resumes, and the seeds that it starts. Checks the files too."""
     # States are listed first: a teammate writes a chunk's runs before it drops the chunk's state.
@@ -148,6 +157,7 @@ class _Runner:
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
             self._compile_ahead(upcoming[index : index + 1 + _CELLS_AHEAD])
+            _require_same_code(job)
             size = job.fitted_chunk_size(wanted[index])
             run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}

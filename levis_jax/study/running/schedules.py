@@ -18,8 +18,10 @@ from levis_jax.simulation.running.chunks import even_size
 from levis_jax.simulation.running.memory import chunk_budget
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running import devices as hardware
+from levis_jax.study.running.confirming import replayed
 from levis_jax.study.spec.building import Problem, blaming, build_learner
 from levis_jax.study.spec.grids import Point, points
+from levis_jax.study.spec.references import start_afresh
 from levis_jax.study.spec.schema import SeedGoal, Spec, SpecLike, read_spec
 from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
@@ -160,10 +162,13 @@ def prepare(
 ) -> Schedule:
     """Check a spec and build all of its cells, without running any. The arguments are those of `run`.
 
+    Where only that can tell whether a stored cell is of today's code, a few of its seeds are run again.
+
     Raises:
         StudyError: the spec is wrong, or the study in `out` cannot be read.
     """
     parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
+    start_afresh()
     store = None if out is None else existing(Path(out))
     wanted, stages = _seeds(parsed, seed_range)
     if chunk_size is not None and chunk_size < 1:
@@ -187,7 +192,12 @@ def prepare(
             record, simulation = _cell(point, *problems[key], parsed, folder, chosen, catalogue)
             largest = chunk_size or simulation.chunk_size(budget)
             size = even_size(stages.batch(len(own)) if stages else max(len(own), 1), largest)
-            jobs.append(Job(record.model_copy(update=common), simulation, size, chunk_size))
+            record = record.model_copy(update=common).with_token()
+            if store:
+                record = record.model_copy(
+                    update={"replayed": replayed(store, catalogue, record, simulation)}
+                )
+            jobs.append(Job(record, simulation, size, chunk_size))
     records = [job.record for job in jobs]
     _require_distinct(records)
     for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
@@ -260,11 +270,15 @@ def _cell(
         with blaming(point.problem.place):
             best = problem.solutions()
         with blaming(point.learner.place):
-            learner, part = build_learner(point.learner, problem, folder)
+            learner, part, own_code = build_learner(point.learner, problem, folder)
         engine = spec.engine
         if engine in (None, "auto"):
             engine = stored.engine(
-                problem.record, part, point.episodes, jax.dtypes.canonicalize_dtype(float).name
+                problem.record,
+                part,
+                point.episodes,
+                jax.dtypes.canonicalize_dtype(float).name,
+                leaps=learner.declare().leaps,
             )
         with blaming(f"{part.title} on {problem.record.title}"):
             simulation = Simulation(
@@ -276,6 +290,8 @@ def _cell(
                 devices=devices,
                 engine=engine or "auto",
             )
+            if own_code:
+                part = part.model_copy(update=simulation.fingerprint()._asdict())
     record = CellRecord(
         problem=problem.record,
         learner=part,

@@ -107,7 +107,8 @@ def _truths(
     return truths
 
 
-def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part]:
+def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part, bool]:
+    """Also whether any code of the user's went into it."""
     built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, found = _constructor(choice, built_in, "learner", folder)
     signature = Signature(found.function)
@@ -126,14 +127,12 @@ def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learn
         raise StudyError(f"{name} gave {type(learner).__name__}, which is not a levis_jax.Learner.")
     default = name.replace("_", " ").capitalize() if name in built_in else name.rpartition(":")[2]
     hashes = {key: each.text for key, each in sources.items() if each.text}
-    code = {key: each.code for key, each in sources.items() if each.code}
     # A user's function may scale the radius under another name, and the legend must still show it.
     scale = learner.declare().radius_scale
     implied = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
     record = _record(choice, signature, given, name, _LABELS.get(name, default), hashes, implied)
-    return learner, record.model_copy(
-        update={"parameters": record.parameters | derived, "derived": [*derived], "code": code}
-    )
+    record = record.model_copy(update={"parameters": record.parameters | derived, "derived": [*derived]})
+    return learner, record, is_reference(name) or len(sources) > 1
 
 
 def _constructor(choice: Choice, built_in: dict[str, Any], role: str, folder: Path) -> tuple[str, Found]:

@@ -13,17 +13,24 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from levis_jax._compilation.code import trace_afresh
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.sources import Source, code_digest, digest, is_installed, local_imports, locate
+from levis_jax.study.spec.sources import Source, digest, is_installed, local_imports, locate
 from levis_jax.study.spelling import match
 
 _LOADED: dict[str, Source] = {}  # what each of the user's modules held when it was last needed
+_EXECUTED: set[str] = set()  # the modules beside a spec, by their keys in `sys.modules`
 
 
 class Found(NamedTuple):
     function: Callable[..., Any]
-    text: str | None = None  # a hash of its file, by which older versions knew it
-    code: str | None = None  # `code_digest`. None if it has no file, as in a notebook.
+    text: str | None = None  # a hash of its file, unless that is the running script or a notebook
+
+
+def start_afresh() -> None:
+    """Run and trace the user's code anew from here on, since a file that it reads may have changed."""
+    _EXECUTED.clear()
+    trace_afresh()
 
 
 def is_reference(value: object) -> bool:
@@ -36,7 +43,7 @@ def find(reference: str, folder: Path) -> Found:
     module_name, name = reference.split(":")
     sys.path.insert(0, str(folder.resolve()))
     try:
-        module, source, imports = _import(module_name.removesuffix(".py"), folder)
+        module, source = _import(module_name.removesuffix(".py"), folder)
     except Exception as error:
         raise StudyError(
             f"cannot import {module_name!r} from {folder.resolve()} or the installed packages. "
@@ -49,33 +56,27 @@ def find(reference: str, folder: Path) -> Found:
         name = match(name, own, f"name in {module_name}")
     if not callable(found := getattr(module, name)):
         raise StudyError(f"{reference} is not a function or a class.")
-    if source is None:
-        return Found(found)
-    script = module_name == "__main__"
-    return Found(
-        found, None if script else digest(source.text), code_digest(source, name, imports, script=script)
-    )
+    return Found(found, source and digest(source.text))
 
 
-def _import(name: str, folder: Path) -> tuple[types.ModuleType, Source | None, dict[str, Source]]:
-    """The module, its source, and that of its local imports. What runs is what those files hold now."""
+def _import(name: str, folder: Path) -> tuple[types.ModuleType, Source | None]:
+    """The module and its source. What runs is what its file and those of its local imports hold now."""
+    if name == "__main__":
+        return sys.modules[name], None
     importlib.invalidate_caches()
-    beside, script = folder / f"{name}.py", name == "__main__"
-    path = Path(getattr(sys.modules[name], "__file__", "")) if script else beside
-    path = path if script or path.is_file() else locate(name) or Path()
+    beside = folder / f"{name}.py"
+    path = beside if beside.is_file() else locate(name) or Path()
     if not path.is_file():
-        return importlib.import_module(name), None, {}
+        return importlib.import_module(name), None
     source = Source.read(path)
     imports = local_imports(name.rpartition("/")[2], source)
-    if script:
-        return sys.modules[name], source, imports
     if path != beside:
         _forget_edited(imports | {name: source})
-        return importlib.import_module(name), source, imports
+        return importlib.import_module(name), source
     _forget_edited(imports)
     # Keyed by content: an edit takes effect in a running notebook, and equal file names never clash.
     key = f"{path.stem}_{digest(repr((source, imports)))[:12]}"
-    if key not in sys.modules:
+    if key not in _EXECUTED or key not in sys.modules:
         sys.modules[key] = module = types.ModuleType(key)
         module.__file__ = str(source.path)
         try:
@@ -83,7 +84,8 @@ def _import(name: str, folder: Path) -> tuple[types.ModuleType, Source | None, d
         except BaseException:
             del sys.modules[key]
             raise
-    return sys.modules[key], source, imports
+    _EXECUTED.add(key)
+    return sys.modules[key], source
 
 
 def _forget_edited(sources: dict[str, Source]) -> None:

@@ -16,7 +16,7 @@ def grown(stored: Manifest, new: Manifest) -> Manifest:
     for slot, cell in zip(Catalogue(stored).slots(new.cells), new.cells, strict=True):
         shown.append(len(cells) if slot is None else slot)
         if slot is None:
-            cells.append(cell)
+            cells.append(cell.model_copy(update={"replayed": {}}))
         else:
             cells[slot] = _renewed(cells[slot], cell)
     if min(shown) < len(stored.cells):
@@ -67,7 +67,9 @@ def _renewed(old: CellRecord, new: CellRecord) -> CellRecord:
         role: getattr(new, role).model_copy(update=unknown(getattr(old, role)))
         for role in ("problem", "learner")
     }
-    cell = new.asking(old.requested).model_copy(update=unknown(old) | parts)
+    cell = new.asking(old.requested).model_copy(
+        update=unknown(old) | parts | {"token": old.token, "replayed": {}}
+    )
     # A count that a goal chose stays chosen by the data, until a fixed count covers it.
     if old.goal and (new.goal or ranges.size(cell.requested) > ranges.size(new.requested)):
         return cell.model_copy(update={"looks": max(old.looks, new.looks), "goal": new.goal or old.goal})

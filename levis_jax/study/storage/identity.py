@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from levis_jax.study.storage.manifest import CellRecord, Manifest, Part
 
 
-def differences(old: CellRecord, new: CellRecord) -> Iterator[str]:
-    """Why the seeds of `new` cannot be pooled with those of `old`."""
+def differences(old: CellRecord, new: CellRecord, *, code: bool = True) -> Iterator[str]:
+    """Why the seeds of `new` cannot be pooled with those of `old`. The learner's `code` may be left out."""
     yield from problem_differences(old.problem, new.problem)
-    yield from learner_differences(old.learner, new.learner)
+    yield from learner_differences(old.learner, new.learner, code=code)
     if old.dtype != new.dtype:
         yield f"dtype is {new.dtype}, not {old.dtype}"
     if old.episodes != new.episodes:
@@ -30,16 +30,31 @@ def problem_differences(old: Part, new: Part) -> Iterator[str]:
         yield f"the content of the problem {old.label!r} has changed"
 
 
-def learner_differences(old: Part, new: Part) -> Iterator[str]:
+def learner_differences(old: Part, new: Part, *, code: bool = True) -> Iterator[str]:
     if _name(old) != _name(new):
         yield f"the learner is {new.label!r} ({new.name}), not {old.label!r} ({old.name})"
         return
     yield from _parameter_differences("learner", old, new)
-    # Older versions kept only a hash of the text.
-    before, after = (old.code, new.code) if old.code and new.code else (old.hashes, new.hashes)
-    for key in sorted(before.keys() | after.keys()):
-        if before.get(key) != after.get(key):
-            yield f"the {key} of the learner {old.label!r} has changed"
+    if not code or not has_own_code(new):
+        return
+    if comparable(old, new):
+        changed = old.computes != new.computes
+    elif old.traced_with == new.traced_with:  # neither has a fingerprint, so only their files can tell
+        changed = old.code != new.code if old.code and new.code else old.hashes != new.hashes
+    else:
+        yield f"the code of the learner {old.label!r} has changed, or was last run with another version"
+        return
+    if changed:
+        yield f"the code of the learner {old.label!r} has changed"
+
+
+def has_own_code(learner: Part) -> bool:
+    return bool(":" in learner.name or learner.hashes or learner.code or learner.traced_with)
+
+
+def comparable(old: Part, new: Part) -> bool:
+    """Whether their fingerprints say if two learners are the same."""
+    return bool(old.computes and new.computes and old.traced_with == new.traced_with)
 
 
 def _name(part: Part) -> str:
@@ -75,13 +90,25 @@ class Catalogue:
     def _key(problem: Part, learner: Part, episodes: int) -> tuple[str, str, int]:
         return problem.hashes.get("content", ""), _name(learner), episodes
 
-    def engine(self, problem: Part, learner: Part, episodes: int, dtype: str) -> str | None:
-        """The engine that such a cell was begun with."""
-        near = (self._cells[slot] for slot in self._slots[self._key(problem, learner, episodes)])
-        same = (cell for cell in near if cell.dtype == dtype)
-        return next(
-            (cell.engine for cell in same if not any(learner_differences(cell.learner, learner))), None
-        )
+    def engine(self, problem: Part, learner: Part, episodes: int, dtype: str, *, leaps: bool) -> str | None:
+        """The engine that such a cell was begun with. An edited learner leaps only if it still `leaps`."""
+        for slot in self._slots[self._key(problem, learner, episodes)]:
+            cell = self._cells[slot]
+            same = cell.dtype == dtype and not any(learner_differences(cell.learner, learner, code=False))
+            if same and (leaps or not cell.leaps or cell.learner.hashes == learner.hashes):
+                return cell.engine
+        return None
+
+    def uncertain(self, cell: CellRecord) -> list[int]:
+        """The slots that hold this cell if their learner's code is its own, which no fingerprint can say."""
+        near = self._slots[self._key(cell.problem, cell.learner, cell.episodes)]
+        alike = {
+            x: old.learner for x in near if not any(differences(old := self._cells[x], cell, code=False))
+        }
+        certain = [old.computes for old in alike.values() if comparable(old, cell.learner)]
+        if not has_own_code(cell.learner) or cell.learner.computes in certain:
+            return []
+        return [slot for slot, old in alike.items() if not comparable(old, cell.learner)]
 
     def slots(self, cells: Sequence[CellRecord]) -> list[int | None]:
         """Where each cell is stored, if it is. No two get one slot, and equal titles are paired first."""
@@ -93,7 +120,8 @@ class Catalogue:
                 for slot in near if found[index] is None else ():
                     old = self._cells[slot]
                     likely = not by_title or old.learner.title == cell.learner.title
-                    if likely and slot not in taken and not any(differences(old, cell)):
+                    same = cell.replayed[slot] if slot in cell.replayed else not any(differences(old, cell))
+                    if likely and same and slot not in taken:
                         found[index] = slot
                         taken.add(slot)
                         break

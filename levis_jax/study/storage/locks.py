@@ -13,6 +13,7 @@ from levis_jax.study.errors import StudyError
 
 T = TypeVar("T")
 _GATE_SECONDS = 120
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 @contextlib.contextmanager
@@ -34,7 +35,7 @@ def locked(folder: Path, team: str, member: int, enter: Callable[[], T]) -> Iter
                             _lock(path, 0).acquire().lock.release()
                     held.enter_context(_lock(locks / f"{team}.{member}.lock", 0))
                 except OSError as error:
-                    if error.errno != errno.ENOSYS:
+                    if error.errno not in _NO_LOCKS:
                         raise
                     warnings.warn(
                         f"The file system of {folder} has no locks (Lustre needs the flock mount option), so "

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from levis_jax.study.spelling import printable
 from levis_jax.study.storage import ranges
 
 FORMAT = 3  # the newest that this version reads
@@ -27,8 +28,15 @@ class Part(_Record):
     given: list[str]  # the parameters that the spec sets
     derived: list[str] = []  # the parameters that were computed from the true problem
     hashes: dict[str, str] = {}  # of the problem's content, or of the user's source files
-    code: dict[str, str] = {}  # of the user's code and its local imports, without comments or layout
+    code: dict[str, str] = {}  # of the user's code and its local imports, in a study from version 0.1
+    computes: str | None = None  # for a learner with code of the user's: the parts of its `Fingerprint`
+    traced_with: str | None = None
     math_label: str | None = None  # in place of `label`, in figures and in LaTeX
+
+    @pydantic.field_validator("label", "title", "math_label")
+    @classmethod
+    def _printable(cls, text: str | None) -> str | None:
+        return text and printable(text)
 
 
 class Goal(_Record):
@@ -59,6 +67,19 @@ class CellRecord(_Record):
     goal: Goal | None = None
     looks: int = 1  # the seed counts at which a goal could have stopped it
     removed: bool = False  # its files are gone, and its folder's number is never used again
+    token: str | None = None  # from its content when it was created, and repeated in its files
+    # For the slots that fingerprints cannot tell from this cell: whether their seeds came out as stored.
+    replayed: dict[int, bool] = pydantic.Field(default={}, exclude=True)
+
+    def with_token(self) -> "CellRecord":
+        learner = self.learner.model_dump(include={"name", "parameters", "computes", "hashes"})
+        for name in self.learner.derived:
+            del learner["parameters"][name]
+        run = self.model_dump(include={"episodes", "checkpoints", "dtype", "engine"})
+        content = json.dumps(
+            [self.problem.hashes, learner, run, self.max_steps_given and self.max_steps], sort_keys=True
+        )
+        return self.model_copy(update={"token": hashlib.sha256(content.encode()).hexdigest()[:32]})
 
     @property
     def requested(self) -> list[range]:

@@ -60,8 +60,10 @@ class Store:
     def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> dict[str, np.ndarray]:
         """Fields of a `runs` file, checked against its name and the manifest. None gives all that it has."""
         path, record = self.path("runs", cell, seeds), self.manifest.cells[cell]
-        wanted = {"seeds", *(fields or (*FIELDS, *(INFO + name for name in record.info)))}
-        arrays = self._checked(path, cell, read_arrays(path, None if fields is None else {"id", *wanted}))
+        wanted = {"seeds", "episodes", *(fields or (*FIELDS, *(INFO + name for name in record.info)))}
+        arrays = self._checked(
+            path, cell, read_arrays(path, None if fields is None else {"id", "cell", *wanted})
+        )
         if "overshoots" in wanted and not record.leaps:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
@@ -69,6 +71,10 @@ class Store:
                 raise damaged(path, f"{name} is missing or has the wrong shape")
         if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
             raise damaged(path, "it holds other seeds than its name says")
+        if arrays["episodes"].tolist() != record.checkpoints:
+            raise StudyError(
+                f"{path} and manifest.json disagree on the checkpoints. Restore the one that changed."
+            )
         return arrays
 
     def shape(self, cell: int, name: str, seeds: int) -> tuple[int, ...]:
@@ -135,11 +141,31 @@ class Store:
                 shutil.rmtree(self._cell_folder(slot))
 
     def _stamp(self, cell: int) -> dict[str, np.ndarray]:
-        return {"id": np.array(f"{self.manifest.id}/{cell}")}
+        record = self.manifest.cells[cell]
+        return {
+            "id": np.array(f"{self.manifest.id}/{cell}"),
+            "cell": np.array([record.token or "", record.title]),
+        }
+
+    def require_unclaimed(self, cell: int) -> None:
+        """A slot that is new to the manifest may have files only if they say that they are this cell's."""
+        for path in sorted(self._cell_folder(cell).glob("*.npz")):
+            self._require_own(path, cell, read_arrays(path, {"cell"}).get("cell", ["?", "another cell"]))
+
+    def _require_own(self, path: Path, cell: int, stamp: Any) -> None:
+        record = self.manifest.cells[cell]
+        if stamp[0] != (record.token or ""):
+            raise StudyError(
+                f"{path} holds the results of {stamp[1]}, and not of {record.title}, which manifest.json "
+                "has in that place. Put back the manifest that was written with these files, or move "
+                f"{path.parent} away."
+            )
 
     def _checked(self, path: Path, cell: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if str(arrays.pop("id", "")) != str(self._stamp(cell)["id"]):
             raise damaged(path, "it belongs to another study or cell; `levis-jax merge` joins studies")
+        if "cell" in arrays:  # version 0.1 did not say
+            self._require_own(path, cell, arrays.pop("cell"))
         return arrays
 
 
@@ -163,6 +189,8 @@ def _coherent(manifest: Manifest) -> Manifest:
     present = {slot for slot, cell in enumerate(manifest.cells) if not cell.removed}
     if not manifest.shown or len(present & set(manifest.shown)) < len(manifest.shown):
         raise ValueError("`shown` must list some of its cells, each once")
+    if any(cell.checkpoints[-1:] != [cell.episodes] for cell in manifest.cells):
+        raise ValueError("a cell's last checkpoint must be its `episodes`")
     return manifest
 
 
@@ -193,6 +221,8 @@ def writing(
     def opened() -> Store:
         old = existing(folder)
         store = Store(folder, manifest=join(old.manifest, manifest) if old else manifest)
+        for slot in range(len(old.manifest.cells) if old else 0, len(store.manifest.cells)):
+            store.require_unclaimed(slot)
         if old is None or store.manifest != old.manifest:
             store.update(store.manifest)
         return store

@@ -1,0 +1,176 @@
+"""What the engines assume about a learner is enforced or detected."""
+
+import random
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import levis_jax as lj
+from levis_jax import study
+from levis_jax.learners import Epoch, Trigger
+from tests.release.cases import Every
+
+HARD, GRID = lj.instances.hard(d=2), lj.instances.gridworld(rows=2, columns=2, features="tabular")
+
+
+class PowerOfTwo(Trigger):
+    """Due when a pair that this epoch has visited has a count that is a power of 2, and so not for long."""
+
+    counts: jax.Array
+
+    def due(self, visits):
+        count = self.counts[visits.state, visits.action] + visits.count
+        return jnp.any((visits.count > 0) & (count & (count - 1) == 0))
+
+
+class Promising(PowerOfTwo, stays_due=True):
+    pass
+
+
+class AtOneStep(Trigger, stays_due=True):
+    counts: jax.Array
+
+    def due(self, visits):
+        return visits.steps == 5
+
+
+class Doubled(Trigger, stays_due=True):
+    counts: jax.Array
+
+    def due(self, visits):
+        return jnp.any(visits.count > self.counts[visits.state, visits.action])
+
+
+class Undeclared(Doubled):
+    pass
+
+
+class Balancing(lj.Learner):
+    """Takes each state's least tried action."""
+
+    kind: type = lj.learners.static(default=PowerOfTwo)
+
+    def start(self, model, key):
+        return self.epoch(jnp.zeros(model.cost.shape, jnp.int32))
+
+    def update(self, model, counts, visits, key):
+        return self.epoch(visits.add_to(counts))
+
+    def epoch(self, counts):
+        return Epoch(counts.argmin(axis=1), self.kind(counts), counts)
+
+
+def assert_agree(one, other):
+    assert not one.status.any() and one.epochs.min() > 10
+    np.testing.assert_array_equal([one.steps, one.epochs], [other.steps, other.epochs])
+    np.testing.assert_allclose(one.gap_regret[:, -1], other.gap_regret[:, -1], rtol=1e-12)
+
+
+def test_a_trigger_that_does_not_stay_due_runs_as_it_is_written():
+    plain = lj.simulate(GRID, Balancing(), episodes=300, seeds=4, engine="plain")
+    for checkpoints in (None, [17]):
+        assert_agree(lj.simulate(GRID, Balancing(), episodes=300, seeds=4, checkpoints=checkpoints), plain)
+
+
+def test_a_true_declaration_changes_no_run():
+    assert_agree(
+        *(lj.simulate(GRID, Balancing(kind), episodes=300, seeds=4) for kind in (Doubled, Undeclared))
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "engine"), [(Promising, "steps"), (AtOneStep, "steps"), (PowerOfTwo, "leaps")]
+)
+def test_a_false_declaration_stops_every_seed(kind, engine):
+    with pytest.warns(lj.LevisWarning, match="4 of 4 seeds are LAPSED_TRIGGER.*stays due"):
+        runs = lj.simulate(GRID, Balancing(kind), episodes=300, seeds=4, engine=engine)
+    assert np.isnan(runs.regret[:, -1]).all()
+    assert study.counts(runs).trouble == {lj.Status.LAPSED_TRIGGER: 4}
+
+
+class Stepping(lj.Learner):
+    period: int = 1
+    value: float = 0.0
+    status: int = 0
+
+    def start(self, model, key):
+        return Epoch(jnp.zeros(2, int), Every(self.period), jnp.zeros(()))
+
+    def update(self, model, paid, visits, key):
+        paid += visits.transition()[3]
+        return Epoch(
+            jnp.zeros(2, int), Every(visits.steps + self.period), paid, self.status, jnp.full(2, self.value)
+        )
+
+
+@pytest.mark.filterwarnings("ignore::levis_jax.LevisWarning")
+@pytest.mark.parametrize(
+    ("learner", "status"),
+    [
+        (Stepping(), "OK"),
+        (Stepping(period=2), "LOST_STEPS"),
+        (Stepping(value=np.nan), "INVALID"),
+        (Stepping(status=-1), "INVALID"),
+        (Stepping(status=9), "INVALID"),
+    ],
+)
+def test_lost_steps_and_failed_plans_have_a_status(learner, status):
+    assert lj.Status(lj.simulate(HARD, learner, episodes=9).status[0]).name == status
+
+
+def test_an_agent_names_lost_steps():
+    agent = lj.Agent(HARD.model, Stepping(period=2))
+    with pytest.raises(ValueError, match=r"after 2 steps is LOST_STEPS.*transition\(\)"):
+        for _ in range(3):
+            agent.observe(0, agent.act(0), 0)
+
+
+def test_a_value_of_another_shape_is_refused():
+    class Column(lj.Learner):
+        def start(self, model, key):
+            return Epoch(np.zeros(2, int), value=np.zeros((2, 1)))
+
+    with pytest.raises(ValueError, match=r"value \[2\].*\(2, 1\)"):
+        lj.simulate(HARD, Column(), episodes=1)
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: np.random.rand(), lambda: random.random(), lambda: GENERATOR.random()]
+)
+def test_random_numbers_of_the_host_get_a_warning(draw):
+    class Drawing(lj.Learner):
+        def start(self, model, key):
+            return Epoch(np.full(2, int(draw() < 0.5)))
+
+    with pytest.warns(lj.LevisWarning, match="the same for every seed"):
+        lj.simulation.Simulation(HARD, Drawing(), episodes=1)
+
+
+@pytest.mark.parametrize("kernel", ["evi", "plan"])
+def test_negative_costs_are_never_clipped_unasked(kernel):
+    def planned(bonus, **options):
+        model = HARD.model.replace(cost=HARD.cost - bonus * np.array([[1, 0], [0, 0]]))
+        theta = HARD.theta if kernel == "plan" else lj.Ellipsoid(HARD.theta, np.eye(2), 0.0)
+        return getattr(lj, kernel)(model, theta, shrink=0.0, **options)
+
+    with pytest.raises(ValueError, match=r"negative \(-0.5\)"):
+        planned(1.5)
+    assert jax.vmap(planned)(np.array([0.5, 1.5])).status.tolist() == [lj.Status.OK, lj.Status.INVALID]
+    assert planned(1.5, cost_floor=0.1).value[0] == pytest.approx(0.1 * 6, rel=1e-4)
+
+
+@pytest.mark.parametrize(("cost", "word"), [(1e-40, "small"), (1e36, "large")])
+def test_costs_that_float32_cannot_add_up_are_refused(cost, word):
+    assert lj.simulate(HARD.with_cost(cost), lj.UniformRandom(), episodes=99).gap_regret[0, -1] / cost > 9
+    with jax.enable_x64(False), pytest.raises(ValueError, match=f"too {word}.*float32"):
+        lj.simulate(HARD.with_cost(cost), lj.UniformRandom(), episodes=99)
+
+
+def test_too_many_checkpoints_are_refused_before_they_are_listed():
+    with pytest.raises(ValueError, match="999,999,999 checkpoints"):
+        lj.simulate(HARD, lj.UniformRandom(), episodes=10**9, checkpoints=range(1, 10**9))
