@@ -55,7 +55,7 @@ def check_learner(
     _require_same(runs, finish(plain, [0, 1], pause=True), [0, 1], "A resumed run differs")
     moved = finish(simulation([max(episodes // 3, 1)]), [0, 1, 2, 3])
     if not (np.array_equal(moved.steps, runs.steps) and np.array_equal(moved.epochs, runs.epochs)):
-        raise AssertionError("A run depends on its checkpoints. Once a trigger is due, it must stay due.")
+        raise AssertionError("A run depends on its checkpoints. A trigger does not stay due as declared.")
     if leaps or learner.declare().leaps:
         with jax.enable_x64(True):
             setup = set_up(ssp, learner, 1, None, None, leaps=True)

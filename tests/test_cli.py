@@ -96,7 +96,7 @@ def test_from_a_spreadsheet_to_a_paper(cli):
 
 
 def test_the_version_and_the_help(cli):
-    assert cli("--version") == f"levis-jax {lj.__version__}"
+    assert cli("--version").startswith(f"levis-jax {lj.__version__}+")
     assert f"version: {lj.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
     for name in typer.main.get_command(app).commands:
         assert "bool" not in cli(f"{name} --help").lower()

@@ -47,6 +47,9 @@ def test_every_spec_plans_and_belongs_to_one_experiment():
     specs = sorted(path.stem for path in catalogue.FOLDER.glob("*.toml"))
     assert specs == sorted(path.stem for name in catalogue.NAMES for path in catalogue.specs(name))
     assert all(map(cells, specs))
+    # Here, so that only one worker builds the bent problems. Each has the misfit that it is named for.
+    asked = [cell.problem.parameters["misfit"] for cell in cells("misfit")]
+    assert [cell.misfit for cell in cells("misfit")] == pytest.approx(asked, abs=1e-9) and max(asked) > 0.1
 
 
 def test_the_cost_floor_is_that_of_theorem_5_4():
@@ -66,6 +69,7 @@ def test_the_lower_bound_has_every_sign_pattern_tuned_to_each_k():
         assert sorted(map(tuple, patterns)) == list(itertools.product((-1, 1), repeat=d - 1))
 
 
+@pytest.mark.slow
 def test_the_worst_case_sweeps_every_gap_at_every_point():
     gaps = {}
     for cell in cells("scaling"):
@@ -88,11 +92,6 @@ def test_the_floor_changes_the_optimal_policy_at_every_tuned_fare():
             lj.evaluate(ssp, lj.solve(ssp, cost_floor=floor).policy).start_value - lj.solve(ssp).start_value
         )
         assert loss == pytest.approx(3 * floor)
-
-
-def test_each_bent_problem_has_the_misfit_that_it_is_named_for():
-    asked = [cell.problem.parameters["misfit"] for cell in cells("misfit")]
-    assert [cell.misfit for cell in cells("misfit")] == pytest.approx(asked, abs=1e-9) and max(asked) > 0.1
 
 
 def test_the_page_names_every_experiment_and_shows_every_figure():

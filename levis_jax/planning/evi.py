@@ -49,12 +49,13 @@ class Settings(NamedTuple):
             tolerance = as_argument(tolerance)
         check_number("shrink", shrink, at_least=0, at_most=1)
         check_number("cost_floor", cost_floor, at_least=0)
-        if not is_traced((model.cost, cost_floor)) and cost_floor == 0 and np.min(np.asarray(model.cost)) < 0:
-            raise ValueError(
-                f"A cost is negative ({np.min(np.asarray(model.cost)):.6g}), so value iteration from 0 "
-                "would be wrong. To clip them, pass model.replace(cost=jnp.maximum(cost, 0)), or a "
-                "cost_floor above 0."
-            )
+        if not is_traced((model, cost_floor)) and cost_floor == 0:
+            acting = np.asarray(model.available) & ~np.asarray(model.goal)[:, None]
+            if (lowest := np.asarray(model.cost)[acting].min()) < 0:
+                raise ValueError(
+                    f"A cost is negative ({lowest:.6g}), so value iteration from 0 would be wrong. To clip "
+                    "them, pass model.replace(cost=jnp.maximum(cost, 0)), or a cost_floor above 0."
+                )
         check_count("max_sweeps", max_sweeps, at_least=0)
         return cls(tolerance, as_argument(shrink), as_argument(cost_floor), as_argument(max_sweeps, np.int32))
 
@@ -66,7 +67,8 @@ class Settings(NamedTuple):
     def sound(self, model: Model) -> Array:
         tolerance, shrink, floor, _ = self
         in_range = (tolerance >= 0) & (shrink >= 0) & (shrink <= 1) & (floor >= 0) & (floor < jnp.inf)
-        return in_range & jnp.all(model.cost >= jnp.where(floor > 0, -jnp.inf, 0))  # and none is NaN
+        negative = (model.cost < 0) & model.available & ~model.goal[:, None] & (floor == 0)
+        return in_range & ~(jnp.isnan(model.cost) | negative).any()
 
     def backed_up(self, model: Model, inner: Array) -> Array:
         """Q[A, n] of (4.1), for the minima inner[A, n]."""

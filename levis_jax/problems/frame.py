@@ -25,8 +25,8 @@ class Frame:
     dead_ends: np.ndarray | None = (
         None  # [S] bool, those that are `priced`, or among `goal` only to be set aside
     )
-    priced: np.ndarray | None = None  # [S] bool, dead ends that are live: action 0 pays, and goes to a goal
     paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the true kernel
+    priced: np.ndarray | None = None  # [S] bool, dead ends that are live: action 0 pays, and goes to a goal
 
     @classmethod
     def checked(

@@ -16,6 +16,7 @@ HARD, KEY = lj.instances.hard(d=2), jax.random.key(0)
 
 @pytest.mark.parametrize(("engine", "first", "last"), [("steps", 10, 10**6), ("leaps", 10**7, 10**12)])
 @pytest.mark.filterwarnings("ignore:.*TRUNCATED")
+@pytest.mark.slow
 def test_twenty_other_sizes_compile_at_most_three_programs(engine, first, last, cache, events):
     def run(episodes, seeds):
         return lj.simulate(
@@ -62,6 +63,7 @@ def test_a_study_asks_for_its_next_programs_before_it_runs_a_cell(tmp_path, monk
 
 
 @pytest.mark.parametrize("seeds", [1, 2, 3, 32, 33, 257])
+@pytest.mark.slow
 def test_padding_changes_no_run(seeds):
     whole = lj.simulate(HARD, lj.UniformRandom(), episodes=300, seeds=300, checkpoints=range(1, 301))
     part = lj.simulate(HARD, lj.UniformRandom(), episodes=300, seeds=seeds, checkpoints=[7, 99])
@@ -124,6 +126,7 @@ def kernels(scale):
     lj.optimistic_expectation(model, region, plan.value), lj.optimistic_parameters(model, region, plan.value)
 
 
+@pytest.mark.slow
 def test_kernels_and_parts_compile_once_outside_jit(events):
     kernels(5)
     events.clear()

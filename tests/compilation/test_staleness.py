@@ -37,6 +37,7 @@ def process(package=ROOT, **variables):
     return json.loads(said)
 
 
+@pytest.mark.slow
 def test_a_new_process_traces_nothing_until_the_package_or_a_flag_changes(cache, tmp_path):
     copy = tmp_path / "copy"
     shutil.copytree(ROOT / "levis_jax", copy / "levis_jax", ignore=shutil.ignore_patterns("__pycache__"))
@@ -164,6 +165,7 @@ def test_a_callback_is_never_taken_from_another_learner(cache):
     assert [lj.simulate(HARD, learner(number), episodes=1).info["x"].item() for number in (1, 2)] == [1, 2]
 
 
+@pytest.mark.slow
 def test_an_edited_radius_and_a_patched_package_are_seen_and_leave_no_trace(monkeypatch):
     def radius_of(learner):
         return lj.trace(HARD, learner, episodes=3).epochs.radius[1]
@@ -195,6 +197,7 @@ def test_the_runs_are_the_same_with_the_cache_cold_warm_or_off(cache, monkeypatc
     assert_same_runs(found[0], found[2])
 
 
+@pytest.mark.slow
 def test_what_comes_from_jaxs_own_cache_is_not_kept_again(cache, tmp_path):
     """Serialised a second time, it would load and then fail."""
     theirs = {

@@ -30,6 +30,7 @@ def test_epochs_end_at_their_exact_step_up_to_the_last_horizon():
     np.testing.assert_allclose(runs.regret[:, -1], runs.steps - 3e13, atol=0.1, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_trigger_that_is_always_due_never_leaps_and_gives_the_stepped_runs():
     runs, state = leapt(HARD, Counting(growth=1), 3000, 8, checkpoints=[10])
     assert not state["mind.leaps"].any() and runs.epochs.min() > 10_000
@@ -59,6 +60,7 @@ class Cheating(lj.Learner):
         return Epoch(jnp.zeros(model.states, int), Balanced(visits.steps))
 
 
+@pytest.mark.slow
 def test_a_leap_past_a_trigger_is_counted_and_shown(tmp_path):
     with pytest.warns(lj.LevisWarning, match="3 of 3 seeds overshot"):
         runs = lj.simulate(HARD, Cheating(), episodes=10**9, seeds=3, checkpoints=4, engine="leaps")

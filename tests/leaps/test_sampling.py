@@ -49,6 +49,7 @@ def test_small_means_are_inverted_exactly():
 
 
 @pytest.mark.device
+@pytest.mark.slow
 def test_a_split_has_the_binomial_law_at_every_size():
     chances = [*CHANCES, *(1 - p for p in CHANCES[:-1])]
     split, rng, size = jax.jit(flows._flow, static_argnums=2), np.random.default_rng(0), 20_000

@@ -60,6 +60,7 @@ def test_the_bound_errs_less_often_than_its_level_at_all_times_at_once():
 
 
 @pytest.mark.parametrize("hidden", [False, True])
+@pytest.mark.slow
 def test_plans_are_those_of_literal_value_iteration_and_an_agent_makes_them_too(hidden):
     ssp = GRID.with_cost(np.random.default_rng(0).uniform(0.1, 1, (6, 4))).with_bernoulli_cost()
     ssp, floor = ssp.with_hidden_cost() if hidden else ssp, 0.3

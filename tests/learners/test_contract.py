@@ -16,6 +16,7 @@ OPTIONS = {
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.slow
 def test_built_in(name):
     check_learner(BUILT_IN[name](**OPTIONS.get(name, {})))
 
@@ -38,7 +39,7 @@ class Reshaping(lj.Learner):
         return Epoch(jnp.zeros(model.states, int), Always(), jnp.zeros(3))
 
 
-class Flickering(Trigger):
+class Flickering(Trigger, stays_due=True):
     def due(self, visits):
         return visits.steps % 7 == 3
 

@@ -29,6 +29,7 @@ def test_the_quadratic_stays_under_the_loss_and_touches_it():
 
 
 @pytest.mark.parametrize("case", [cases.hard, cases.redundant, families.sparse, families.factored])
+@pytest.mark.slow
 def test_the_ellipsoid_holds_every_theta_that_the_likelihood_allows(case):
     (ssp, phi, (_, _, nonnegative)), rng = case(), np.random.default_rng(0)
     model, confidence, live = ssp.model, learners.LikelihoodSet(0.05), ssp.model.live

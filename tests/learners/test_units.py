@@ -16,6 +16,7 @@ HARD, GRID = lj.instances.hard(), lj.instances.gridworld(rows=2, columns=3)
     [(HARD, lj.TightLevis()), (GRID, lj.TightLevis()), (HARD, lj.Greedy()), (GRID, lj.PosteriorSampling())],
     ids=["tight", "tight on a grid", "greedy", "posterior"],
 )
+@pytest.mark.slow
 def test_runs_are_the_same_in_any_unit(ssp, learner):
     plain, *scaled = (
         lj.simulate(ssp.with_cost(unit), learner, episodes=2000, seeds=4, engine="plain")

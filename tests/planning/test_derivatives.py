@@ -65,6 +65,7 @@ def test_minimisers_are_feasible_and_attain_the_minimum(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_gradients_match_finite_differences(case):
     ssp, phi, _ = case()
     rng = np.random.default_rng(2)

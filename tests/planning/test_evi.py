@@ -153,6 +153,7 @@ def test_inside_jit_vmap_and_scan_with_one_trace():
 
 
 @pytest.mark.parametrize("case", ["polytope", "projected_gradient", "tabular"])
+@pytest.mark.slow
 def test_inside_shard_map_and_lowered_for_accelerators(case):
     grid = lj.instances.gridworld(rows=1, columns=3, features="tabular" if case == "tabular" else "mixture")
     ssp, solver = (SSP, "arc") if case == "polytope" else (grid, "arc" if case == "tabular" else case)

@@ -38,6 +38,7 @@ def test_agents_go_on_as_they_would_have(name, learner):
 
 
 @pytest.mark.parametrize(("name", "version"), [("stopped", 1), ("leapt", 2), ("tuned", 3)])
+@pytest.mark.slow
 def test_studies_resume_and_grow(name, version, tmp_path):
     shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
     assert study.load(tmp_path / name).manifest["format"] == version

@@ -91,6 +91,7 @@ def narrow():
         )
 
 
+@pytest.mark.slow
 def test_a_trace_shows_where_coverage_failed():
     _, runs, trace = narrow()
     epochs = trace.epochs
@@ -173,6 +174,7 @@ def test_an_agent_makes_room_for_outcomes_that_it_did_not_expect():
     assert (agent.info["paid"], agent.episodes) == (costs.sum(), 3)
 
 
+@pytest.mark.slow
 def test_each_seed_meets_its_own_truth():
     """They differ in their successors and their starts too."""
     spread = lj.SSP(**vars(GRID) | {"start": ~GRID.model.goal / 11})

@@ -110,6 +110,7 @@ def test_a_cpu_quota_bounds_the_cores(monkeypatch):
     ],
     ids=["sparse", "tabular", "posterior"],
 )
+@pytest.mark.slow
 def test_strict_settings_and_nan_checks_pass_a_sound_run(ssp, learner):
     with jax.debug_nans(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         runs = lj.simulate(ssp, learner, episodes=30, seeds=3)

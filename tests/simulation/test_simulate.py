@@ -129,6 +129,7 @@ def test_a_sweep_over_numbers_compiles_once():
     ("learner", "features"),
     [(lj.Levis(99), "mixture"), (lj.TightLevis(), "tabular"), (lj.PosteriorSampling(), "mixture")],
 )
+@pytest.mark.slow
 def test_simulation_lowers_for_accelerators(learner, features, float32):
     setup = set_up(lj.instances.gridworld(rows=4, columns=5, features=features), learner, 10, None, None)
     state = jax.tree.map(lambda x: jax.ShapeDtypeStruct((8, *x.shape), x.dtype), setup.shapes)

@@ -112,7 +112,8 @@ def test_a_plot_says_what_it_shows(results):
     assert study.plot_regret(results.cells[0], ax=ax, label="Mine") is ax
     study.plot_regret(results.cells[1].runs, ax=ax, band="mean")
     assert legend(ax) == [
-        "Mine (radius_scale = 0.5): mean of 10 seeds, 1 truncated, 1 unconverged, 3 with an empty set",
+        "Mine (radius_scale = 0.5): mean of 10 seeds, 1 truncated, 1 unconverged, 3 with an empty set, "
+        "1 with θ* outside a confidence set",
         "mean of 7 seeds",
         "10–90% of seeds",
         "95% interval on the mean",

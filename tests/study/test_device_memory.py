@@ -57,6 +57,7 @@ def test_running_out_halves_the_chunk_and_loses_nothing(holding):
         lj.simulate(HARD, RANDOM, episodes=50, seeds=2)
 
 
+@pytest.mark.slow
 def test_a_study_splits_its_saved_state(holding, tmp_path, monkeypatch):
     expected, start, starts = lj.simulate(HARD, RANDOM, episodes=3000, seeds=11), Simulation.start, []
     monkeypatch.setattr(Simulation, "start", lambda *a, **k: starts.append(a[1]) or start(*a, **k))

@@ -28,6 +28,7 @@ def visit(monkeypatch, tmp_path):
     return lambda: CliRunner().invoke(app, ["doctor"])
 
 
+@pytest.mark.slow
 def test_a_sound_machine(visit):
     done = visit()
     assert done.exit_code == 0 and "float64" in done.output and "No NVIDIA GPU" in done.output

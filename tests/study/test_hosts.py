@@ -16,6 +16,7 @@ from levis_jax.study.running import cache, cluster
 from tests.study.support import command, spec
 
 
+@pytest.mark.slow
 def test_an_entry_of_jaxs_cache_cut_short_by_a_kill_is_written_again(tmp_path, monkeypatch):
     monkeypatch.setenv("LEVIS_JAX_CACHE", "off")
     (tmp_path / "a.toml").write_text(

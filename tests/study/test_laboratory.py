@@ -109,7 +109,7 @@ def test_reported_numbers_and_failures_reach_tables_reports_and_figures(folder, 
     text, first = study.report(results, metric="gap_regret"), runs.unoptimistic_step.argmin()
     assert f"optimism: seed {first}, step {runs.unoptimistic_step[first]}" in text
     assert f" {runs.gap_regret[:, -1].argmax()} ({runs.gap_regret[:, -1].max():.3g})," in text
-    assert "$t$/x" in text and "6 truths" in text
+    assert "$t$/x" in text and "6 problems" in text
     ax = Figure().subplots()
     study.plot_info(results.cell(), "$t$/x", ax=ax)
     np.testing.assert_allclose(ax.lines[0].get_ydata(), runs.info["$t$/x"].mean(axis=0))

@@ -66,6 +66,7 @@ def wait_for_a_new_file(folder, process):
     pytest.fail("the study wrote nothing")
 
 
+@pytest.mark.slow
 def test_a_study_survives_signals(home, start):
     flags = ("--devices", 1, "--chunk-size", 4, "--save-every", 0)
     moments = random.Random(0)
@@ -84,6 +85,7 @@ def test_a_study_survives_signals(home, start):
     assert all(path.name.startswith("runs-") for path in home.glob("killed/cells/*/*"))
 
 
+@pytest.mark.slow
 def test_levis_resumes_on_four_devices(home, start):
     (home / "levis.toml").write_text(
         "episodes = 20_000\nseeds = 6\nproblem = { name = 'hard', d = 3 }\n"
@@ -96,6 +98,7 @@ def test_levis_resumes_on_four_devices(home, start):
     assert_same_study(run(LONG, out=home / "one").folder, home / "four")
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_seeds(home, start):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
