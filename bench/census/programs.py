@@ -46,10 +46,8 @@ class Study(NamedTuple):
         }
         workers = Workers(tuple(jax.devices("cpu")[:1]), "gpu")
         program = Program(setup, dataclasses.replace(engine, **narrowed), workers, self.sample)
-        batch, (lowered, results) = (
-            Batch.of(program, program.first_states(np.arange(self.sample))),
-            self._lowered(program),
-        )
+        lowered, results = self._lowered(program)
+        batch = Batch.of(program, program.first_states(np.arange(self.sample)))
         arguments = jax.tree.leaves((setup.inputs, batch.threads[0].state, np.int32(2**30)))
         state = results.unflatten(lowered.compile()(*arguments))[0]
         if setup.runs(

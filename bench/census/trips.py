@@ -10,6 +10,8 @@ from unittest import mock
 
 import jax
 
+from levis_jax._compilation.executables import forget
+
 
 class Sites:
     """Each `while_loop` and `cond`, named after its caller and numbered in the order of tracing."""
@@ -50,7 +52,9 @@ class Sites:
 
             return call
 
+        # Every pass must trace the same things in the same order, or their sites get other numbers.
         jax.clear_caches()
+        forget()
         try:
             with mock.patch.multiple(
                 jax.lax, while_loop=watched(jax.lax.while_loop), cond=watched(jax.lax.cond)
@@ -58,3 +62,4 @@ class Sites:
                 yield
         finally:
             jax.clear_caches()
+            forget()

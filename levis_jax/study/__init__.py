@@ -23,10 +23,11 @@ from levis_jax.study.ranking.leaderboard import leaderboard
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge
+from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.pruning import prune
 from levis_jax.study.running.replay import trace
 from levis_jax.study.running.runner import run
-from levis_jax.study.running.schedules import Schedule, prepare
+from levis_jax.study.running.schedules import Schedule
 from levis_jax.study.spec.schema import write_example
 
 __all__ = [

@@ -21,8 +21,9 @@ from levis_jax.simulation.running.chunks import in_chunks
 from levis_jax.simulation.running.memory import ran_out, require_room
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import Interrupted, StudyError
+from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.progress import Progress, reporter
-from levis_jax.study.running.schedules import Job, Schedule, megabytes, prepare
+from levis_jax.study.running.schedules import Job, Schedule, megabytes
 from levis_jax.study.running.stages import follow
 from levis_jax.study.spec.schema import SpecLike
 from levis_jax.study.storage import ranges
