@@ -92,7 +92,7 @@ class Trigger(Frozen):
     """Decides when an epoch ends. Keep it small: it is asked after every step.
 
     `class Mine(Trigger, stays_due=True)` declares that once it is due, further steps leave it due. The
-    simulator then runs ahead and bisects, which is several times faster. It checks the declaration on some
+    simulator then runs ahead and bisects, which is faster on long epochs. It checks the declaration on some
     stretches of each run, and stops a seed that breaks it. A subclass has to declare it again.
     """
 
