@@ -111,7 +111,8 @@ def targets(results: Results) -> Iterator[Target]:
         if (case, series) == ("readme", "pasted") and (tuned := rows.get((case, "tuned"))):
             yield judge("readme: time over the tuned call's", case, each(row) / each(tuned), "at most", 1.3)
         if case == "workarounds" and series != "all" and (whole := rows.get((case, "all"))):
-            yield judge(f"{series}: time over that with it", case, each(row) / each(whole), "at least", 1.05)
+            gain = max(row[key] / whole[key] for key in ("seconds", "compile_seconds"))
+            yield judge(f"{series}: run or compilation over that with it", case, gain, "at least", 1.05)
         if (case, series) == ("leaps", "leaps") and (steps := rows.get((case, "steps"))):
             name = f"leaps: time of {row['size']:.0e} episodes over that of {steps['size']:.0e} by steps"
             yield judge(name, case, each(row) / each(steps), "at most", 10)

@@ -86,7 +86,9 @@ def _breakdown(results: Results) -> Lines:
 
 def _workarounds(results: Results) -> Lines:
     whole, *rows = results["workarounds"]
-    yield {f"`{row['series'].removeprefix('without ')}`": _two(each(row) / each(whole)) for row in rows}
+    for title, key in (("Run", "seconds"), ("Compile", "compile_seconds")):
+        ratios = {f"`{row['series'].removeprefix('without ')}`": _two(row[key] / whole[key]) for row in rows}
+        yield {"Time": title} | ratios
 
 
 def _leaps(results: Results) -> Lines:
