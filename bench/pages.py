@@ -98,7 +98,7 @@ def _leaps(results: Results) -> Lines:
         peer = peers.get(row["size"]) if row["series"] == "leaps" else None
         yield {"Problem": name, "Episodes": f"{row['size']:,}", "Seeds": f"{row['units']:,}"} | {
             "Run": _seconds(row),
-            "Compile": _seconds(row, "compile_seconds"),
+            "Compile": _seconds(row, "compile_seconds") if row["compile_seconds"] > 0.1 else "as above",
             "Times faster than Numba, per seed": _two(each(peer) / each(row)) if peer else "",
         }
 

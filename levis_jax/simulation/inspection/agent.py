@@ -146,17 +146,27 @@ class Agent:
 
     def _plan_if_due(self) -> None:
         tally = self._tally
-        arguments = self._decision.trigger, *tally.arguments(self.steps, self.episodes)
-        if np.asarray(self._call(_is_due, tally.width, *arguments)):  # quicker than bool
-            decision, shown = self._call(_next, tally.width, *self._inputs, self._decision, *arguments[1:])
+        counts = tally.arguments(self.steps, self.episodes)
+        if self._is_due(*counts):
+            decision, shown = self._call(_next, tally.width, *self._inputs, self._decision, *counts)
             self.epochs += 1
             self._adopt(decision, shown, tally.width)
+
+    def _is_due(self, packed: np.ndarray, cost: np.ndarray) -> bool:
+        """At every step, so it goes straight to the compiled program where it can."""
+        program = self._programs.get((_is_due, self._tally.width))
+        if program is None or jax.config.jax_enable_x64 != self._x64:  # type: ignore[attr-defined]
+            due = self._call(_is_due, self._tally.width, self._decision.trigger, packed, cost)
+        else:
+            (due,) = program.compiled()(*self._trigger_leaves, packed, cost)
+        return bool(np.asarray(due))  # quicker than bool alone
 
     def _adopt(self, decision: Decision, shown: dict[str, Any], width: int) -> None:
         table, shown = jax.device_get((decision.policy, shown))
         self.status, self.value, self.info = Status(int(shown["status"])), shown["value"], shown["info"]
         self.policy = policy_of(self.model, table[None])[0]
         self._decision, self._table = decision, table.tolist()
+        self._trigger_leaves = jax.tree.leaves(decision.trigger)
         self._tally = Tally(self.model, table, width, np.float64 if self._x64 else np.float32)
         if self.status not in self._warned and self.status < Status.INVALID:
             self._warned.add(self.status)
@@ -170,8 +180,6 @@ class Agent:
             with jax.enable_x64(self._x64), xla.compiling_for("cpu"):
                 request = Request(function, (), shapes, type(self.learner).__name__, (self._cpu,))
                 program = self._programs[function, width] = executable(request, self._code)
-        if jax.config.jax_enable_x64 == self._x64:  # type: ignore[attr-defined]
-            return program(*arguments)
         with jax.enable_x64(self._x64):
             return program(*arguments)
 
