@@ -37,8 +37,8 @@ class Leaderboard:
         """In Markdown."""
         rows: list[tuple[str, ...]] = [_HEADER]
         for event in self.events:
-            short, long = map(power, event.horizons)
-            rows.append((f"**{event.title}**, {event.seeds} seeds", f"**{short}**", "", "", f"**{long}**"))
+            title, (short, long) = written(event.title, "markdown"), map(power, event.horizons)
+            rows.append((f"**{title}**, {event.seeds} seeds", f"**{short}**", "", "", f"**{long}**"))
             rows += [self._row(entry) for entry in self.ranking(event.name)]
         table = markdown_table(rows, text_columns=1)
         return (
