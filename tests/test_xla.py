@@ -45,6 +45,7 @@ def test_barriers_and_the_options_that_keep_them():
     assert recomputes(compiled(small_in_large, *shapes)) == xla.needed("kept_barriers")
 
 
+@pytest.mark.skipif(not xla.needed("few_modules"), reason="this XLA does not split its code by that option")
 def test_few_modules(tmp_path):
     def chain(x):
         for power in range(2, 42):

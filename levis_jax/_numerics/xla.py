@@ -38,7 +38,9 @@ WORKAROUNDS = {
         "One pass removes the barriers before fusion, and another fails on them.", fixed_in=(0, 11, 2)
     ),
     "wide_vectors": Workaround("Code for a CPU with AVX-512 uses only half of each register."),
-    "few_modules": Workaround("The code is split into 32 modules, and each costs LLVM the same set-up."),
+    "few_modules": Workaround(
+        "The code is split into 32 modules, and each costs LLVM the same set-up.", fixed_in=(0, 12)
+    ),
     "quick_emitters": Workaround(
         "The fusion emitters take twice as long as the older ones, which a brief program never gains back.",
         fixed_in=(0, 11),
