@@ -57,16 +57,18 @@ def _compare_code(
     # A radius that is a name is among the parameters, and one that is a function is not.
     if isinstance(learner, Levis) and isinstance(learner.radius, str) != ("learner.radius" in arrays):
         raise ValueError(f"{path} was saved with another radius.")
-    if code is None and not stored:
-        return
-    comparable = code and stored and code.computes and stored[0] and stored[1] == code.traced_with
-    if (comparable and code and stored and stored[0] != code.computes) or code is None or stored == []:
-        raise ValueError(f"{path} was saved with a {name} that computes something else.")
-    if not comparable:
+    if code is None or stored == []:  # one side is built in, so both must be
+        differs = code is not None or bool(stored)
+    elif stored and stored[0] and code.computes and stored[1] == code.traced_with:
+        differs = stored[0] != code.computes
+    else:
+        differs = False
         warn(
             f"Nothing shows that the code of {name} is what {path} was saved with: another version of "
             "levis_jax or JAX saved it, or the learner calls back into Python."
         )
+    if differs:
+        raise ValueError(f"{path} was saved with a {name} that computes something else.")
 
 
 def _identity(model: Model, learner: Learner) -> dict[str, np.ndarray]:

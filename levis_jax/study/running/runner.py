@@ -151,15 +151,18 @@ class _Runner:
         work = [(cell, job, *_pending(self.store, cell, seeds, own)) for cell, job in chosen]
         self.total = max(len(own), 1) * sum(job.work_per_seed for _, job in chosen)
         self.left = sum(job.work_per_seed * ranges.size(saved + new) for _, job, saved, new in work)
-        work, stages = [each for each in work if each[2] + each[3]], self.schedule._stages
-        wanted = [stages.batch(ranges.size(saved + new)) if stages else len(own) for *_, saved, new in work]
-        upcoming = [(job, seeds) for (_, job, *_), seeds in zip(work, wanted, strict=True)]
+        stages = self.schedule._stages
+        work = [(cell, job, saved, new) for cell, job, saved, new in work if saved or new]
+        upcoming = [
+            (job, stages.batch(ranges.size(saved + new)) if stages else len(own))
+            for _, job, saved, new in work
+        ]
         for index, (cell, job, saved, new) in enumerate(work):
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
             self._compile_ahead(upcoming[index : index + 1 + _CELLS_AHEAD])
             _require_same_code(job)
-            size = job.fitted_chunk_size(wanted[index])
+            size = job.fitted_chunk_size(upcoming[index][1])
             run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
             for part in saved:
@@ -173,9 +176,8 @@ class _Runner:
         for job, seeds in upcoming:
             if self.received:
                 return
-            with contextlib.suppress(
-                Exception
-            ):  # its own turn raises it, once the cells before it are stored
+            # A cell's own turn raises its error, once the cells before it are stored.
+            with contextlib.suppress(Exception):
                 job.simulation.compile(job.estimated_chunk_size(seeds), wait=False)
 
     def _chunk(self, cell: int, job: Job, seeds: range, capacity: int) -> Callable[[], None]:

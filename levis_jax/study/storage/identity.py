@@ -101,14 +101,18 @@ class Catalogue:
 
     def uncertain(self, cell: CellRecord) -> list[int]:
         """The slots that hold this cell if their learner's code is its own, which no fingerprint can say."""
-        near = self._slots[self._key(cell.problem, cell.learner, cell.episodes)]
-        alike = {
-            x: old.learner for x in near if not any(differences(old := self._cells[x], cell, code=False))
-        }
-        certain = [old.computes for old in alike.values() if comparable(old, cell.learner)]
-        if not has_own_code(cell.learner) or cell.learner.computes in certain:
+        if not has_own_code(cell.learner):
             return []
-        return [slot for slot, old in alike.items() if not comparable(old, cell.learner)]
+        unsure = []
+        for slot in self._slots[self._key(cell.problem, cell.learner, cell.episodes)]:
+            old = self._cells[slot]
+            if any(differences(old, cell, code=False)):
+                continue
+            if not comparable(old.learner, cell.learner):
+                unsure.append(slot)
+            elif old.learner.computes == cell.learner.computes:
+                return []
+        return unsure
 
     def slots(self, cells: Sequence[CellRecord]) -> list[int | None]:
         """Where each cell is stored, if it is. No two get one slot, and equal titles are paired first."""
