@@ -17,10 +17,10 @@ test-long: $(VENV)/.installed-test
 	$(PYTEST) --slow -m slow $(ARGS)
 	$(PYTEST) --optimised -m optimised $(ARGS)
 
-test-wheel: $(VENV)/.installed $(filter build/%,$(NEWEST_PYTHON))
+test-wheel: $(filter build/%,$(NEWEST_PYTHON))
 	rm -rf build/wheel
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	$(NEWEST_PYTHON) -m venv build/wheel/venv
+	build/wheel/venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
 	build/wheel/venv/bin/python -m pip install --quiet --no-compile build/wheel/*.whl
 	cd build/wheel && LEVIS_JAX_CACHE=programs venv/bin/python -W error ../../tests/release/wheel.py
 
@@ -70,6 +70,12 @@ $(CUDA_VENV)/.installed: pyproject.toml
 $(CUDA_VENV)/.installed-gpu: $(CUDA_VENV)/.installed
 	$(CUDA_VENV)/bin/python -m pip install --quiet --editable ".[cuda,bench,test]"
 	touch $@
+
+# In one call, which is quicker than four.
+$(VENV)/.installed-all: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[lint,docs,bench,test]"
+	touch $(VENV)/.installed $(addprefix $(VENV)/.installed-,lint docs bench test all)
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

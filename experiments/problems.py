@@ -1,10 +1,13 @@
 """Families of problems that the specs sweep over."""
 
+import functools
+
 import numpy as np
 
 import levis_jax as lj
 
 WALK = 0.25  # the chance that a step on foot arrives
+_unbent = functools.cache(lj.instances.hard)  # deriving its valid set takes longer than bending it
 
 
 def narrowed(*, d: int = 5, b_star: float = 3.0, cost: float = 1.0, halvings: int = 0) -> lj.SSP:
@@ -33,7 +36,7 @@ def bent(*, misfit: float = 0.0, seed: int = 0) -> lj.SSP:
 
     Opposite actions move alike, and the features can only move them apart. So no θ fits better than θ*.
     """
-    ssp = lj.instances.hard()
+    ssp = _unbent()
     kernel, signs = ssp.kernel(), np.random.default_rng(seed).choice([-1, 1], ssp.model.actions // 2)
     kernel[0] += misfit * np.outer([*signs, *signs[::-1]], [-1, 1])
     entries = np.nonzero(kernel)

@@ -37,7 +37,7 @@ def test_figure_1_with_no_spec_and_no_folder(cli):
     assert not lj.load(folder).cell(learner="Optimal policy").runs.gap_regret.any()
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_figure_1_to_a_trillion_episodes(cli):
     output = cli("run --episodes 1e12 --seeds 4")
     for text in (

@@ -13,7 +13,6 @@ from tests.leaps.support import leapt
 from tests.simulation.test_engines import awkward
 from tests.study.support import assert_same_runs
 
-pytestmark = pytest.mark.optimised
 HARD, GRID = lj.instances.hard(), lj.instances.gridworld()
 LIMIT = 4  # standard errors
 CASES = {
@@ -42,7 +41,7 @@ def moments(x):
     return np.array([x.mean(), squares.mean()]), np.array([x.var(), squares.var()]) / len(x)
 
 
-def distance_from_closed_form():
+def distance_from_closed_form(seeds):
     """Of the steps' mean and variance, for a random policy with a start distribution and two goals."""
     ssp, episodes = awkward(), 10**11
     policy, live = ssp.model.available * [1, 2, 4], ssp.model.live
@@ -50,18 +49,20 @@ def distance_from_closed_form():
     green = np.linalg.inv(np.eye(5) - np.einsum("sa,sat->st", policy, ssp.kernel())[live][:, live])
     time = green.sum(axis=1)
     mean, square = ssp.start[live] @ time, ssp.start[live] @ (2 * green @ time - time)
-    runs, _ = leapt(ssp, lj.FixedPolicy(policy), episodes, 640, checkpoints=1)
+    runs, _ = leapt(ssp, lj.FixedPolicy(policy), episodes, seeds, checkpoints=1)
     found, errors = moments(runs.steps.astype(float))
     exact = episodes * (lj.evaluate(ssp, policy).start_value - lj.solve(ssp).start_value)
     regrets = [abs(x.mean() - exact) / np.sqrt(moments(x)[1][0]) for x in (runs.regret, runs.gap_regret)]
     return np.append(np.abs(found - episodes * np.array([mean, square - mean**2])) / np.sqrt(errors), regrets)
 
 
+@pytest.mark.optimised
 @pytest.mark.device
 def test_a_fixed_policy_has_its_closed_form_moments():
-    assert distance_from_closed_form().max() < LIMIT
+    assert distance_from_closed_form(640).max() < LIMIT
 
 
+@pytest.mark.optimised
 def test_the_closed_form_catches_a_small_bias_and_a_narrow_spread(plant):
     def biased_and_narrow(attempt, trials, chance, first, second):
         count, accepted = attempt(trials, chance * (1 + 1e-5), first, second)
@@ -70,7 +71,7 @@ def test_the_closed_form_catches_a_small_bias_and_a_narrow_spread(plant):
         ), accepted
 
     plant(biased_and_narrow)
-    assert distance_from_closed_form()[:2].min() > LIMIT
+    assert distance_from_closed_form(256)[:2].min() > LIMIT
 
 
 @functools.cache
@@ -94,16 +95,19 @@ def distance_from_steps(name):
     return worst
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("name", CASES)
 def test_leaps_and_steps_agree_in_law(name):
     assert distance_from_steps(name) < LIMIT
 
 
+@pytest.mark.optimised
 def test_the_comparison_with_steps_catches_a_bias(plant):
     plant(lambda attempt, trials, chance, *draws: attempt(trials, chance * 0.997, *draws))
     assert distance_from_steps("hard") > LIMIT
 
 
+@pytest.mark.optimised
 def test_the_long_curve_meets_an_independent_one_in_any_batch():
     # From a separate implementation of leaps, with 128 seeds: mean gap regret and its standard error.
     mean, error = np.array([[31_168, 70_527, 118_946, 146_152, 166_707], [208, 464, 686, 917, 974]])
@@ -124,6 +128,7 @@ def test_the_long_curve_meets_an_independent_one_in_any_batch():
     assert_same_runs(simulation.result(batch), lj.Runs(**expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "mean", "error"),
     [(lj.TightLevis(), 5432, 68), (lj.BernsteinLevis(3), 2.55e8, 2e6), (lj.UniformRandom(), 1e12, 0)],

@@ -43,7 +43,7 @@ def test_it_plans_when_and_what_its_literal_version_does(name, options, scales):
         assert ours.epochs.value[-1, 0] > 0.2 * lj.solve(GRID).start_value and not ours.runs.status.any()
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [lj.EbSsp(3.0), lj.BernsteinSsp()], ids=["EbSsp", "BernsteinSsp"])
 def test_those_that_leap_are_optimistic_and_learn(learner):
     runs = lj.simulate(lj.instances.hard(d=3), learner, episodes=10**10, seeds=4, checkpoints=[10**9])

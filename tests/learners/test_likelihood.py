@@ -154,9 +154,13 @@ def test_regret_on_the_hard_instance_at_both_horizons():
             assert runs.covered is None
 
 
-@pytest.mark.optimised
 @pytest.mark.parametrize(
-    "ssp", [lj.instances.hard(d=3), GRID, lj.instances.factored()], ids=["polytope", "sparse", "factored"]
+    "ssp",
+    [
+        pytest.param(lj.instances.hard(d=3), id="polytope", marks=pytest.mark.slow),
+        pytest.param(GRID, id="sparse", marks=pytest.mark.optimised),
+        pytest.param(lj.instances.factored(), id="factored", marks=pytest.mark.optimised),
+    ],
 )
 def test_coverage_holds_where_it_can_fail_and_a_smaller_radius_is_caught(ssp):
     def covered(scale):

@@ -48,7 +48,7 @@ def test_float32_agrees(float32):
     assert_matches_sequential(run(HARD, lj.Levis(3)), "paper")
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_determinant_radius():
     assert_matches_sequential(run(HARD, lj.Levis(3, radius="determinant")), "determinant")
 
@@ -62,7 +62,7 @@ def test_tight_levis_has_a_tenth_of_the_papers_regret():
     assert 0.5 <= run(HARD, lj.TightLevis(failure_probability=0.5), 10**4).covered.mean() < 1
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ssp",
     [
@@ -99,7 +99,7 @@ def test_empty_sets_are_counted_and_reported():
     assert empty.mean() > 0.9 and np.all(runs.empty_epochs[empty] > 0) and not runs.covered[empty].any()
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_unconverged_plans_are_counted_and_reported():
     with pytest.warns(lj.LevisWarning, match="256 of 256 seeds are UNCONVERGED"):
         runs = run(HARD, lj.Levis(3, max_sweeps=2), 1000)
@@ -107,7 +107,7 @@ def test_unconverged_plans_are_counted_and_reported():
 
 
 @pytest.mark.parametrize("name", ["gridworld", "base_models", "factored"])
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_levis_beats_the_uniform_policy(name):
     ssp = getattr(lj.instances, name)()
     best = lj.solve(ssp)

@@ -59,8 +59,7 @@ def test_dense_mixture_on_the_papers_set(states, actions, d, times):
 
 
 @pytest.mark.parametrize("solver", ["arc", "projected_gradient"])
-@pytest.mark.parametrize("d", [2, 5, 24])
-@pytest.mark.optimised
+@pytest.mark.parametrize("d", [2, 5, pytest.param(24, marks=pytest.mark.optimised)])
 def test_simplex(solver, d):
     phi, theta, cost = problems.mixture(12, 4, d, seed=d)
     model = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost).model

@@ -47,7 +47,7 @@ def narrow_leaps(monkeypatch):
             GRID,
             lj.FixedPolicy(lj.solve(GRID).policy),
             {"episodes": 10**8, "engine": "leaps", "checkpoints": 3},
-            marks=pytest.mark.optimised,
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["hard", "grid", "random policy", "hard by leaps", "grid by leaps"],
