@@ -21,7 +21,7 @@ def blocks_of(page):
 
 
 def example(page, name):
-    runs_long = page.name in ("README.md", "leaps.md", "papers.md", "readers.md")
+    runs_long = page.name in ("README.md", "readers.md")
     return pytest.param(page, id=name, marks=pytest.mark.optimised if runs_long else pytest.mark.slow)
 
 

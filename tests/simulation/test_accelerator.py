@@ -36,18 +36,18 @@ def narrow_leaps(monkeypatch):
         monkeypatch.setattr(tiling, "ACCELERATOR", tiling.ACCELERATOR._replace(leap_lanes=8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ssp", "learner", "options"),
     [
-        pytest.param(HARD, lj.Levis(3.0), {"episodes": 3000}, marks=pytest.mark.optimised),
-        pytest.param(GRID, lj.TightLevis(), {"episodes": 300}, marks=pytest.mark.slow),
-        pytest.param(awkward(), Exploring(), {"episodes": 400}, marks=pytest.mark.slow),
-        pytest.param(HARD, lj.Levis(3.0), {"episodes": 10**7, "engine": "leaps"}, marks=pytest.mark.slow),
-        pytest.param(
+        (HARD, lj.Levis(3.0), {"episodes": 3000}),
+        (GRID, lj.TightLevis(), {"episodes": 300}),
+        (awkward(), Exploring(), {"episodes": 400}),
+        (HARD, lj.Levis(3.0), {"episodes": 10**7, "engine": "leaps"}),
+        (
             GRID,
             lj.FixedPolicy(lj.solve(GRID).policy),
             {"episodes": 10**8, "engine": "leaps", "checkpoints": 3},
-            marks=pytest.mark.slow,
         ),
     ],
     ids=["hard", "grid", "random policy", "hard by leaps", "grid by leaps"],
