@@ -78,10 +78,10 @@ def run_tuned(
 ) -> Entry:
     """With the `bonus_scale` that has the least mean at the short horizon, on the seeds after the event's."""
     held_out = range(event.seeds, event.seeds + min(event.seeds, TUNING_SEEDS))
+    short = event.horizons[0]
 
     def means(scale: float) -> np.ndarray:
         with jax.enable_x64(True), warnings.catch_warnings(action="ignore", category=LevisWarning):
-            short = event.horizons[0]
             simulation = _simulation(event, learner.replace(bonus_scale=scale), short, min(BRIEF, short))
             simulation.compile(event.seeds)
             batch = simulation.start(held_out, event.seeds)
@@ -89,12 +89,14 @@ def run_tuned(
             return np.nan_to_num(runs.gap_regret[:, [0, -1]].mean(axis=0), nan=np.inf)
 
     early, late = np.transpose([means(scale) for scale in scales])
-    best = scales[int(np.argmin(late if (in_time := np.isfinite(late).any()) else early))]
-    note = f"bonus_scale = {best:g}" + f", chosen at {BRIEF:,} episodes" * (not in_time)
-    if not np.isfinite(early).any():
+    if np.isfinite(late).any():
+        best, when = scales[int(np.argmin(late))], ""
+    elif np.isfinite(early).any():
+        best, when = scales[int(np.argmin(early))], f", chosen at {BRIEF:,} episodes"
+    else:
         return Entry(problem=event.name, learner=label, notes=[OVER_TIME])
     entry = run_entry(event, label, learner.replace(bonus_scale=best), time_limit)
-    return entry.model_copy(update={"notes": [*entry.notes, note]})
+    return entry.model_copy(update={"notes": [*entry.notes, f"bonus_scale = {best:g}{when}"]})
 
 
 def _searched(event: SuiteProblem, learner: Learner, entry: Entry) -> Entry:
