@@ -9,6 +9,7 @@ import pytest
 import levis_jax as lj
 from levis_jax._numerics import binomial
 from levis_jax.simulation import Simulation
+from levis_jax.simulation.runs import rows_of
 from tests.leaps.support import leapt
 from tests.simulation.test_engines import awkward
 from tests.study.support import assert_same_runs
@@ -122,10 +123,7 @@ def test_the_long_curve_meets_an_independent_one_in_any_batch():
     rows = np.arange(255, 0, -9)
     batch = simulation.advance(simulation.start(rows), seconds=0.3)
     batch = simulation.advance(simulation.restore(simulation.snapshot(batch)), seconds=1200)
-    expected = {
-        name: x if name in ("episodes", "info", "visits") else x[rows] for name, x in vars(runs).items()
-    }
-    assert_same_runs(simulation.result(batch), lj.Runs(**expected))
+    assert_same_runs(simulation.result(batch), rows_of(runs, rows))
 
 
 @pytest.mark.slow

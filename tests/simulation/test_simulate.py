@@ -1,6 +1,5 @@
 """Seeds, batches, limits and exact counts."""
 
-import dataclasses
 import os
 import subprocess
 import sys
@@ -20,13 +19,10 @@ from levis_jax.simulation.core import draws
 from levis_jax.simulation.engines import tiling
 from levis_jax.simulation.engines.steps import StepsEngine
 from levis_jax.simulation.programs.setup import set_up
+from levis_jax.simulation.runs import rows_of
+from tests.study.support import assert_same_runs
 
 HARD = lj.instances.hard()
-
-
-def assert_same(part, whole, rows):
-    for name in {field.name for field in dataclasses.fields(part)} - {"episodes", "info", "visits"}:
-        np.testing.assert_array_equal(getattr(part, name), getattr(whole, name)[rows], name)
 
 
 def test_draws_are_threefry():
@@ -39,7 +35,7 @@ def test_draws_are_threefry():
 def test_a_seed_runs_alone_as_in_a_batch_of_1024():
     batch = lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=1024)
     for seed in (0, 517, 1023):
-        assert_same(lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=[seed]), batch, [seed])
+        assert_same_runs(lj.simulate(HARD, lj.Levis(3), episodes=10**4, seeds=[seed]), rows_of(batch, [seed]))
     assert batch.episodes[0] == 1 and batch.episodes[-1] == 10**4 and {100, 1000} < set(batch.episodes)
     assert len(np.unique(batch.gap_regret[:, -1])) > 900
 
@@ -59,7 +55,7 @@ def test_chunks_and_devices_change_nothing(tmp_path):
         env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"},
     )
     here = lj.simulate(lj.instances.base_models(), lj.TightLevis(), episodes=500, seeds=19)
-    assert_same(lj.Runs(**np.load(tmp_path / "runs.npz")), here, slice(None))
+    assert_same_runs(lj.Runs(**np.load(tmp_path / "runs.npz")), here)
 
 
 def test_truncated_seeds_are_marked_and_nan():
