@@ -41,7 +41,7 @@ def assert_same_means(ours, theirs):
         assert abs(x.mean() - y.mean()) < 4 * y.std(ddof=1) * np.sqrt(1 / len(x) + 1 / len(y)), name
 
 
-@pytest.mark.slow
+@pytest.mark.optimised
 def test_the_literal_levis_agrees_in_law_with_the_compiled_one():
     ssp, phi = lj.instances.hard(d=2), problems.hard(d=2)[0]
     ours = lj.simulate(ssp, LiteralLevis(phi, 3.0), episodes=10**9, seeds=12)
