@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from levis_jax import study
-from levis_jax.study.drawing.legends import legend_handles
+from levis_jax.study.figures.legends import legend_handles
 
 THEORY: dict[str, Any] = {"color": "black", "linewidth": 1.0, "linestyle": (0, (5, 3))}
 

@@ -12,9 +12,9 @@ import numpy as np
 
 import levis_jax as lj
 from bench.census import h100
+from bench.reference import problems
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import in_float_type
-from levis_jax.reference import problems
 from levis_jax.simulation.engines import ENGINES, engine_for
 from levis_jax.simulation.engines.tiling import ACCELERATOR
 from levis_jax.simulation.programs.program import Program

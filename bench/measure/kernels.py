@@ -11,9 +11,9 @@ import levis_jax as lj
 from bench.analysis import Row
 from bench.measure.clock import once, timed, timed_kernel
 from bench.peers.literal import dense_features, valid_set
+from bench.reference import problems
+from bench.reference.inner import Inner, simplices
 from bench.sizes import Sizes
-from levis_jax.reference import problems
-from levis_jax.reference.inner import Inner, simplices
 
 TOLERANCE = 1e-7  # a share of the largest value
 CHECKED_REGIONS, CHECKED_PAIRS = 4, 32

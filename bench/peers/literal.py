@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 import levis_jax as lj
+from bench.reference import inner
+from bench.reference import levis as reference
 from levis_jax.problems.valid import Simplices
-from levis_jax.reference import inner
-from levis_jax.reference import levis as reference
 
 
 class LiteralRun(NamedTuple):

@@ -11,7 +11,7 @@ import cvxpy
 import numpy as np
 import scipy.optimize
 
-from levis_jax.reference.inner import Inner, Valid
+from bench.reference.inner import Inner, Valid
 
 Minimiser = Callable[[np.ndarray, np.ndarray, float, np.ndarray], np.ndarray]
 CLARABEL_TOLERANCE = 1e-8  # its default

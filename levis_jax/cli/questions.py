@@ -13,7 +13,7 @@ from levis_jax.limits import TooLargeError
 from levis_jax.problems import SSP
 from levis_jax.problems.files import load_problem, save_problem
 from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.drawing.figures import save_with_caption
+from levis_jax.study.figures.figures import save_with_caption
 from levis_jax.study.running.devices import default_dtype
 from levis_jax.study.running.replay import chosen_cell, problem_of
 from levis_jax.study.spec.building import Problem, blaming, build_learner

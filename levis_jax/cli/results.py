@@ -10,7 +10,7 @@ from typer import Argument, Option
 from levis_jax import study
 from levis_jax._host.files import atomic
 from levis_jax.cli.options import Folder, count, span, whole, wrote
-from levis_jax.study.drawing.figures import save_with_caption, sweep_metric
+from levis_jax.study.figures.figures import save_with_caption, sweep_metric
 from levis_jax.study.spelling import match
 
 Metric = Annotated[str, Option(help="regret, or gap_regret, which has the same mean and less noise.")]

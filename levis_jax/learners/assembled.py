@@ -81,10 +81,9 @@ class Assembled(Learner):
         trigger = rule.trigger(model, confidence, memory, steps)  # line 9
         return Epoch(policy, trigger, memory, plan.status, plan.value)
 
-    def _prepared(self, model: Model, robust: bool) -> Model:
-        confidence, _, planner = self.parts()
-        robust = robust and not getattr(planner, "guard", 0)  # which compares ties, to the last bit
-        return confidence.prepared(model, robust) if isinstance(confidence, ConfidenceSet) else model
+    def _prepared(self, model: Model) -> Model:
+        confidence = self.parts().confidence
+        return confidence.prepared(model) if isinstance(confidence, ConfidenceSet) else model
 
     def _workspace(self, model: Model) -> int:
         return self.parts().confidence.workspace(model)

@@ -175,8 +175,8 @@ class Learner(Frozen):
         """For a problem with so many possible transitions. That sizes tables, and tells nothing more."""
         return self
 
-    def _prepared(self, model: Model, robust: bool) -> Model:
-        """With what is best derived from it once, on the host. Rounding cannot move a `robust` run."""
+    def _prepared(self, model: Model) -> Model:
+        """With what is best derived from it once, on the host."""
         return model
 
     def _fixed_policy(self, model: Model) -> np.ndarray | None:

@@ -12,15 +12,15 @@ from levis_jax.study.analysis.tables import table
 from levis_jax.study.analysis.tuning import tune
 from levis_jax.study.analysis.values import Values
 from levis_jax.study.analysis.visits import visit_table
-from levis_jax.study.drawing.bounds import plot_lower_bound
-from levis_jax.study.drawing.curves import plot_difference, plot_estimate, plot_info, plot_regret
-from levis_jax.study.drawing.figures import regret_figure, sweep_figure, write_figures
-from levis_jax.study.drawing.legends import caption
-from levis_jax.study.drawing.problems import plot_problem
-from levis_jax.study.drawing.style import figure_style, save_figure
-from levis_jax.study.drawing.sweeps import plot_heatmap, plot_sweep
-from levis_jax.study.drawing.traces import plot_trace
 from levis_jax.study.errors import Interrupted, StudyError
+from levis_jax.study.figures.bounds import plot_lower_bound
+from levis_jax.study.figures.curves import plot_difference, plot_estimate, plot_info, plot_regret
+from levis_jax.study.figures.figures import regret_figure, sweep_figure, write_figures
+from levis_jax.study.figures.legends import caption
+from levis_jax.study.figures.problems import plot_problem
+from levis_jax.study.figures.style import figure_style, save_figure
+from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
+from levis_jax.study.figures.traces import plot_trace
 from levis_jax.study.ranking.board import Leaderboard
 from levis_jax.study.ranking.leaderboard import leaderboard
 from levis_jax.study.running.cluster import distributed

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
+from bench.reference import inner, problems
+from bench.reference.levis import Ridge
 from levis_jax.learners import Doubling, Epoch
-from levis_jax.reference import inner, problems
-from levis_jax.reference.levis import Ridge
 from tests.learners.four_ways import Epochs, PlainEpochs
 
 

@@ -30,16 +30,13 @@ def test_pooling_keeps_the_runs(kind):
     np.testing.assert_array_equal(pooled.regret, whole.regret)
 
 
-def test_pooling_waits_to_be_asked_for_where_rounding_could_move_a_run():
-    def pools(pooled=None, leaps=False, guard=0):
-        return isinstance(
-            prepared(TRACK.model, lj.LikelihoodLevis(pooled=pooled, guard=guard), leaps=leaps)[0], PooledModel
-        )
+def test_transitions_are_pooled_unless_that_is_turned_off_or_gains_nothing():
+    def pools(**options):
+        return isinstance(prepared(TRACK.model, lj.LikelihoodLevis(**options))[0], PooledModel)
 
-    assert pools() and pools(True, leaps=True) and not pools(False) and not pools(leaps=True)
-    assert pools(True, guard=3) and not pools(guard=3)
+    assert pools() and pools(guard=3) and not pools(pooled=False)
     with jax.enable_x64(False):
-        assert pools(True) and not pools()
+        assert pools()
     distinct = lj.instances.random_mixture(states=40, actions=4, d=2).model
     assert with_pools(distinct) is distinct
 

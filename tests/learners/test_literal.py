@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
+from bench.reference import inner, problems
+from bench.reference.levis import Bernstein, Ridge, levis
 from levis_jax.learners import Evidence, paper_radius
-from levis_jax.reference import inner, problems
-from levis_jax.reference.levis import Bernstein, Ridge, levis
 from tests.learners.recording import record
 
 

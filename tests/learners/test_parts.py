@@ -7,11 +7,11 @@ import pytest
 import scipy.stats
 
 import levis_jax as lj
+from bench.reference import problems
+from bench.reference.levis import Bernstein
 from levis_jax.learners import Design, Regression, Visits, greedy_policy
 from levis_jax.learners.parts.dirichlet import dirichlet
 from levis_jax.learners.protocol import policy_rows
-from levis_jax.reference import problems
-from levis_jax.reference.levis import Bernstein
 
 
 def visits_under(ssp, policy, each, rng, steps=1):

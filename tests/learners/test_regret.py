@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
-from levis_jax.reference import problems
+from bench.reference import problems
 
 HARD = lj.instances.hard()
 # From a compiled sequential LEVIS: its number of seeds, then the mean and the standard deviation of

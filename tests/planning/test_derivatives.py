@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 
 import levis_jax as lj
-from levis_jax.reference import inner, problems
+from bench.reference import inner, problems
 from tests.planning import test_families as families
 
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
+from bench.reference import inner, problems
 from levis_jax._compilation.executables import forget
-from levis_jax.reference import inner, problems
 
 PHI, THETA, COST = problems.mixture(5, 3, 4, seed=1)
 SSP, VALID = lj.from_features(PHI, THETA, COST), inner.paper_set(PHI, [4])

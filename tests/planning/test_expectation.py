@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
-from levis_jax.reference import inner, problems
+from bench.reference import inner, problems
 
 TIMES = [1, 10, 10**3, 10**4, 10**5, 10**6, 10**8]
 

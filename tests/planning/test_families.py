@@ -5,8 +5,8 @@ import pytest
 import scipy.linalg
 
 import levis_jax as lj
+from bench.reference import inner, problems
 from levis_jax.problems.features import Dense, Product, Sparse
-from levis_jax.reference import inner, problems
 
 STATES, ACTIONS = 4, 2
 COST = np.vstack([np.random.default_rng(0).uniform(0.2, 1, (STATES - 1, ACTIONS)), np.zeros(ACTIONS)])

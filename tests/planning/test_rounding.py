@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
-from levis_jax.reference import inner, problems
+from bench.reference import inner, problems
 from tests.planning.exact import Faces
 
 KINDS = ("stiff", "tangent", "one point", "at a vertex")

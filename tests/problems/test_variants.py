@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import levis_jax as lj
+from bench.reference import problems
 from levis_jax.problems.exact.batches import solve_all
-from levis_jax.reference import problems
 from tests.planning import test_families as families
 
 quick = settings(max_examples=20, deadline=None, derandomize=True)

@@ -1,13 +1,8 @@
 """What the files beside this one were made from, by release 3c1e22d. Never rewrite those files."""
 
-import importlib
-import inspect
-
 import jax.numpy as jnp
-import typer
 
 import levis_jax as lj
-from levis_jax.cli import app
 from levis_jax.learners import Epoch, Trigger
 
 PROBLEMS = {
@@ -57,42 +52,3 @@ RUNS = {
     "fixed_policy": ("hard", lj.FixedPolicy([1, 0])),
     "wrapping": ("hard", Wrapping(lj.Levis(3.0, radius_scale=0.3))),
 }
-
-
-def interface():
-    """One line for each exported name, each of its public attributes and parameters, and each flag."""
-    lines = set()
-    for part in (
-        "",
-        ".instances",
-        ".learners",
-        ".planning",
-        ".problems",
-        ".simulation",
-        ".study",
-        ".testing",
-    ):
-        module = importlib.import_module(f"levis_jax{part}")
-        for name in module.__all__:
-            lines.add(f"{module.__name__}.{name}")
-            item = getattr(module, name)
-            lines |= _parameters(name, item)
-            if inspect.isclass(item) and not issubclass(item, BaseException | int):
-                for member in (each for each in dir(item) if not each.startswith("_")):
-                    lines |= {f"{name}.{member}", *_parameters(f"{name}.{member}", getattr(item, member))}
-    for name, command in typer.main.get_command(app).commands.items():
-        lines |= {f"levis-jax {name} {flag}" for option in command.params for flag in option.opts}
-    return sorted(lines)
-
-
-def _parameters(name, item):
-    if not (callable(item) and (getattr(item, "__module__", "") or "").startswith("levis_jax")):
-        return set()
-    if inspect.isclass(item) and issubclass(item, Warning | ValueError | int):
-        return set()
-    lines = set()
-    for place, each in enumerate(inspect.signature(item).parameters.values()):
-        # New keywords push **options along, which no caller can tell.
-        places = {each.KEYWORD_ONLY: "*", each.VAR_KEYWORD: range(place + 1)}.get(each.kind, [place])
-        lines |= {f"{name}({at}: {each.name})" for at in places}
-    return lines

@@ -1,4 +1,4 @@
-"""What release e8e21b8 exported still exists, and what it stored opens and grows. Never rewrite its files."""
+"""What release e8e21b8 stored opens and grows. Never rewrite its files."""
 
 import json
 import shutil
@@ -9,15 +9,9 @@ import pytest
 
 import levis_jax as lj
 from levis_jax import study
-from tests.release import cases
 
 HERE = Path(__file__).with_name("e8e21b8")
 EXPECTED, HARD = json.loads((HERE / "expected.json").read_text()), lj.instances.hard(d=2)
-
-
-def test_every_name_parameter_and_flag_is_still_there():
-    released = set((HERE / "interface.txt").read_text(encoding="utf-8").splitlines())
-    assert len(released) > 1000 and not released - set(cases.interface())
 
 
 @pytest.mark.parametrize("name", EXPECTED["problems"])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
+from bench.reference import problems
 from levis_jax.learners import Epoch
-from levis_jax.reference import problems
 from levis_jax.simulation import Simulation
 from tests.release.cases import Every
 

@@ -11,9 +11,9 @@ import pytest
 from jax.extend.random import threefry_2x32
 
 import levis_jax as lj
+from bench.reference import problems
 from levis_jax._numerics import xla
 from levis_jax.learners import paper_radius
-from levis_jax.reference import problems
 from levis_jax.simulation import MAX_STEPS, Simulation
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.engines import tiling

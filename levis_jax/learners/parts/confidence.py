@@ -27,8 +27,8 @@ class ConfidenceSet(Frozen):
     def check(self, model: Model) -> None:
         """Raise ValueError if the set cannot serve the model."""
 
-    def prepared(self, model: Model, robust: bool) -> Model:
-        """The model that a run passes to the other methods. Rounding cannot move a `robust` run."""
+    def prepared(self, model: Model) -> Model:
+        """The model that a run passes to the other methods."""
         return model
 
     def workspace(self, model: Model) -> int:

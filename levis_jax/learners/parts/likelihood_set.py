@@ -55,8 +55,8 @@ class LikelihoodSet(ConfidenceSet):
                 "Betting for optimism, or PosteriorSampling for sampling."
             )
 
-    def prepared(self, model: Model, robust: bool) -> Model:
-        return with_pools(model) if (robust if self.pooled is None else self.pooled) else model
+    def prepared(self, model: Model) -> Model:
+        return model if self.pooled is False else with_pools(model)
 
     def workspace(self, model: Model) -> int:
         return 8 * math.prod(entry_shape(model)) * (4 * model.valid.dimension + 8)

@@ -36,7 +36,7 @@ class Decision(Frozen):
     weights: Array | None  # [n, A padded], under leaps: a random policy's probabilities, not rounded
 
 
-def prepared(model: Model, learner: Learner, *, leaps: bool = False) -> tuple[Model, Learner]:
+def prepared(model: Model, learner: Learner) -> tuple[Model, Learner]:
     """Both in arrays of the caller's float type, if the learner accepts the model. Plain Python's stay."""
     if model.cost_bound is not None and not learner.declare().hidden_costs:
         name = type(learner).__name__
@@ -61,8 +61,7 @@ def prepared(model: Model, learner: Learner, *, leaps: bool = False) -> tuple[Mo
             )
         return np.asarray(given, declared[name])
 
-    robust = jax.dtypes.canonicalize_dtype(float) == np.float64 and not leaps
-    return in_float_type((learner._prepared(model, robust), jax.tree.map_with_path(traced, learner)))
+    return in_float_type((learner._prepared(model), jax.tree.map_with_path(traced, learner)))
 
 
 def first_epoch(model: Model, learner: Learner, seed: Array, blank: Array) -> tuple[Epoch, Decision, Array]:

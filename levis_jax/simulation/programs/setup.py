@@ -134,7 +134,7 @@ def set_up(
 ) -> Setup:
     """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
-    model, traced = prepared(problems[0].model, sized(learner, problems), leaps=leaps)
+    model, traced = prepared(problems[0].model, sized(learner, problems))
     code = Code.of((model, traced))
     drawn = host_random_states(code)
     with xla.compiling_for(platform):

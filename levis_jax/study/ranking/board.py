@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from levis_jax.bounds.graves_lai import CAVEAT, lower_bound
 from levis_jax.study.analysis.markup import literal, markdown_table, power, written
-from levis_jax.study.drawing.style import figure_style, look, settled
+from levis_jax.study.figures.style import figure_style, look, settled
 from levis_jax.study.ranking.entries import Entry, Regret
 from levis_jax.study.ranking.suite import SuiteProblem
 

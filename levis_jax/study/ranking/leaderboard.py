@@ -13,8 +13,8 @@ from levis_jax._host.files import PathLike, atomic
 from levis_jax._host.machine import usable_cores
 from levis_jax._host.scalars import check_number
 from levis_jax.learners import Learner
-from levis_jax.study.drawing.style import save_figure
 from levis_jax.study.errors import StudyError
+from levis_jax.study.figures.style import save_figure
 from levis_jax.study.ranking import suite
 from levis_jax.study.ranking.board import Leaderboard
 from levis_jax.study.ranking.entries import Entry, cache_path, read_entry, run_entry, run_tuned, write_entry

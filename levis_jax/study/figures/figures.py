@@ -16,12 +16,12 @@ from levis_jax.study.analysis.comparisons import by_problem, curves, usual_metri
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.results import Study, cells_of, require_study
 from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.drawing.bounds import plot_lower_bound
-from levis_jax.study.drawing.curves import BANDS, banded, draw_regret, note_of, plot_info, use_log_axes
-from levis_jax.study.drawing.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
-from levis_jax.study.drawing.style import SIZES, figure_style, look, save_figure, settled
-from levis_jax.study.drawing.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.errors import StudyError
+from levis_jax.study.figures.bounds import plot_lower_bound
+from levis_jax.study.figures.curves import BANDS, banded, draw_regret, note_of, plot_info, use_log_axes
+from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
+from levis_jax.study.figures.style import SIZES, figure_style, look, save_figure, settled
+from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
 

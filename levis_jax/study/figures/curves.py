@@ -14,8 +14,8 @@ from levis_jax.study.analysis.in_memory import cells_from
 from levis_jax.study.analysis.markup import Label, literal
 from levis_jax.study.analysis.statistics import Estimate, mean_interval, quantile_band
 from levis_jax.study.analysis.values import Values
-from levis_jax.study.drawing.legends import LEGENDS, NOTES, Note, legend_handles
-from levis_jax.study.drawing.style import axes
+from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, legend_handles
+from levis_jax.study.figures.style import axes
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES, INFO
 

@@ -7,8 +7,8 @@ import numpy as np
 from levis_jax.problems.names import Names
 from levis_jax.simulation import Trace
 from levis_jax.study.analysis.markup import literal
-from levis_jax.study.drawing.curves import use_log_axes
-from levis_jax.study.drawing.style import figure_style, look, settled
+from levis_jax.study.figures.curves import use_log_axes
+from levis_jax.study.figures.style import figure_style, look, settled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

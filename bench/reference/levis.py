@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.extend.random import threefry_2x32
 
-from levis_jax.reference.inner import Inner, Valid, evi
+from bench.reference.inner import Inner, Valid, evi
 
 
 class Draws:

@@ -6,7 +6,7 @@ import numpy as np
 
 from levis_jax.bounds.graves_lai import CAVEAT, LowerBound
 from levis_jax.study.analysis.markup import Label, literal
-from levis_jax.study.drawing.legends import NOTES, Note, legend_handles
+from levis_jax.study.figures.legends import NOTES, Note, legend_handles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

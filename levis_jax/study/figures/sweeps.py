@@ -11,9 +11,9 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import Label, literal
 from levis_jax.study.analysis.results import cells_of
 from levis_jax.study.analysis.statistics import Estimate, mean_interval
-from levis_jax.study.drawing.curves import draw, use_log_axes
-from levis_jax.study.drawing.legends import NOTES, Note
-from levis_jax.study.drawing.style import MARKERS, axes
+from levis_jax.study.figures.curves import draw, use_log_axes
+from levis_jax.study.figures.legends import NOTES, Note
+from levis_jax.study.figures.style import MARKERS, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,8 +10,8 @@ from levis_jax.problems.ssp import require_problem
 from levis_jax.study.analysis.comparisons import Source
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.visits import visits_and_regret
-from levis_jax.study.drawing.style import figure_style, settled
 from levis_jax.study.errors import StudyError
+from levis_jax.study.figures.style import figure_style, settled
 from levis_jax.study.spelling import match
 
 if TYPE_CHECKING:
