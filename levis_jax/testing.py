@@ -14,7 +14,7 @@ from levis_jax.problems import SSP, Model, from_kernels
 from levis_jax.simulation import Runs, Simulation
 from levis_jax.simulation.core.epochs import first_state, replan
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, visits_of
-from levis_jax.simulation.inspection.copies import copied_tables
+from levis_jax.simulation.programs.copies import copied_tables
 from levis_jax.simulation.programs.setup import set_up
 from levis_jax.status import Status
 

@@ -10,7 +10,7 @@ import pytest
 
 import levis_jax as lj
 from levis_jax._numerics import xla
-from levis_jax.simulation.inspection.copies import copied_tables, step_text
+from levis_jax.simulation.programs.copies import copied_tables, step_text
 from levis_jax.simulation.programs.setup import set_up
 
 CPU = jax.devices("cpu")[0]

@@ -1,38 +1,31 @@
-"""Whose code a program runs, and which revision of it.
+"""Whose code a program runs, and whether it is the same as before.
 
-Only the package's own code, as it was imported, can be known without tracing it. Anything else is traced in
-every process, and again whenever what it reaches has changed.
+Only the package's own code, as it was imported, is known without tracing it. The user's is traced at every
+call, and is known by that trace.
 """
 
-import collections
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import itertools
-import random
-import sys
-import types
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
-from levis_jax._compilation.bindings import PLAIN, Glance, reached, unchanged
+from levis_jax._compilation import patches
+from levis_jax._compilation.digests import Digest
 from levis_jax._host.version import __version__
 
-TRACED = ("_numerics", "status", "problems", "planning", "learners", "simulation")
-UNTRACED = "levis_jax.simulation.running"
-MOST_WATCHED = 256
+MOST_GENERATIONS = 512
+_PLAIN = (type(None), bool, int, float, str, bytes)
 
-# JAX keys its traces by this, so that a new revision meets none of the old ones.
-_revision = jax.make_user_context(None)
-_revisions = itertools.count(1)
-_modules: dict[str, types.ModuleType] = {}
-_as_imported: list[Any] = []
-_glances: list[Glance] = []  # at most one, from the last time that the package was as imported
-_watched: collections.OrderedDict[tuple[int, ...], "Code"] = collections.OrderedDict()
+# JAX keys its traces by this: a number for the package's code, and one for the user's. Under a new number,
+# no `jit` or `scan` meets an old trace.
+_generation = jax.make_user_context((None, None))
+_numbers = itertools.count(1)
 
 
 def _digest_of_sources() -> str:
@@ -46,75 +39,61 @@ SOURCES = _digest_of_sources()
 BUILD = f"{__version__}+{SOURCES[:8]}"  # differs between any two commits that differ in their code
 
 
-def seal() -> None:
-    """Note the package as it has just been imported, unless it has no sources or they changed meanwhile."""
-    if _modules:  # it is being reloaded
-        return
-    _modules.update(
-        (name, module)
-        for name, module in list(sys.modules.items())
-        if name.startswith("levis_jax.") and name.split(".")[1] in TRACED and not name.startswith(UNTRACED)
-    )
-    if Path(__file__).is_file() and __file__.endswith(".py") and _digest_of_sources() == SOURCES:
-        _as_imported.extend(reached((), _modules.values()))
-        _glances.append(Glance(_modules.values(), _as_imported))
-
-
+@dataclasses.dataclass(frozen=True)
 class Code:
-    """One revision of the package, with the user's classes and functions that a program's arguments hold."""
+    """The package, with the user's classes and functions that a program's arguments hold."""
 
-    def __init__(self, revision: int, roots: list[Any], bindings: list[Any]) -> None:
-        self.revision, self._roots, self._bindings = revision, roots, bindings
+    generation: tuple[int, int | None]
+    identity: Hashable = None  # equal only for code that computes the same. None if nothing shows that.
+    digest: Digest | None = None  # of the learner's methods, if they were traced
+    confirmed: Callable[[], "Code"] | None = None  # the same code traced anew, or an error if it has changed
 
     @classmethod
     def of(cls, arguments: Any) -> "Code":
-        """As it is now."""
-        return cls._reaching(list(_foreign(jax.tree.structure(arguments))))
-
-    @classmethod
-    def assumed(cls, arguments: Any) -> "Code":
-        """`of` without looking for a patch to the package, which takes milliseconds. `refreshed` does."""
-        return cls.of(arguments) if holds_foreign(arguments) else cls(0, [], [])
+        """As it is now. With a patch, any of the package's code may do something else at each call."""
+        if patches.patched_since_import():
+            return cls((_new_generation(), None))
+        return cls((0, _new_generation())) if holds_foreign(arguments) else OWNED
 
     @property
-    def owned(self) -> bool:
-        """Whether all of it is the package's, as its sources have it."""
-        return self.revision == 0
+    def patched(self) -> bool:
+        return self.generation[0] != 0
 
-    def refreshed(self) -> "Code":
-        return self._reaching(self._roots)
+    @property
+    def as_its_sources(self) -> bool:
+        """Whether `SOURCES` says all that it computes."""
+        return self is OWNED and _from_sources
 
-    def generators(self) -> list[Any]:
-        """The NumPy and Python generators of random numbers that the user's code reaches by name."""
-        return [
-            x
-            for x in self._bindings
-            if isinstance(x, np.random.Generator | np.random.RandomState | random.Random)
-        ]
+    def tracing(self) -> contextlib.AbstractContextManager[Any]:
+        return _generation(self.generation)
 
-    @contextlib.contextmanager
-    def tracing(self) -> Iterator[None]:
-        """Trace under a revision that is fresh. What the code does to its globals meanwhile is no edit."""
-        with _revision(self.revision):
-            yield
-        if not self.owned:
-            self._bindings = reached(self._roots, _modules.values())
 
-    @classmethod
-    def _reaching(cls, roots: list[Any]) -> "Code":
-        if not roots and _glances and _glances[0].same():
-            return cls(0, [], [])
-        now, key = reached(roots, _modules.values()), tuple(map(_identity, roots))
-        if not roots and unchanged(_as_imported, now):
-            _glances[:] = [Glance(_modules.values(), now)]
-            return cls(0, [], [])
-        known = _watched.pop(key, None)
-        if known is None or not unchanged(known._bindings, now):
-            known = cls(next(_revisions), roots, now)
-        _watched[key] = known
-        if len(_watched) > MOST_WATCHED:
-            _watched.popitem(last=False)
-        return known
+OWNED = Code((0, None), "the package's")
+_from_sources = False
+
+
+def _new_generation() -> int:
+    """JAX keeps the traces of each for ever, about a megabyte, so its caches are emptied now and then."""
+    if (number := next(_numbers)) % MOST_GENERATIONS == 0:
+        jax.clear_caches()
+    return number
+
+
+def seal() -> None:
+    """Note the package as it has just been imported. It may have no sources, or they changed meanwhile."""
+    global _from_sources
+    _from_sources = (
+        not patches.package_modules and __file__.endswith(".py") and _digest_of_sources() == SOURCES
+    )
+    patches.seal()
+
+
+def sharing_traces(arguments: Any) -> contextlib.AbstractContextManager[Any]:
+    """For a function of the package that the user's code calls. It keeps its traces unless it calls back."""
+    package, user = _generation.value
+    if user is None or holds_foreign(arguments):
+        return contextlib.nullcontext()
+    return _generation((package, None))
 
 
 def holds_foreign(arguments: Any) -> bool:
@@ -122,12 +101,7 @@ def holds_foreign(arguments: Any) -> bool:
     return _holds_foreign(jax.tree.structure(arguments))
 
 
-def trace_afresh() -> None:
-    """Have all of the user's code traced again, for what no binding shows, such as a file that it reads."""
-    _watched.clear()
-
-
-@functools.lru_cache(maxsize=MOST_WATCHED)
+@functools.lru_cache(maxsize=256)
 def _holds_foreign(structure: Any) -> bool:
     return bool(list(_foreign(structure)))
 
@@ -136,22 +110,9 @@ def _foreign(structure: Any) -> Iterator[Any]:
     """The classes and the static fields of a pytree that are not the package's."""
     if (node := structure.node_data()) is not None:
         kind, static = node
-        ours = getattr(_modules.get(kind.__module__), kind.__name__, None) is kind
+        ours = getattr(patches.package_modules.get(kind.__module__), kind.__name__, None) is kind
         if not ours and kind not in (tuple, list, dict, type(None)):
             yield kind
-        yield from _not_plain(static)
+        yield from (x for x in jax.tree.leaves(static) if type(x) not in _PLAIN)
     for child in structure.children():
         yield from _foreign(child)
-
-
-def _not_plain(static: Any) -> Iterator[Any]:
-    if type(static) in (tuple, list):
-        for each in static:
-            yield from _not_plain(each)
-    elif type(static) not in PLAIN:
-        yield static
-
-
-def _identity(root: Any) -> int:
-    """A bound method is made anew at each mention."""
-    return hash((id(root.__self__), id(root.__func__))) if type(root) is types.MethodType else id(root)

@@ -37,15 +37,13 @@ def digest(devices: Sequence[Any], *more: Any) -> str:
     hardware = [(each.id, each.platform, each.device_kind, each.client.platform_version) for each in devices]
     # XLA reads its flags once, so the environment alone may no longer say what they are.
     flags = jax.extend.backend.get_compile_options(1, 1).SerializeAsString()
-    described = (
-        _machine(),
-        hardware,
-        settings(),
-        flags,
-        [*map(os.environ.get, ("XLA_FLAGS", "LIBTPU_INIT_ARGS"))],
-        more,
-    )
-    return hashlib.sha256(repr(described).encode()).hexdigest()
+    variables = [*map(os.environ.get, ("XLA_FLAGS", "LIBTPU_INIT_ARGS"))]
+    return machine_digest(hardware, settings(), flags, variables, more)
+
+
+def machine_digest(*more: Any) -> str:
+    """A name for the text of `more`, on this machine and with these libraries."""
+    return hashlib.sha256(repr((_machine(), more)).encode()).hexdigest()
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """From a function and the shapes of its arguments to a compiled program, by the quickest way that is sound.
 
 A program is looked for under two names. One comes from the request: the function, the shapes, the code's
-revision and the settings. On disk it serves only the package's own code, for which it saves the tracing.
+identity and the settings. On disk it serves only the package's own code, for which it saves the tracing.
 The other comes from the traced program's text, and serves any code.
 """
 
@@ -9,10 +9,7 @@ import collections
 import contextlib
 import functools
 import gc
-import hashlib
-import itertools
 import pickle
-import re
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,17 +19,17 @@ from typing import Any, NamedTuple
 import jax
 from jax.experimental import serialize_executable
 
-from levis_jax._compilation import environment, notice, store
-from levis_jax._compilation.code import SOURCES, Code
+from levis_jax._compilation import environment, notice, patches, store
+from levis_jax._compilation.code import OWNED, SOURCES, Code
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import numpy_rules
 
 MOST_IN_MEMORY = 512
 COMPILERS = 6  # threads: both programs of a study's present cell and of the next two
-_SYMBOL = r'@(?:"[^"]*"|[\w.$]+)'
 _ASKED, _HIT = (f"/jax/compilation_cache/{name}" for name in ("compile_requests_use_cache", "cache_hits"))
 
 _memory: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+_noting = ThreadPoolExecutor(1, thread_name_prefix="levis-jax-note")
 _heard = threading.local()  # `events`: what JAX has reported of this thread's compilation
 
 
@@ -97,81 +94,87 @@ def abstract(tree: Any, sharding: Any = None, rows: tuple[int, ...] = ()) -> Any
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape), x.dtype, sharding=sharding), tree)
 
 
-def executable(request: Request, code: Code) -> Executable:
-    """It returns once the program is loaded or traced. Compilation goes on in the background."""
+def executable(request: Request, code: Code | None = None) -> Executable:
+    """It returns once the program is loaded or traced. Compilation goes on in the background.
+
+    Without `code`, it is the package's, and as under `jax.jit` a patch counts only if nothing is held yet.
+    """
     key = request.key(), environment.settings()
-    if known := _recalled((key, code.revision)):
+    if known := _recalled((key, (code or OWNED).identity)):
         return known
-    code = code.refreshed()
-    known = _recalled((key, code.revision)) or Executable(*_found_or_traced(request, code), request.title)
-    return _kept((key, code.revision), known)
+    code = code or Code.of(request.arguments)
+    found = Executable(*_found_or_traced(request, code), request.title)
+    return found if code.identity is None else _kept((key, code.identity), found)
 
 
 def _found_or_traced(request: Request, code: Code) -> tuple[Future[jax.stages.Compiled], Any]:
     place, devices = store.folder(), request.devices
-    note = environment.digest(devices, SOURCES, request.key())
-    if code.owned and (noted := store.read(place, note)):
-        name, results = pickle.loads(noted)
-        if future := _loaded(place, name, devices):
-            return future, results
+    note = _Note(place if code.as_its_sources else None, environment.digest(devices, SOURCES, request.key()))
+    if (noted := note.read()) and (future := _loaded(place, noted[0], devices)):
+        return future, noted[1]
 
-    with _tracing(request, code):
+    with tracing(request.title, code.confirmed() if code.confirmed else code):
         lowered, results = request.lowered()
     if not _stands_alone(lowered, text := lowered.as_text()):
         return _compiling(lowered, None, ""), results
     name = environment.digest(devices, text, request.options)
-    if code.owned:
-        store.write(place, note, pickle.dumps((name, results)))
+    note.write((name, results))
     return _loaded(place, name, devices) or _kept(name, _compiling(lowered, place, name)), results
 
 
 def result_shapes(request: Request, code: Code) -> Any:
     """`jax.eval_shape` for a `code` that is fresh, kept as programs are."""
-    key = "shapes", request.key(), environment.settings(), code.revision
+    key = "shapes", request.key(), environment.settings(), code.identity
     if not (known := _recalled(key)):
-        place, name = store.folder() if code.owned else None, environment.digest((), SOURCES, key[:2])
-        if noted := store.read(place, name):
-            known = pickle.loads(noted)
-        else:
-            with _tracing(request, code):
+        note = _Note(
+            store.folder() if code.as_its_sources else None, environment.digest((), SOURCES, key[:2])
+        )
+        if not (known := note.read()):
+            with tracing(request.title, code):
                 traced = numpy_rules(functools.partial(request.function, *request.static))
                 found, structure = jax.tree.flatten(jax.eval_shape(traced, *request.arguments))
-            known = structure, [(x.shape, x.dtype) for x in found]
-            if place:
-                store.write(place, name, pickle.dumps(known))
-    structure, leaves = _kept(key, known)
+            note.write(known := (structure, [(x.shape, x.dtype) for x in found]))
+    structure, leaves = known if code.identity is None else _kept(key, known)
     return structure.unflatten([jax.ShapeDtypeStruct(*each) for each in leaves])
 
 
-def text_digest(request: Request, code: Code) -> str | None:
-    """A hash of the traced program, without its functions' names. None unless its text is all of it."""
-    key = "text", request.key(), environment.settings(), code.revision
-    if not (known := _recalled(key)):
-        with _tracing(request, code):
-            lowered = request.lowered()[0]
-        text, numbers = lowered.as_text(), collections.defaultdict[str, int](itertools.count().__next__)
-        named = set(re.findall(rf"func\.func private ({_SYMBOL})", text))
-        plain = re.sub(_SYMBOL, lambda name: f"@{numbers[name[0]]}" if name[0] in named else name[0], text)
-        known = [hashlib.sha256(plain.encode()).hexdigest() if _stands_alone(lowered, text) else None]
-    return _kept(key, known)[0]
-
-
 def forget() -> None:
-    """Drop what this process holds. The folder stays."""
-    _memory.clear()
+    """Drop what this process holds, once it has written what it had to. The folder stays."""
+    _noting.submit(_memory.clear).result()
 
 
 @contextlib.contextmanager
-def _tracing(request: Request, code: Code) -> Iterator[None]:
+def tracing(title: str | None, code: Code) -> Iterator[None]:
     """Tracing makes many objects and little garbage, so the collector would only slow it."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        with notice.compiling(request.title), code.tracing():
+        with notice.compiling(title) if title else contextlib.nullcontext(), code.tracing():
             yield
     finally:
         if collecting:
             gc.enable()
+
+
+class _Note(NamedTuple):
+    """What a trace of the package's code gave. Only processes with no patch read it or write it."""
+
+    place: Path | None
+    name: str
+
+    def read(self) -> Any:
+        content = store.read(self.place, self.name)
+        return pickle.loads(content) if content and patches.as_installed(self.place) else None
+
+    def write(self, content: Any) -> None:
+        """In the background, since the first in a folder waits for a fresh process."""
+
+        def write_if_unpatched() -> None:
+            if patches.as_installed(self.place):
+                store.write(self.place, self.name, pickle.dumps(content))
+
+        if self.place and not patches.patched_since_import():
+            _noting.submit(write_if_unpatched)
 
 
 def _stands_alone(lowered: jax.stages.Lowered, text: str) -> bool:

@@ -8,7 +8,7 @@ import jax
 import jax.extend
 import numpy as np
 
-from levis_jax._compilation.code import Code
+from levis_jax._compilation.code import holds_foreign, sharing_traces
 from levis_jax._compilation.executables import Request, abstract, executable
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import T, tree_bytes
@@ -29,11 +29,12 @@ def kept_jit(title: str, *, static: int = 0) -> Callable[[Callable[..., T]], Cal
         @functools.wraps(function)
         def call(*given: Any) -> T:
             arguments = given[static:]
-            if (device := _plain_call_on(arguments)) is None:
-                return jitted(*given)
+            if (device := _plain_call_on(arguments)) is None or holds_foreign(arguments):
+                with sharing_traces(arguments):
+                    return jitted(*given)
             options = xla.compiler_options(brief=tree_bytes(arguments) <= BRIEF_BYTES)
             request = Request(function, given[:static], abstract(arguments), title, (device,), options)
-            return executable(request, Code.assumed(arguments))(*arguments)
+            return executable(request)(*arguments)
 
         return call
 
@@ -77,7 +78,8 @@ def traced_once(function: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> T:
-        traced, rest = split(*arguments)
+        with sharing_traces(arguments):
+            traced, rest = split(*arguments)
         leaves = traced | rest.leaves
         return rest.structure.unflatten([leaves[i] for i in range(len(leaves))])
 

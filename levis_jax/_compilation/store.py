@@ -5,13 +5,11 @@ checksum of its name and content, so a killed or a concurrent writer can cause n
 """
 
 import contextlib
-import contextvars
 import functools
 import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -21,8 +19,6 @@ VARIABLE = "LEVIS_JAX_CACHE"
 MAX_BYTES = 2**30
 _BLOCK = 4096  # the least that a file takes of a disk
 _CHECKSUM_BYTES = 32
-
-_given: contextvars.ContextVar[tuple[Path | None]] = contextvars.ContextVar("folder")
 
 
 def root() -> Path | None:
@@ -35,8 +31,6 @@ def root() -> Path | None:
 
 def folder() -> Path | None:
     """Where this user's programs are kept. Without LEVIS_JAX_CACHE, it follows JAX's settings for a cache."""
-    if given := _given.get(None):
-        return given[0]
     if (base := root()) is None or os.name != "posix":
         return None
     if not os.environ.get(VARIABLE, "").strip():
@@ -46,16 +40,6 @@ def folder() -> Path | None:
         if theirs and "://" not in theirs and Path(theirs) != base / "xla":
             base = Path(theirs).absolute()
     return base / f"programs-{os.getuid()}"
-
-
-@contextlib.contextmanager
-def using(place: Path | None) -> Iterator[None]:
-    """In a worker process, the `folder` of its parent, whose settings the worker does not have."""
-    token = _given.set((place,))
-    try:
-        yield
-    finally:
-        _given.reset(token)
 
 
 def read(place: Path | None, name: str) -> bytes | None:

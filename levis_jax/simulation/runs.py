@@ -1,13 +1,14 @@
 """The results of a batch of seeds."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import jax
 import numpy as np
 
 NEVER, UNRECORDED = -1, -2  # in place of the step of a failure: there was none, or an older release ran it
+INFO = "info."  # before each stored name that a learner reports
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,8 +24,10 @@ class Runs:
     status: np.ndarray  # [seeds], the worst `Status` met
     empty_epochs: np.ndarray  # [seeds]
     unconverged_epochs: np.ndarray  # [seeds]
-    covered: np.ndarray | None  # [seeds] bool: θ* was in every confidence set. None if there were none.
-    optimistic: np.ndarray | None  # [seeds] bool: every planned V was at most V*. None if there were none.
+    # [seeds] bool: θ* was in every confidence set. None if there were none, and for a `StepLearner`.
+    covered: np.ndarray | None
+    # [seeds] bool: every planned V was at most V*, or for a `StepLearner` every V at a checkpoint. Or None.
+    optimistic: np.ndarray | None
     overshoots: np.ndarray = None  # type: ignore[assignment]  # [seeds], the leaps that passed a trigger
     policy: np.ndarray | None = None  # [seeds, S] actions or [seeds, S, A] probabilities: the last one
     info: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # [seeds, N, ...]: `Epoch.info`
@@ -38,6 +41,20 @@ class Runs:
         for name, held in (("uncovered_step", self.covered), ("unoptimistic_step", self.optimistic)):
             if getattr(self, name) is None and held is not None:
                 object.__setattr__(self, name, np.where(held, NEVER, UNRECORDED))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields with a row for each seed, by their stored names. Those that are None are left out."""
+        fields = {
+            name: x for name, x in vars(self).items() if name not in ("episodes", "info") and x is not None
+        }
+        return fields | {INFO + name: x for name, x in self.info.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """From `arrays` and "episodes". Other names are passed over."""
+        fields: dict[str, Any] = {field.name: arrays.get(field.name) for field in dataclasses.fields(cls)}
+        fields["info"] = {name.removeprefix(INFO): x for name, x in arrays.items() if name.startswith(INFO)}
+        return cls(**fields)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

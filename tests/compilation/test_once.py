@@ -83,21 +83,20 @@ def test_large_states_and_reports_are_hardly_padded():
     assert sizes == sorted(sizes) and all(sizes[n - 1] <= 1.13 * n * sizes[0] for n in range(17, 1025))
 
 
-def test_a_learners_code_runs_once_for_all_sizes():
-    calls = []
-
-    class Counting(lj.Learner):
+@pytest.mark.slow
+def test_the_kernels_in_a_users_learner_are_traced_once(events):
+    class Planning(lj.Learner):
         def start(self, model, key):
-            calls.append("start")
-            return Epoch(np.zeros(2, int), Every(np.int32(5)))
+            plan = lj.evi(model, Regression.start(model, 1.0).region(1.0), shrink=0.1)
+            return Epoch(plan.q.argmin(axis=1), Every(np.int32(5)))
 
         def update(self, model, memory, visits, key):
-            calls.append("update")
-            return Epoch(np.ones(2, int), Every(2 * visits.steps))
+            return self.start(model, key)
 
-    for episodes, seeds in [(10, 1), (500, 9)]:
-        assert lj.simulate(HARD, Counting(), episodes=episodes, seeds=seeds).epochs.all()
-    assert calls == ["start", "update"]
+    Simulation(HARD, Planning(), episodes=10)
+    events.clear()
+    Simulation(HARD, Planning(), episodes=500)
+    assert "started" in events["traced"] and "_evi" not in events["traced"]
 
 
 def test_setting_up_compiles_nothing(events):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,8 @@ import pytest
 
 import levis_jax as lj
 from levis_jax._compilation import environment, executables
-from levis_jax._compilation.code import Code
+from levis_jax._compilation.code import OWNED, Code
+from levis_jax._host.user_code import is_installed
 from levis_jax.learners import Epoch
 from levis_jax.learners.parts import radii
 from tests.study.support import ROOT, assert_same_runs
@@ -31,9 +33,9 @@ print(json.dumps(counts | {"steps": runs.steps.tolist()}))
 """
 
 
-def process(package=ROOT, **variables):
+def process(package=ROOT, script=SCRIPT, **variables):
     own = os.environ | {"PYTHONPATH": str(package)} | variables
-    said = subprocess.check_output([sys.executable, "-c", SCRIPT], cwd=package, env=own, timeout=300)
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=package, env=own, timeout=300)
     return json.loads(said)
 
 
@@ -49,8 +51,47 @@ def test_a_new_process_traces_nothing_until_the_package_or_a_flag_changes(cache,
     assert flagged["backend_compile"] == cold["backend_compile"]
 
     source = copy / "levis_jax/simulation/core/draws.py"
-    source.write_text(source.read_text().replace("= range(5)", "= range(10, 15)"))
+    source.write_text(source.read_text().replace("= range(6)", "= range(10, 16)"))
     assert process(copy)["steps"] != cold["steps"]
+
+
+SAMPLING = """
+import contextlib, json, jax
+from unittest import mock
+{before}
+import levis_jax as lj
+{after}
+def steps():
+    return lj.simulate(lj.instances.hard(d=2), lj.PosteriorSampling(), episodes=50, seeds=3).steps.tolist()
+first = steps()
+mock.patch.stopall()
+print(json.dumps([first, steps()]))
+"""
+PATCH = "mock.patch('jax.random.normal', lambda key, shape=(), *_, **__: jax.numpy.ones(shape)).start()"
+
+
+@pytest.mark.slow
+def test_a_patched_process_neither_poisons_the_cache_nor_is_served_from_it(cache):
+    patched, restored = process(script=SAMPLING.format(before=PATCH, after=""))
+    assert patched != restored and process(script=SAMPLING.format(before="", after="")) == [restored] * 2
+    for when in ({"before": PATCH, "after": ""}, {"before": "", "after": PATCH}):
+        assert process(script=SAMPLING.format(**when)) == [patched, restored]
+
+
+@pytest.mark.slow
+def test_libraries_may_lie_anywhere_on_the_path(tmp_path):
+    """As under `pip --target`, Nix or a cluster's modules."""
+    for path in Path(np.__file__).parents[1].glob("numpy*"):
+        (tmp_path / path.name).symlink_to(path)
+    script = SCRIPT + f"assert np.__file__.startswith({str(tmp_path)!r})"
+    assert process(script=script, PYTHONPATH=f"{tmp_path}{os.pathsep}{ROOT}")["steps"]
+
+
+@pytest.mark.parametrize(("name", "installed"), [("library", True), ("library.part", True), ("mine", False)])
+def test_what_an_installer_put_beside_the_users_files_is_not_the_users(name, installed, tmp_path):
+    (tmp_path / "library-1.dist-info").mkdir()
+    (tmp_path / "library-1.dist-info/RECORD").write_text("library/part.py,,")
+    assert is_installed(name, tmp_path / f"{name.replace('.', '/')}.py") == installed
 
 
 def test_the_key_follows_the_processor_and_jaxs_settings(tmp_path, monkeypatch):
@@ -128,14 +169,64 @@ def test_each_kind_of_edit_in_a_notebook_takes_effect(cache):
         assert reported(module) == 1 + done, edit
 
 
-def test_a_users_learner_is_traced_again_and_compiled_only_if_it_changed(cache, events):
+HIDDEN = """
+import dataclasses, os, pathlib, jax, numpy as np, pandas, levis_jax as lj
+@dataclasses.dataclass(slots=True)
+class Settings: a: int = 0
+SETTINGS, FRAME, NUMBER = Settings(), pandas.DataFrame({"a": [0]}), 0
+def helper(): ...
+helper.a = 0
+@jax.jit
+def jitted(): return NUMBER
+def body(_, x): return x + NUMBER
+class Mine(lj.Learner):
+    def start(self, model, key):
+        import late_module
+        total = SETTINGS.a + FRAME.a[0] + int(os.environ["NUMBER"]) + helper.a + late_module.A
+        total += int(pathlib.Path("number.txt").read_text()) + jitted() + jax.lax.fori_loop(0, 1, body, 0)
+        return lj.learners.Epoch(np.zeros(2, int), info={"x": total})
+"""
+
+
+@pytest.mark.slow
+def test_so_does_an_edit_that_no_name_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NUMBER", "0")
+    monkeypatch.setitem(sys.modules, "late_module", types.SimpleNamespace(A=0))
+    monkeypatch.setitem(sys.modules, "notebook", module := types.ModuleType("notebook"))
+    Path("number.txt").write_text("0")
+    exec(HIDDEN, vars(module))
+    edits = [
+        "pass",
+        "SETTINGS.a = 1",
+        "FRAME.loc[0, 'a'] = 1",
+        "os.environ['NUMBER'] = '1'",
+        "helper.a = 1",
+        "pathlib.Path('number.txt').write_text('1')",
+        "import late_module; late_module.A = 1",
+        "NUMBER = 1; helper.a = 0",
+    ]
+    for done, edit in enumerate(edits):
+        exec(edit, vars(module))
+        assert reported(module) == done, edit
+
+
+def test_an_unchanged_learner_is_traced_again_and_its_engine_is_not(cache, events):
     module = notebook()
     reported(module)
     events.clear()
-    exec("first = second = model = 5", vars(module))  # names that its code uses, but not as globals
-    assert reported(module) == 1 and not events
+    assert reported(module) == 1 and events["traced"] and not events["compiled"]
+    assert "advance" not in events["traced"]
     executables.forget()
-    assert reported(notebook()) == 1 and events["traced"] and not events["compiled"]
+    assert reported(notebook()) == 1 and "advance" in events["traced"] and not events["compiled"]
+
+
+def test_code_that_changes_between_the_set_up_and_the_compilation_is_refused():
+    module = notebook()
+    simulation = lj.simulation.Simulation(HARD, module.Mine(), episodes=1)
+    module.NUMBER = 2
+    with pytest.raises(ValueError, match="has changed since"):
+        simulation.start(1)
 
 
 def test_two_like_parameters_are_not_confused(cache):
@@ -178,13 +269,13 @@ def test_an_edited_radius_and_a_patched_package_are_seen_and_leave_no_trace(monk
     assert radius_of(lj.Levis(3, radius=scaled(2))) == pytest.approx(2 * plain)
     with monkeypatch.context() as patch:
         patch.setitem(radii.RADII, "paper", scaled(3))
-        assert not Code.of(()).owned and radius_of(lj.Levis(3)) == pytest.approx(3 * plain)
+        assert Code.of(()).patched and radius_of(lj.Levis(3)) == pytest.approx(3 * plain)
     executables.forget()
-    assert Code.of(lj.Levis(3)).owned and radius_of(lj.Levis(3)) == plain
+    assert Code.of(lj.Levis(3)) is OWNED and radius_of(lj.Levis(3)) == plain
 
 
 def test_a_subclass_with_a_built_in_name_is_the_users():
-    assert not Code.of(type("Levis", (lj.Levis,), {"__module__": lj.Levis.__module__})(3)).owned
+    assert Code.of(type("Levis", (lj.Levis,), {"__module__": lj.Levis.__module__})(3)) is not OWNED
 
 
 def test_the_runs_are_the_same_with_the_cache_cold_warm_or_off(cache, monkeypatch):

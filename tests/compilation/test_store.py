@@ -13,14 +13,16 @@ import numpy as np
 import pytest
 
 import levis_jax as lj
-from levis_jax._compilation import executables, store
+from levis_jax._compilation import environment, executables, store
 
 HARD = lj.instances.hard(d=2)
 
 
 def planned():
     executables.forget()
-    return lj.plan(HARD.model, HARD.theta).value[0]
+    value = lj.plan(HARD.model, HARD.theta).value[0]
+    executables.forget()
+    return value
 
 
 def test_where_programs_are_kept(tmp_path, monkeypatch):
@@ -45,15 +47,14 @@ def test_where_programs_are_kept(tmp_path, monkeypatch):
     assert folder("/ours", jax_compilation_cache_dir="/theirs") == Path("/ours")
     for theirs in ("gs://bucket", str(default / "xla")):
         assert folder("", jax_compilation_cache_dir=theirs) == default
-    with store.using(tmp_path / "parent/programs"):
-        assert folder("off") == tmp_path / "parent"
 
 
 @pytest.mark.parametrize("damage", ["none", "cut short", "one bit", "another's name", "open to others"])
 def test_only_whole_private_entries_are_loaded(damage, cache, events):
     planned()
     assert store.folder().stat().st_mode & 0o777 == 0o700
-    note, entry = sorted(store.folder().iterdir(), key=lambda path: path.stat().st_size)
+    libraries = store.folder() / environment.machine_digest("libraries", sys.prefix)
+    note, entry = sorted({*store.folder().iterdir()} - {libraries}, key=lambda path: path.stat().st_size)
     assert entry.stat().st_mode & 0o777 == 0o600
     whole = entry.read_bytes()
     flipped = whole[:999] + bytes([whole[999] ^ 1]) + whole[1000:]

@@ -1,6 +1,7 @@
 """What the engines assume about a learner is enforced or detected."""
 
 import random
+import time
 
 import jax
 import jax.numpy as jnp
@@ -90,6 +91,28 @@ def test_a_false_declaration_stops_every_seed(kind, engine):
     assert study.counts(runs).trouble == {lj.Status.LAPSED_TRIGGER: 4}
 
 
+class Late(Trigger, stays_due=True):
+    """From step 5,000 it is due only for a few steps at a time."""
+
+    deadline: jax.Array
+
+    def due(self, visits):
+        return (visits.steps >= self.deadline) & ((visits.steps < 5000) | (visits.steps % 16 < 4))
+
+
+def test_a_declaration_is_checked_in_every_epoch():
+    class Lapsing(lj.Learner):
+        def start(self, model, key):
+            return Epoch(jnp.zeros(2, int), Late(jnp.int32(700)))
+
+        def update(self, model, memory, visits, key):
+            return Epoch(jnp.zeros(2, int), Late(visits.steps + 700))
+
+    with pytest.warns(lj.LevisWarning, match="8 of 8 seeds are LAPSED_TRIGGER"):
+        runs = lj.simulate(HARD, Lapsing(), episodes=1300, seeds=8)
+    assert np.all((runs.steps > 5000) & (runs.steps < 7000))
+
+
 class Stepping(lj.Learner):
     period: int = 1
     value: float = 0.0
@@ -140,15 +163,67 @@ GENERATOR = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
-    "draw", [lambda: np.random.rand(), lambda: random.random(), lambda: GENERATOR.random()]
+    "draw",
+    [np.random.rand, random.random, GENERATOR.random, lambda: np.random.default_rng().random()],
+    ids=["NumPy's", "Python's", "a module's", "a new one"],
 )
-def test_random_numbers_of_the_host_get_a_warning(draw):
-    class Drawing(lj.Learner):
+def test_random_numbers_of_the_host_are_refused_even_where_no_trace_shows_them(draw):
+    class Drawing(lj.StepLearner):
         def start(self, model, key):
-            return Epoch(np.full(2, int(draw() < 0.5)))
+            return 0
 
-    with pytest.warns(lj.LevisWarning, match="the same for every seed"):
+        def act(self, model, memory, state, key):
+            return int(draw() < 1e-9)
+
+        def observe(self, model, memory, *step):
+            return memory
+
+    with pytest.raises(ValueError, match="the same for every seed"):
         lj.simulation.Simulation(HARD, Drawing(), episodes=1)
+
+
+def test_a_learner_that_differs_from_one_trace_to_the_next_is_refused():
+    class Timing(lj.Learner):
+        def start(self, model, key):
+            return Epoch(np.zeros(2, int), info={"now": time.monotonic()})
+
+    with pytest.raises(ValueError, match="reads a clock"):
+        lj.simulate(HARD, Timing(), episodes=1)
+
+
+class Flickering(lj.StepLearner):
+    """Its set misses θ* and its value is too high, but only between the steps 20 and 40."""
+
+    def start(self, model, key):
+        return 0
+
+    def act(self, model, steps, state, key):
+        return 0
+
+    def observe(self, model, steps, *step):
+        return steps + 1
+
+    def summary(self, model, steps):
+        wrong = 1.0 * ((steps > 20) & (steps < 40))
+        return Epoch(
+            None, value=9 * wrong * np.ones(2), region=lj.Ellipsoid(HARD.theta + wrong, np.eye(2), 0.1)
+        )
+
+
+class PlainFlickering(Flickering, jit=False):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Flickering, PlainFlickering])
+def test_a_step_learner_gets_no_verdict_on_what_lies_between_its_checkpoints(kind):
+    blind, seeing = (lj.trace(HARD, kind(), episodes=50, checkpoints=x) for x in (1, range(1, 51)))
+    assert "Coverage held at the checkpoints. Nothing between them was checked." in str(blind)
+    assert (
+        "plans" not in str(blind) and "every epoch" not in str(blind) and "Coverage failed at" in str(seeing)
+    )
+    runs = lj.simulate(HARD, kind(), episodes=50, checkpoints=range(1, 51))
+    assert runs.covered is blind.runs.covered is None and 20 < runs.uncovered_step[0] < 40
+    assert runs.uncovered_step == runs.unoptimistic_step == seeing.runs.uncovered_step
 
 
 @pytest.mark.parametrize("kernel", ["evi", "plan"])

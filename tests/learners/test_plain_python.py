@@ -1,6 +1,8 @@
-"""What only a learner in plain Python raises: errors, processes, triggers on the host, and compilation."""
+"""What only a learner in plain Python raises: errors, shared state, triggers on the host, and compilation."""
 
-import os
+import random
+import sys
+import threading
 import traceback
 
 import jax
@@ -12,9 +14,8 @@ import levis_jax as lj
 from levis_jax import study
 from levis_jax.cli import app
 from levis_jax.learners import Epoch, Leverage, Trigger, VisitLimit
-from levis_jax.simulation.running import processes
 from tests.learners.four_ways import PlainEpochs, PlainSteps
-from tests.study.support import assert_same_runs
+from tests.study.support import assert_same_runs, spec
 
 GRID = lj.instances.gridworld(features="tabular")
 
@@ -34,7 +35,7 @@ class Dice(lj.StepLearner, jit=False):
         memory["steps"] += 1
 
     def summary(self, model, memory):
-        return Epoch(None, info={"process": os.getpid(), "unlucky": memory["unlucky"]})
+        return Epoch(None, info={"unlucky": memory["unlucky"]})
 
 
 def first_unlucky():
@@ -61,22 +62,6 @@ def test_the_command_shows_the_traceback_and_keeps_the_finished_seeds(tmp_path, 
     result = CliRunner().invoke(app, ["run", str(tmp_path / "s.toml"), "--out", str(tmp_path / "out")])
     assert "after 600 steps" in result.exception.__notes__[0]
     assert study.load(tmp_path / "out").cells[0].count == first_unlucky()
-
-
-@pytest.mark.slow
-def test_seeds_spread_over_processes_and_do_not_depend_on_that(monkeypatch):
-    alone = lj.simulate(GRID, Dice(), episodes=30, seeds=40, devices=jax.local_devices()[:1])
-    monkeypatch.setattr(processes, "WORTH_SECONDS", 1e-4)
-    simulation = lj.simulation.Simulation(GRID, Dice(), episodes=30)
-    simulation._backend.processes = 2
-    batch = simulation.advance(simulation.start(40), 0)
-    for _ in range(1200):  # this process waits, so that the helper gets its turn
-        if batch.done:
-            break
-        processes.time.sleep(0.05)
-    runs = simulation.result(simulation.advance(batch, np.inf))
-    assert len(np.unique(runs.info["process"])) == 2 and len(np.unique(alone.info["process"])) == 1
-    np.testing.assert_array_equal(runs.regret, alone.regret)
 
 
 def test_another_learner_compiles_nothing():
@@ -187,13 +172,120 @@ def test_only_the_packages_triggers_leap():
         lj.simulate(GRID, Timed(TRIGGERS["bisected"]), episodes=10, engine="leaps")
 
 
-def test_global_random_numbers_are_noticed():
+def test_global_random_numbers_follow_from_the_seed_and_are_put_back():
     class Careless(Dice):
         def act(self, model, memory, state, rng):
-            return np.random.randint(4)
+            return (np.random.randint(4) + random.randrange(4)) % 4
 
-    with pytest.warns(lj.LevisWarning, match="global random"):
-        lj.simulate(GRID, Careless(), episodes=2)
+    np.random.seed(1), random.seed(1)
+    runs = lj.simulate(GRID, Careless(), episodes=20, seeds=4)
+    assert (np.random.rand(), random.random()) == (np.random.RandomState(1).rand(), random.Random(1).random())
+    np.testing.assert_array_equal(
+        lj.simulate(GRID, Careless(), episodes=20, seeds=[3]).regret, runs.regret[3:]
+    )
+    assert len(set(runs.steps)) == 4
+
+
+class Agent:
+    def __init__(self):
+        self.q, self.rng = np.zeros((12, 4)), np.random.default_rng(0)
+
+
+class Learning(lj.StepLearner, jit=False):
+    table: object = None
+
+    def start(self, model, rng):
+        return np.zeros((12, 4)) if self.table is None else getattr(self.table, "q", self.table)
+
+    def act(self, model, q, state, rng):
+        return q[state].argmin()
+
+    def observe(self, model, q, state, action, next_state, cost):
+        q[state, action] += 0.1 * (cost + q[next_state].min() - q[state, action])
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros((12, 4)), Agent])
+def test_each_seed_has_its_own_copy_of_the_parameters(make):
+    table = make()
+    runs, fresh = (lj.simulate(GRID, Learning(x), episodes=100, seeds=4) for x in (table, None))
+    assert_same_runs(runs, fresh)
+    lj.Agent(GRID.model, Learning(table)).observe(0, 0, 1)
+    assert not getattr(table, "q", table).any()
+
+
+def test_a_generator_among_the_parameters_follows_from_the_seed():
+    class Drawing(Learning):
+        def summary(self, model, q):
+            return Epoch(None, info={"draw": self.table.rng.random()})
+
+    some, one = (lj.simulate(GRID, Drawing(Agent()), episodes=1, seeds=x).info["draw"] for x in (4, [2]))
+    assert len(np.unique(some)) == 4 and one == some[2]
+
+
+GENERATOR = np.random.default_rng()
+
+
+def sharing(how):
+    agent = Agent()
+    agent.lock = threading.Lock() if how == "a parameter that cannot be copied" else None
+    agent.least = (lambda state: agent.q[state].argmin()) if how == "a closure in a parameter" else None
+
+    class Sharing(Learning):
+        shared = np.zeros((12, 4))
+
+        def start(self, model, rng):
+            return self.shared if how == "a class attribute" else super().start(model, rng)
+
+        def act(self, model, q, state, rng):
+            return GENERATOR.integers(4) if how == "a module's generator" else q[state].argmin()
+
+    return Sharing(agent)
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "a class attribute",
+        "a module's generator",
+        "a parameter that cannot be copied",
+        "a closure in a parameter",
+    ],
+)
+def test_seeds_that_share_state_are_refused(how, seeds):
+    with pytest.raises(
+        ValueError, match=r"ran seed 0 otherwise.*class attribute.*another generator"
+    ) as caught:
+        lj.simulate(GRID, sharing(how), episodes=100, seeds=seeds)
+    assert caught.value.runs is None
+
+
+def test_a_study_stores_no_seed_that_shares_state(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules[__name__], "Shared", type(sharing("a class attribute")), raising=False)
+    table = spec(problem={"name": "gridworld"}, learner={"name": f"{__name__}:Shared"})
+    with pytest.raises(ValueError, match="otherwise the second time"):
+        study.run(table, out=tmp_path, save_every=0)
+    assert study.load(tmp_path).cell().count == 0
+
+
+class Late(Trigger, stays_due=True):
+    until: int
+
+    def due(self, visits):
+        return (visits.steps >= self.until) & ((visits.steps < 5000) | (visits.steps % 16 < 12))
+
+
+def test_a_trigger_that_lapses_late_is_named():
+    class Lapsing(lj.Learner, jit=False):
+        def start(self, model, rng):
+            return Epoch(np.full(model.cost.shape, 0.25), Late(3000))
+
+        def update(self, model, memory, visits, rng):
+            return self.start(model, rng).replace(trigger=Late(visits.steps + 3000))
+
+    with pytest.raises(ValueError, match="stays due") as caught:
+        lj.simulate(GRID, Lapsing(), episodes=1000)
+    assert 4000 < int(caught.value.__notes__[0].split()[-2].replace(",", "")) < 8200
 
 
 def test_an_agent_of_other_code_is_refused(tmp_path):

@@ -14,7 +14,7 @@ from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.threefry import threefry
 from levis_jax.simulation.core.world import World
 
-STEP, START, LEARNER, LEAP, ACTION = range(5)  # the streams of one seed
+STEP, START, LEARNER, LEAP, ACTION, CHECK = range(6)  # the streams of one seed
 
 
 def words(seed: Array, stream: int, step: Array) -> tuple[Array, Array]:

@@ -7,12 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from levis_jax._numerics.arrays import Array, real, same_structure
-from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner
 from levis_jax.problems.model import Model
-from levis_jax.simulation.core.decisions import accepted, conformed, is_plain, started
+from levis_jax.simulation.core.answers import Answer, checked
+from levis_jax.simulation.core.decisions import conformed, is_plain, require_same_layout, started
 from levis_jax.simulation.core.draws import learner_key
-from levis_jax.status import Status
 
 
 def first_memory(model: Model, learner: StepLearner, seed: Array) -> Any:
@@ -53,29 +52,10 @@ def observed(model: Model, learner: StepLearner, memory: Any, *transition: Array
     new = learner.observe(model, jax.tree.map(lambda x: x, memory), *transition)
     if same_structure(new, memory):
         new = jax.tree.map(conformed, new, memory)
-    before, after = _layout(memory), _layout(new)
-    for name in before | after:
-        if before.get(name) != after.get(name):
-            raise ValueError(
-                f"{type(learner).__name__}.observe must return a memory with the same shapes and types, but "
-                f"memory{name} is {before.get(name, 'absent')} from start and {after.get(name, 'absent')} "
-                "from observe."
-            )
+    require_same_layout(learner, "memory", "observe", memory, new)
     return new
 
 
-def summarised(model: Model, learner: StepLearner, memory: Any) -> tuple[Epoch, Array | None, Array]:
-    """The summary, its policy as a `Decision` has it, and its status."""
-    epoch = learner.summary(model, memory)
-    if not isinstance(epoch, Epoch) or epoch.trigger is not None or epoch.memory is not None:
-        raise ValueError(f"{type(learner).__name__}.summary must return an Epoch with no trigger or memory.")
-    given = epoch.policy is not None
-    policy, _, status = accepted(model, epoch if given else epoch.replace(policy=model.available.argmax(1)))
-    if epoch.value is not None:
-        status = jnp.where(jnp.isnan(real(epoch.value)).any(), Status.INVALID, status).astype(jnp.int32)
-    return epoch, policy if given else None, status
-
-
-def _layout(memory: Any) -> dict[str, str]:
-    leaves = jax.tree.leaves_with_path(memory)
-    return {jax.tree_util.keystr(path): f"{jnp.result_type(x)}{list(np.shape(x))}" for path, x in leaves}
+def summarised(model: Model, learner: StepLearner, memory: Any) -> Answer:
+    answer = checked(model, learner, learner.summary(model, memory))
+    return answer.replace(decision=answer.decision.replace(weights=None))

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import gather, scatter
 from levis_jax.learners.protocol import Learner, Visits, policy_rows
 from levis_jax.problems.model import Model
+from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
-from levis_jax.simulation.core.decisions import Decision
 from levis_jax.simulation.core.world import World
 from levis_jax.status import Status
 
@@ -120,13 +119,6 @@ def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Vi
     return Visits(
         take(model.live, live_index), action, next_state, here.arrivals, here.steps, here.episodes, cost
     )
-
-
-def by_pair(model: Model, visits: np.ndarray) -> np.ndarray:
-    """From visits[seeds, n·A] to [seeds, S, A]."""
-    table = np.zeros((len(visits), *model.cost.shape), np.int64)
-    table[:, model.live] = visits.reshape(len(visits), -1, model.actions)
-    return table
 
 
 def accumulate(sums: Array, term: Array) -> Array:

@@ -63,6 +63,14 @@ class World(Frozen):
             return self.replace(**{name: x[seed % self.problems] for name, x in split.items()}, problems=1)
         return self.replace(**{name: take(x, self._problem(seed)) for name, x in split.items()}, problems=1)
 
+    def recorded_episodes(self) -> np.ndarray:
+        """[N] int64: the checkpoints without their padding, on the host."""
+        return self.checkpoints[: self.checkpoint_count].astype(np.int64)
+
+    def no_counts(self) -> np.ndarray:
+        """[M] zeros, in the type of the run's counts."""
+        return np.zeros(self.threshold.shape[1], self.max_steps.dtype)
+
     def padded(self, size: int) -> "World":
         """With room for `size` checkpoints, so that their number is not compiled in."""
         given = self.checkpoints[: min(size, self.checkpoint_count)]

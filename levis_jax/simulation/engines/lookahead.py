@@ -17,14 +17,16 @@ from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, 
 from levis_jax.learners.protocol import Trigger
 from levis_jax.problems.model import Model
 from levis_jax.simulation.core import draws
-from levis_jax.simulation.core.decisions import Promise, is_due
+from levis_jax.simulation.core.answers import is_due
+from levis_jax.simulation.core.decisions import Promise
 from levis_jax.simulation.core.draws import invert, start_index
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.core.world import World
 from levis_jax.status import Status
 
 UNROLLED = 32  # steps of the walk
-# That a trigger stays due as declared is checked over a run's first steps, and wherever their count doubles.
+# A trigger that declares that it stays due is asked at every step over a run's first steps, and in each round
+# at whose end, or at one random step of which, it is due.
 CHECKED_STEPS, CHECKED_BEYOND = 1024, 32  # the latter after the first step that is due
 
 
@@ -67,7 +69,11 @@ def step_tile(
     if promise is Promise.NONE:
         most = jnp.minimum(most, _asked_at_each_step(model, world, ahead, most, 0)[0])
     elif promise is Promise.DECLARED:
-        checked = (here.steps < CHECKED_STEPS) | ((here.steps ^ (here.steps + length)) > here.steps)
+        spot = 1 + (draws.words(seed, draws.CHECK, here.steps)[0] & (length - 1)).astype(most.dtype)
+        due = jax.vmap(lambda count: _after(model, world, ahead, count)[0].due)(
+            jnp.stack([most, jnp.minimum(spot, most)])
+        )
+        checked = (here.steps < CHECKED_STEPS) | due.any(axis=0)
         lapsed = _asked_at_each_step(model, world, ahead, jnp.where(checked, most, 0), CHECKED_BEYOND)[1]
         status = scatter(
             state.audit.status, lanes, lapsed, jnp.full(len(lanes), Status.LAPSED_TRIGGER, jnp.int32)
@@ -102,9 +108,8 @@ def _asked_at_each_step(
     def ask(carry: Carry) -> Carry:
         done, here, first, lapsed = carry
         taken, ended = (jax.lax.dynamic_slice_in_dim(x, done, 1) for x in (ahead.taken, ahead.ended))
-        here = _after(model, world, ahead._replace(here=here, taken=taken, ended=ended), jnp.ones_like(most))[
-            0
-        ]
+        one = ahead._replace(here=here, taken=taken, ended=ended)
+        here = _after(model, world, one, jnp.ones_like(most))[0]
         asked = asking(done, first)
         lapsed |= asked & (first <= done) & ~here.due
         return done + 1, here, jnp.where(asked & here.due, jnp.minimum(first, done + 1), first), lapsed

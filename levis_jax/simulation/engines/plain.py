@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
 from levis_jax.simulation.core import draws
-from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.answers import is_due
 from levis_jax.simulation.core.epochs import replan
 from levis_jax.simulation.core.state import Inputs, RunState, accumulate, visits_of
 from levis_jax.simulation.engines.interface import Engine

@@ -1,13 +1,10 @@
 """Checking, before a run, what a learner assumes of the problem, and what the simulator assumes of both."""
 
-import pickle
-import random
 from collections.abc import Sequence
 
 import jax
 import numpy as np
 
-from levis_jax._compilation.code import Code
 from levis_jax._host.errors import warn
 from levis_jax.learners.protocol import Declaration, Learner
 from levis_jax.problems import SSP, Solution, solve
@@ -70,22 +67,6 @@ def require_float_range(problems: Sequence[SSP], best: Sequence[Solution], max_s
             f"Costs or values of about {largest if large else least:.3g} are too "
             f"{'large' if large else 'small'} to be added up in {kind.dtype}. Scale them towards 1 with "
             "`with_cost`" + ", or use float64" * (kind.bits == 32) + "."
-        )
-
-
-def host_random_states(code: Code) -> bytes:
-    """Of NumPy's and Python's own generators, and of those that the user's code reaches."""
-    if code.owned:
-        return b""
-    named = [each for each in code.generators() if not isinstance(each, random.SystemRandom)]
-    return pickle.dumps([np.random.get_state(), random.getstate(), named])
-
-
-def warn_of_host_randomness(learner: Learner, before: bytes, after: bytes) -> None:
-    if before != after:
-        warn(
-            f"{type(learner).__name__} drew from NumPy's or Python's random numbers while it was traced. "
-            "Those draws are constants, the same for every seed and epoch. Draw from `key`, with jax.random."
         )
 
 

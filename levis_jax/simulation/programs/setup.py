@@ -18,22 +18,21 @@ from levis_jax.learners.stepwise import StepLearner
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP
 from levis_jax.problems.exact.batches import solve_all
-from levis_jax.simulation.core.decisions import policy_of, prepared
+from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.epochs import first_state, replanned, reviewed
-from levis_jax.simulation.core.state import Inputs, RunState, by_pair
+from levis_jax.simulation.core.results import runs_of
+from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.core.world import World, build_world, identified_theta
 from levis_jax.simulation.programs.assumptions import (
-    host_random_states,
     require_float_range,
     warn_of_assumptions,
-    warn_of_host_randomness,
     warn_of_misfit,
     warn_of_truncation,
 )
+from levis_jax.simulation.programs.identity import Probe
 from levis_jax.simulation.programs.workspace import checked_workspace, sized
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
-from levis_jax.simulation.runs import NEVER, Runs
-from levis_jax.status import Status
+from levis_jax.simulation.runs import Runs
 
 FEWEST_CHECKPOINTS = 128  # that a program has room for. The default gives no more, at any horizon.
 PADDING_BYTES = 2**16  # the most that one seed may spend on unused checkpoints
@@ -48,22 +47,17 @@ class Setup:
     shapes: RunState  # of one seed, with the padding of its checkpoints
     workspace: int  # an estimate of the temporary bytes of one seed's plan
     start_value: np.ndarray  # [problems], V* of the start
-    has_regions: bool  # and a θ* to look for in them
-    has_values: bool
+    judged: tuple[str, ...]  # the `verdicts` that the learner can be given
+    probe: Probe
 
     @property
     def title(self) -> str:
         return type(self.inputs.learner).__name__
 
-    @property
-    def checkpoints(self) -> np.ndarray:
-        world = self.inputs.world
-        return world.checkpoints[: world.checkpoint_count].astype(np.int64)
-
     @functools.cached_property
     def stored_shapes(self) -> RunState:
         """`shapes` without the padding."""
-        return _with_records(self.shapes, len(self.checkpoints))
+        return _with_records(self.shapes, int(self.inputs.world.checkpoint_count))
 
     @property
     def result_bytes(self) -> int:
@@ -73,51 +67,11 @@ class Setup:
         policy = 4 * model.states if np.ndim(decision.policy) == 1 else 8 * model.cost.size
         learnt = decision.trigger is not None or (decision.memory is not None and decision.policy is not None)
         visits = 8 * model.cost.size * self.inputs.world.counts_visits
-        return 8 * curves * len(self.checkpoints) + 80 + policy * learnt + visits
+        return 8 * curves * int(self.inputs.world.checkpoint_count) + 80 + policy * learnt + visits
 
     def runs(self, state: Data) -> Runs:
-        """The results of a `RunState` in NumPy arrays, unpadded. A seed short of its end is TRUNCATED."""
-        here, audit, episodes = state.trajectory, state.audit, self.checkpoints
-        reached = np.arange(len(episodes)) < here.recorded[:, None]
-        cost, gap = (
-            np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
-            for sums in np.moveaxis(state.records, -2, 0)
-        )
-        truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
-        start_value = self.start_value[state.seed % len(self.start_value), None]
-        uncovered, unoptimistic = (
-            x.astype(np.int64) for x in (audit.uncovered_step, audit.unoptimistic_step)
-        )
-        return Runs(
-            episodes=episodes,
-            regret=cost - episodes * start_value,
-            gap_regret=gap,
-            seeds=state.seed.astype(np.int64),
-            steps=here.steps.astype(np.int64),
-            epochs=audit.epochs,
-            status=np.maximum(audit.status, truncated).astype(np.int32),
-            empty_epochs=audit.empty_epochs,
-            unconverged_epochs=audit.unconverged_epochs,
-            covered=uncovered == NEVER if self.has_regions else None,
-            optimistic=unoptimistic == NEVER if self.has_values else None,
-            overshoots=audit.overshoots,
-            policy=self._policies(state.decision.policy),
-            info={
-                name: np.where(reached.T, x.T, np.nan).T.astype(np.float64)
-                for name, x in state.reports.items()
-            },
-            uncovered_step=uncovered if self.has_regions else None,
-            unoptimistic_step=unoptimistic if self.has_values else None,
-            visits=None if here.visits is None else by_pair(self.inputs.model, here.visits),
-        )
-
-    def _policies(self, tables: np.ndarray | None) -> np.ndarray | None:
-        if tables is None:
-            return None
-        if np.any(tables != tables[:1]):
-            return policy_of(self.inputs.model, tables)
-        shared = policy_of(self.inputs.model, tables[:1])
-        return np.broadcast_to(shared, (len(tables), *shared.shape[1:]))
+        """The results of a `RunState` in NumPy arrays, unpadded."""
+        return runs_of(self.inputs, state, self.start_value, self.judged)
 
 
 @numpy_rules
@@ -136,15 +90,14 @@ def set_up(
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
     model, traced = prepared(problems[0].model, sized(learner, problems))
     code = Code.of((model, traced))
-    drawn = host_random_states(code)
     with xla.compiling_for(platform):
         workspace = checked_workspace(problems[0], model, traced, code)
 
     world, start_value = checked_world(problems, learner, recorded, max_steps, leaps=leaps, visits=visits)
-    inputs = Inputs(model, in_float_type(world.padded(1)), traced)
+    probe = Probe(model, traced, world.no_counts(), platform)
+    code, inputs = probe.identified(code), Inputs(model, in_float_type(world.padded(1)), traced)
     with xla.compiling_for(platform):
         outline = result_shapes(Request(_outline, (), (abstract(inputs),), type(learner).__name__), code)
-    warn_of_host_randomness(learner, drawn, host_random_states(code))
     has_regions, info = outline.region is not None, outline.state.audit.info
     if has_regions and (misfit := max(each.misfit for each in problems)):
         warn_of_misfit(misfit)
@@ -158,7 +111,8 @@ def set_up(
         room = len(recorded)
     inputs = inputs._replace(world=in_float_type(world.replace(theta=theta, info=blank).padded(room)))
     shapes = _with_records(outline.state, room)
-    return Setup(inputs, code, shapes, workspace, start_value, has_regions, outline.value is not None)
+    given = {"covered": has_regions, "optimistic": outline.value is not None}
+    return Setup(inputs, code, shapes, workspace, start_value, tuple(filter(given.get, given)), probe)
 
 
 def checked_world(
@@ -194,9 +148,9 @@ def _outline(inputs: Inputs) -> _Outline:
     stepwise = isinstance(inputs.learner, StepLearner)
     if state.decision.trigger is None and not stepwise:
         return _Outline(state)
-    later, epoch = (reviewed if stepwise else replanned)(inputs, state)
+    later, answer = (reviewed if stepwise else replanned)(inputs, state)
     state = state.replace(audit=state.audit.replace(info=state.audit.info | later.audit.info))
-    return _Outline(state, *(None if each is None else True for each in (epoch.region, epoch.value)))
+    return _Outline(state, *(None if each is None else True for each in (answer.region, answer.value)))
 
 
 def _with_records(shapes: RunState, checkpoints: int) -> RunState:

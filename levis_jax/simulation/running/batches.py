@@ -1,18 +1,24 @@
-"""Seeds in the middle of their runs, and the threads that advance them in slices of time."""
+"""Seeds of a compiled learner in the middle of their runs, and the threads that advance them."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from levis_jax._numerics.arrays import T
+from levis_jax._numerics.arrays import T, tree_bytes
 from levis_jax.simulation.core.state import RunState
+from levis_jax.simulation.programs.identity import Fingerprint
+from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.program import Program
+from levis_jax.simulation.running import snapshots
+from levis_jax.simulation.running.memory import device_memory, require_room
+from levis_jax.simulation.runs import Runs
 
 CALL_SECONDS = 0.5  # a call cannot be interrupted, so each is sized to take no longer
+_UNREPORTED = dict.fromkeys(("trigger", "memory", "weights"))
 
 
 class ThreadBatch(NamedTuple):
@@ -70,3 +76,50 @@ def _run(program: Program, batch: ThreadBatch, deadline: float, stop: threading.
         if now >= deadline:
             break
     return batch
+
+
+class CompiledBackend:
+    """What a `Simulation` does for a compiled learner. `PlainBackend` is its twin for plain Python."""
+
+    def __init__(self, layouts: Layouts, devices: list[Any]) -> None:
+        self.layouts, self.setup, self.devices = layouts, layouts.setup, devices
+        self.world, self.most_seeds = self.setup.inputs.world, layouts.most_seeds
+        self.bytes_per_seed, self.result_bytes = layouts.bytes_per_seed, self.setup.result_bytes
+        self.info_shapes = {name: x.shape for name, x in self.setup.shapes.audit.info.items()}
+
+    def memory_bytes(self, seeds: int) -> int:
+        return self.layouts.memory_bytes(seeds)
+
+    def compile(self, seeds: int, wait: bool) -> None:
+        self._program_with_room(seeds).compile(wait=wait)
+
+    def fingerprint(self) -> Fingerprint:
+        return self.setup.probe.fingerprint(self.setup.code)
+
+    def start(self, seeds: np.ndarray, capacity: int) -> Batch:
+        program = self._program_with_room(max(len(seeds), capacity))
+        return Batch.of(program, program.first_states(seeds))
+
+    def positions(self, batch: Batch) -> tuple[Any, Any]:
+        """Each seed's episodes and steps."""
+        return batch.collected(lambda state: (state.trajectory.episodes, state.trajectory.steps))
+
+    def result(self, batch: Batch) -> Runs:
+        return self.setup.runs(
+            batch.collected(lambda state: state.replace(decision=state.decision.replace(**_UNREPORTED)))
+        )
+
+    def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
+        return snapshots.to_arrays(batch.collected(lambda state: state))
+
+    def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int) -> Batch:
+        state = snapshots.from_arrays(snapshot, self.setup.stored_shapes)
+        return Batch.of(self._program_with_room(max(len(state.seed), capacity)), state)
+
+    def _program_with_room(self, seeds: int) -> Program:
+        """The host overcommits its memory, so all of it must fit. A device says so when it has run out."""
+        if not self.layouts.has_program(seeds):
+            on_host = device_memory(self.devices) is None
+            needed = self.memory_bytes(seeds) if on_host else seeds * tree_bytes(self.setup.shapes)
+            require_room(needed, seeds, self.devices)
+        return self.layouts.program(seeds)

@@ -13,12 +13,12 @@ from levis_jax._host.machine import usable_cores
 from levis_jax.learners.protocol import Learner
 from levis_jax.limits import require_memory
 from levis_jax.simulation.engines import engine_for
+from levis_jax.simulation.host.account import joined, plain_task
+from levis_jax.simulation.host.batches import PlainBackend
 from levis_jax.simulation.programs.identity import Fingerprint
 from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.setup import set_up
 from levis_jax.simulation.programs.workers import Workers
-from levis_jax.simulation.python.account import joined
-from levis_jax.simulation.python.tasks import task_of
 from levis_jax.simulation.request import (
     CountOrList,
     Problems,
@@ -27,8 +27,7 @@ from levis_jax.simulation.request import (
     problems_of,
     seed_numbers,
 )
-from levis_jax.simulation.running.backends import Compiled, Python
-from levis_jax.simulation.running.batches import Batch
+from levis_jax.simulation.running.batches import Batch, CompiledBackend
 from levis_jax.simulation.running.chunks import even_size, in_chunks
 from levis_jax.simulation.running.memory import chunk_budget, device_memory
 from levis_jax.simulation.runs import Runs
@@ -68,17 +67,15 @@ class Simulation:
         self._backend: Any
         if learner._compiled:
             setup = set_up(ssp, learner, *run, leaps=kind.leaps, platform=workers.platform, visits=visits)
-            self._backend = Compiled(Layouts(setup, kind, workers), self.devices)
+            self._backend = CompiledBackend(Layouts(setup, kind, workers), self.devices)
         else:
             cores = usable_cores() if devices is None and workers.platform != "cpu" else workers.size
-            self._backend = Python(task_of(ssp, learner, *run, leaps=kind.leaps, visits=visits), cores)
-        world = self._backend.world
-        self.episodes = world.checkpoints[: world.checkpoint_count].astype(np.int64)
-        self.max_steps = int(world.max_steps)
-        self.bytes_per_seed, self.result_bytes_per_seed = (
-            self._backend.bytes_per_seed,
-            self._backend.result_bytes,
-        )
+            self._backend = PlainBackend(
+                plain_task(ssp, learner, *run, leaps=kind.leaps, visits=visits), cores
+            )
+        backend = self._backend
+        self.episodes, self.max_steps = backend.world.recorded_episodes(), int(backend.world.max_steps)
+        self.bytes_per_seed, self.result_bytes_per_seed = backend.bytes_per_seed, backend.result_bytes
 
     @property
     def info_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -97,7 +94,9 @@ class Simulation:
         """
         budget = chunk_budget(self.devices)
         size = even_size(seeds, self.chunk_size(budget))
-        for _ in range(REFITS if isinstance(self._backend, Compiled) and device_memory(self.devices) else 0):
+        for _ in range(
+            REFITS if isinstance(self._backend, CompiledBackend) and device_memory(self.devices) else 0
+        ):
             fraction = max(self._backend.layouts.program(size).memory_bytes(), 1) / max(budget, 1)
             fitting = max(int(0.85 * size / fraction), 1)  # for padding, and what does not follow the seeds
             better = even_size(seeds, min(fitting, self._backend.most_seeds))
@@ -118,7 +117,7 @@ class Simulation:
         self._backend.compile(seeds, wait)
 
     def fingerprint(self) -> Fingerprint:
-        """What the learner computes on this problem, with its code as it is now. It takes a trace."""
+        """What the learner computes on this problem, with its code as it was at the set-up."""
         return self._backend.fingerprint()
 
     def start(self, seeds: CountOrList, capacity: int | None = None) -> Batch:

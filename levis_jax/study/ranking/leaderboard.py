@@ -134,7 +134,7 @@ def _run(
     time_limit: float,
     programs: Path | None,
 ) -> list[Entry]:
-    with store.using(programs):
+    if True:
         return [
             run_tuned(event, label, suite.made(maker, event), maker.scales, time_limit)
             if isinstance(maker, suite.Tuned)

@@ -17,9 +17,9 @@ import numpy as np
 
 from levis_jax._host.files import PathLike
 from levis_jax.limits import TooLargeError
+from levis_jax.simulation.host.batches import PlainBatch
 from levis_jax.simulation.running.chunks import in_chunks
 from levis_jax.simulation.running.memory import ran_out, require_room
-from levis_jax.simulation.running.processes import PythonBatch
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.preparing import prepare
@@ -109,15 +109,6 @@ def _require_disk(schedule: Schedule, folder: Path) -> None:
         )
 
 
-def _require_same_code(job: Job) -> None:
-    recorded = job.record.learner.computes
-    if recorded and job.simulation.fingerprint().computes != recorded:
-        raise StudyError(
-            f"{job.record.title}: the learner's code or its globals changed while the study ran. What was "
-            "stored is of the code as it was. Run the study again."
-        )
-
-
 def _pending(store: Store, cell: int, seeds: range, own: range) -> tuple[list[range], list[range]]:
     """The saved chunks that this process resumes, and the seeds that it starts. Checks the files too."""
     # States are listed first: a teammate writes a chunk's runs before it drops the chunk's state.
@@ -162,7 +153,6 @@ class _Runner:
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
             self._compile_ahead(upcoming[index : index + 1 + _CELLS_AHEAD])
-            _require_same_code(job)
             size = job.fitted_chunk_size(upcoming[index][1])
             run = functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
@@ -191,7 +181,7 @@ class _Runner:
         saved_at, stored = time.monotonic(), list[range]()
 
         def save() -> None:
-            if isinstance(state, PythonBatch):
+            if isinstance(state, PlainBatch):
                 self._store_finished(cell, job, state, stored)
             else:
                 self._save(cell, seeds, simulation.snapshot(state) | {SECONDS: seconds})
@@ -209,15 +199,15 @@ class _Runner:
                     save()
                     saved_at = time.monotonic()
         finally:
-            if isinstance(state, PythonBatch):
+            if isinstance(state, PlainBatch):
                 state.close()
                 save()
         self.left -= work
-        if isinstance(state, PythonBatch):
+        if isinstance(state, PlainBatch):
             return lambda: None
         return lambda: self.store.finish(cell, seeds, simulation.result(state), seconds)
 
-    def _store_finished(self, cell: int, job: Job, batch: PythonBatch, stored: list[range]) -> None:
+    def _store_finished(self, cell: int, job: Job, batch: PlainBatch, stored: list[range]) -> None:
         """Plain Python has no state to save, so each seed is stored once it has finished."""
         done = ranges.union(range(seed, seed + 1) for seed in batch.done.copy())
         for part in (part for whole in done for part in ranges.without(whole, stored)):

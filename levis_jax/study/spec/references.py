@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from levis_jax._compilation.code import trace_afresh
+from levis_jax._host.user_code import Source, digest, is_installed, local_imports, locate
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.sources import Source, digest, is_installed, local_imports, locate
 from levis_jax.study.spelling import match
 
 _LOADED: dict[str, Source] = {}  # what each of the user's modules held when it was last needed
@@ -28,9 +27,8 @@ class Found(NamedTuple):
 
 
 def start_afresh() -> None:
-    """Run and trace the user's code anew from here on, since a file that it reads may have changed."""
+    """Run the user's code anew from here on, since a file that it reads may have changed."""
     _EXECUTED.clear()
-    trace_afresh()
 
 
 def is_reference(value: object) -> bool:
@@ -92,7 +90,9 @@ def _forget_edited(sources: dict[str, Source]) -> None:
     """If Python holds an older text of any of these modules, have it import them all again."""
     started = psutil.Process().create_time()
     held = {name: Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in sources}
-    held = {name: path.resolve() for name, path in held.items() if path.suffix and not is_installed(path)}
+    held = {
+        name: path.resolve() for name, path in held.items() if path.suffix and not is_installed(name, path)
+    }
 
     def edited(name: str) -> bool:
         if name in _LOADED or held[name] != sources[name].path:

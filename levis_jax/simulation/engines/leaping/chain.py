@@ -12,7 +12,7 @@ from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import scatter_sum, total
 from levis_jax.problems.model import Model
-from levis_jax.simulation.core.decisions import Decision
+from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.world import World
 
 RISK = 1e-9  # the most that a leap's chance can be of passing its envelope

@@ -11,7 +11,7 @@ from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
 from levis_jax.problems.model import Model
 from levis_jax.simulation.core import draws
-from levis_jax.simulation.core.decisions import is_due
+from levis_jax.simulation.core.answers import is_due
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.engines.leaping.chain import MAX_DEPTH, Chain, Outlook, look_ahead
 from levis_jax.simulation.engines.leaping.flows import draw_counts

@@ -80,6 +80,7 @@ class Trace:
     gap: np.ndarray  # [S, A], Q* - V*
     state_names: np.ndarray | None = None  # [S], if the problem has them
     action_names: np.ndarray | None = None  # [A]
+    by_steps: bool = False  # whether it is of a `StepLearner`, which is looked at only at checkpoints
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The transitions, or under leaps the counts, with any names of states and actions."""
@@ -102,9 +103,8 @@ class Trace:
     def __str__(self) -> str:
         """The totals, and the first epoch that failed in each way."""
         epochs, runs = self.epochs, self.runs
-        lines = [
-            f"{runs.steps[0]:,} steps, {runs.epochs[0]:,} plans, gap regret {runs.gap_regret[0, -1]:,.6g}"
-        ]
+        plans = "" if self.by_steps else f"{runs.epochs[0]:,} plans, "
+        lines = [f"{runs.steps[0]:,} steps, {plans}gap regret {runs.gap_regret[0, -1]:,.6g}"]
         held = {
             "Coverage": epochs.covered,
             "Optimism": epochs.optimistic,
@@ -113,10 +113,14 @@ class Trace:
         for name, flags in held.items():
             if flags is not None and not flags.all():
                 first = epochs[flags.argmin()]
+                count = np.sum(~flags)
+                where = f"at {count:,} checkpoints" if self.by_steps else f"in {count:,} epochs"
                 lines.append(
-                    f"{name} failed in {np.sum(~flags):,} epochs. First in number {flags.argmin()}, after "
-                    f"{first.step:,} steps and {first.episode:,} episodes."
+                    f"{name} failed {where}. First in number {flags.argmin()}, after {first.step:,} steps "
+                    f"and {first.episode:,} episodes."
                 )
+            elif flags is not None and self.by_steps:
+                lines.append(f"{name} held at the checkpoints. Nothing between them was checked.")
             elif flags is not None:
                 lines.append(f"{name} held in every epoch.")
         return "\n".join(lines)

@@ -1,0 +1,64 @@
+"""From the states of some seeds to their `Runs`."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from levis_jax._numerics.arrays import Data
+from levis_jax.learners.stepwise import StepLearner
+from levis_jax.problems.model import Model
+from levis_jax.simulation.core.answers import policy_of
+from levis_jax.simulation.core.state import Inputs
+from levis_jax.simulation.runs import NEVER, Runs
+from levis_jax.status import Status
+
+
+def runs_of(inputs: Inputs, state: Data, start_value: np.ndarray, judged: Collection[str]) -> Runs:
+    """For a `RunState` in NumPy arrays, unpadded. A seed short of its end is TRUNCATED.
+
+    start_value[problems] is V* of the start, and `judged` names the `verdicts` that the learner had.
+    """
+    (model, world, learner), here, audit = inputs, state.trajectory, state.audit
+    episodes = world.recorded_episodes()
+    reached = np.arange(len(episodes)) < here.recorded[:, None]
+    cost, gap = (
+        np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
+        for sums in np.moveaxis(state.records, -2, 0)
+    )
+    truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
+    uncovered = audit.uncovered_step.astype(np.int64) if "covered" in judged else None
+    unoptimistic = audit.unoptimistic_step.astype(np.int64) if "optimistic" in judged else None
+    return Runs(
+        episodes=episodes,
+        regret=cost - episodes * start_value[state.seed % len(start_value), None],
+        gap_regret=gap,
+        seeds=state.seed.astype(np.int64),
+        steps=here.steps.astype(np.int64),
+        epochs=audit.epochs,
+        status=np.maximum(audit.status, truncated).astype(np.int32),
+        empty_epochs=audit.empty_epochs,
+        unconverged_epochs=audit.unconverged_epochs,
+        # The sets of a `StepLearner` are seen only at checkpoints, which can show a miss but not coverage.
+        covered=None if uncovered is None or isinstance(learner, StepLearner) else uncovered == NEVER,
+        optimistic=None if unoptimistic is None else unoptimistic == NEVER,
+        overshoots=audit.overshoots,
+        policy=None if state.decision.policy is None else _policies(model, state.decision.policy),
+        info={name: np.where(reached.T, x.T, np.nan).T.astype(float) for name, x in state.reports.items()},
+        uncovered_step=uncovered,
+        unoptimistic_step=unoptimistic,
+        visits=None if here.visits is None else _by_pair(model, here.visits),
+    )
+
+
+def _policies(model: Model, tables: np.ndarray) -> np.ndarray:
+    if np.any(tables != tables[:1]):
+        return policy_of(model, tables)
+    shared = policy_of(model, tables[:1])
+    return np.broadcast_to(shared, (len(tables), *shared.shape[1:]))
+
+
+def _by_pair(model: Model, visits: np.ndarray) -> np.ndarray:
+    """From visits[seeds, n·A] to [seeds, S, A]."""
+    table = np.zeros((len(visits), *model.cost.shape), np.int64)
+    table[:, model.live] = visits.reshape(len(visits), -1, model.actions)
+    return table

@@ -1,1 +1,0 @@
-"""Looking inside a run: one seed's trace, and a learner outside the simulator."""

@@ -1,1 +1,0 @@
-"""Learners in plain Python. The host runs the learner, and only the walk between its plans is compiled."""
