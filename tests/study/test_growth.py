@@ -77,10 +77,9 @@ def test_a_retired_cell_is_left_out_and_comes_back_until_it_is_removed(tmp_path,
     assert started == [6, 6, 6]
 
 
-def test_a_study_keeps_the_oldest_format_that_holds_it(tmp_path):
-    for learners, expected in (([RANDOM], 1), ([RANDOM, BEST], 1), ([BEST, RANDOM], 3)):
-        run(spec(learner=learners), out=tmp_path)
-        assert json.loads((tmp_path / "manifest.json").read_bytes())["format"] == expected
+def test_a_study_is_written_in_the_newest_format(tmp_path):
+    run(spec(learner=[RANDOM]), out=tmp_path)
+    assert json.loads((tmp_path / "manifest.json").read_bytes())["format"] == 3
 
 
 CODE = """import levis_jax as lj

@@ -4,52 +4,22 @@ import errno
 import os
 import sys
 import types
-import zlib
 
 import jax
 import pytest
-import zstandard
 from jax._src import distributed
 
 from levis_jax import study
-from levis_jax.study.running import cache, cluster
-from tests.study.support import command, spec
-
-
-@pytest.mark.slow
-def test_an_entry_of_jaxs_cache_cut_short_by_a_kill_is_written_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("LEVIS_JAX_CACHE", "off")
-    (tmp_path / "a.toml").write_text(
-        "episodes=9\nseeds=2\nproblem={name='hard',d=2}\nlearner={name='optimal'}"
-    )
-
-    def run(out):
-        process = command("run", "a.toml", "--out", out, "--no-figures", cache=tmp_path / "xla", cwd=tmp_path)
-        return process.communicate(timeout=600)[0]
-
-    run("first")
-    entry = max(tmp_path.glob("xla/*-cache"), key=lambda path: path.stat().st_size)
-    half = entry.read_bytes()[: entry.stat().st_size // 2]
-    entry.write_bytes(half)
-    output = run("second")
-    assert "Mean regret" in output and "Warning" not in output and entry.stat().st_size > 1.5 * len(half)
-
-
-@pytest.mark.parametrize("compress", [zlib.compress, zstandard.compress])
-def test_only_broken_entries_go(compress, tmp_path):
-    whole = compress(os.urandom(1000))
-    for name, data in {"a-cache": whole, "b-cache": whole[:-1], "c-cache": b"", "notes": b""}.items():
-        (tmp_path / name).write_bytes(data)
-    cache.drop_broken(tmp_path)
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"a-cache", "notes"}
+from levis_jax.study.running import cluster, devices
+from tests.study.support import spec
 
 
 def test_the_cache_is_trimmed_from_its_oldest_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 250)
+    monkeypatch.setattr(devices, "CACHE_BYTES", 250)
     for name, (read, written) in {"old": (2, 2), "used": (9, 1), "new": (5, 5)}.items():
         (tmp_path / f"{name}-cache").write_bytes(bytes(100))
         os.utime(tmp_path / f"{name}-cache", (read, written))
-    cache.trim(tmp_path)
+    devices.trim_cache(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"used-cache", "new-cache"}
 
 

@@ -1,5 +1,6 @@
 """Setting JAX up for a study, and describing what it runs on."""
 
+import contextlib
 import os
 import platform
 from importlib import metadata
@@ -13,8 +14,9 @@ from levis_jax._compilation.code import BUILD
 from levis_jax._host.machine import usable_cores
 from levis_jax.simulation.programs.workers import cpu_devices_chosen
 from levis_jax.study.errors import StudyError
-from levis_jax.study.running import cache
 from levis_jax.study.storage.manifest import Machine
+
+CACHE_BYTES = 2**30
 
 
 def configure(*, cpu_devices: int | None = None, jax_cache: bool = True) -> None:
@@ -31,12 +33,23 @@ def configure(*, cpu_devices: int | None = None, jax_cache: bool = True) -> None
     if cpu_devices is not None:
         jax.config.update("jax_num_cpu_devices", cpu_devices)
     if jax_cache and jax.config.values["jax_compilation_cache_dir"] is None and (root := store.root()):
-        cache.trim(root / "xla")
+        trim_cache(root / "xla")
         jax.config.update("jax_compilation_cache_dir", str(root / "xla"))
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if folder := jax.config.values["jax_compilation_cache_dir"]:
-        cache.drop_broken(Path(folder))
+
+
+def trim_cache(folder: Path) -> None:
+    """Delete the entries of JAX's cache that were used least recently, down to `CACHE_BYTES`.
+
+    JAX's own bound needs a second file for each entry, and stores nothing more once a kill has lost one.
+    """
+    with contextlib.suppress(OSError):  # the folder may be read-only, and other jobs trim it too
+        entries, size = {entry: entry.stat() for entry in folder.glob("*-cache")}, 0
+        for entry in sorted(entries, key=lambda each: -max(entries[each].st_atime, entries[each].st_mtime)):
+            size += entries[entry].st_size
+            if size > CACHE_BYTES:
+                entry.unlink()
 
 
 def local_devices(count: int | None) -> list[jax.Device]:

@@ -96,10 +96,13 @@ def _truths(
 ) -> list[SSP]:
     """What the function returns: a problem, a list of them, or with `count` one for each `seed`."""
     if count is not None and "truths" in signature.named:
-        arguments["truths"], count = count, None  # the function's own parameter
+        raise StudyError(
+            f"truths is the spec's own key, so it cannot set the parameter of {name} that has this name. "
+            "Rename the parameter, in the function and in the spec."
+        )
     if count is not None and ("seed" in arguments or "seed" not in signature.named):
         raise StudyError(f"truths needs {name} to have a parameter `seed`, and the spec not to set it.")
-    signature.require([*arguments, *["seed"] * (count is not None)])
+    signature.require(arguments if count is None else [*arguments, "seed"])
     if count is None:
         returned = function(**arguments)
         truths = list(returned) if isinstance(returned, list | tuple) and returned else [returned]

@@ -9,7 +9,7 @@ import pydantic
 from levis_jax.study.spelling import printable
 from levis_jax.study.storage import ranges
 
-FORMAT = 3  # the newest that this version reads
+FORMAT = 3  # which this version writes. It reads the older ones too.
 
 
 class _Record(pydantic.BaseModel):
@@ -142,14 +142,10 @@ class Manifest(_Record):
         return self.model_copy(update={"cells": cells, "shown": list(range(len(cells))), "undecided": False})
 
     def changed(self, **changes: Any) -> "Manifest":
-        """With these changes, in the oldest format that holds it. An older version refuses a newer format."""
+        """With these changes, in the newest format."""
         new = self.model_copy(update=changes)
         seeds = ranges.ends(part for slot in new.shown for part in new.cells[slot].requested)
-        alike = all((cell.dtype, cell.seeds, cell.goal) == (new.dtype, seeds, None) for cell in new.cells)
-        in_order = new.shown == list(range(len(new.cells)))
-        simple = alike and in_order and not new.undecided and not new.spec.get("tune")
-        version = 3 if not simple else 2 if any(cell.leaps for cell in new.cells) else 1
-        return new.model_copy(update={"seeds": seeds, "format": version})
+        return new.model_copy(update={"seeds": seeds, "format": FORMAT})
 
 
 def identify(dtype: str, cells: list[CellRecord]) -> str:
