@@ -7,14 +7,25 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
 from levis_jax.study.analysis.reports import report
 from levis_jax.study.analysis.results import Study, load
-from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.statistics import (
+    Estimate,
+    Slope,
+    Values,
+    loglog_slope,
+    mean_interval,
+    quantile_band,
+)
 from levis_jax.study.analysis.tables import table
 from levis_jax.study.analysis.tuning import tune
-from levis_jax.study.analysis.values import Values
 from levis_jax.study.analysis.visits import visit_table
 from levis_jax.study.errors import Interrupted, StudyError
-from levis_jax.study.figures.bounds import plot_lower_bound
-from levis_jax.study.figures.curves import plot_difference, plot_estimate, plot_info, plot_regret
+from levis_jax.study.figures.curves import (
+    plot_difference,
+    plot_estimate,
+    plot_info,
+    plot_lower_bound,
+    plot_regret,
+)
 from levis_jax.study.figures.figures import regret_figure, sweep_figure, write_figures
 from levis_jax.study.figures.legends import caption
 from levis_jax.study.figures.problems import plot_problem

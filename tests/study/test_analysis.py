@@ -83,7 +83,7 @@ def test_the_report_hides_nothing(results):
     for expected in (
         "PARTIAL: 17 of 30 runs",
         "A (radius_scale = 0.5) 10 1 missing",
-        f"Uniform random 7 {SECOND[:7, -1].mean():.0f} ± {half:.3g}",
+        f"Uniform random 7 {SECOND[:7, -1].mean():.2f} ± {half:.2f}",
         "over episodes 10 to 30",
         "A (radius_scale = 0.5) 1 0 1 3 90% 50%",
         "value_bound = 3 was set from the true B*",

@@ -43,7 +43,7 @@ def test_a_dominated_mean_is_flagged_everywhere_and_never_bold(tmp_path):
     for text in (study.table(results), study.table(results, format="csv"), study.caption(figure)):
         assert text.count("1 dominating the mean") == 1
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["Lucky †", "Steady"]
-    assert "1 of 20 seeds dominates the mean" in study.report(results) and "median is 1." in study.report(
+    assert "1 of 20 seeds dominates the mean" in study.report(results) and "median is 1.00." in study.report(
         results
     )
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from levis_jax import study
-from levis_jax.study.analysis.tables import plus_minus
+from levis_jax.study.analysis.markup import plus_minus
 from tests.study.support import planted, spec
 
 AWKWARD = "=R&D_1 50% $x$ #2 | {a} ~^\\ <b>"

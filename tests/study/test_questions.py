@@ -40,7 +40,10 @@ def test_visits_change_no_run_and_add_up_to_the_gap_regret(engine):
 def test_the_table_names_the_pair_and_refuses_other_runs():
     runs = lj.simulate(NAMED, lj.FixedPolicy([1, 0, 0]), episodes=100, seeds=2, visits=True)
     row = study.visit_table(NAMED, runs, bound=lj.lower_bound(NAMED)).splitlines()[2].split(" | ")
-    assert row[:4] == ["| home", "bus", "0.75", f"{runs.steps.mean():.3g}"] and row[-1] == "100.0% |"
+    assert (
+        row[:4] == ["| home", "bus", "0.750", f"{runs.steps.mean():#.3g}".rstrip(".")]
+        and row[-1] == "100.0% |"
+    )
     with pytest.raises(ValueError, match="visits=True"):
         study.visit_table(NAMED, dataclasses.replace(runs, visits=None))
     with pytest.raises(ValueError, match="not all of this problem"):

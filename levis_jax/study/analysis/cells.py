@@ -1,19 +1,37 @@
-"""One cell of a study, read from its files alone."""
+"""The one type of result behind tables and figures: a cell, from a study's files or from `simulate`."""
 
 import copy
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from levis_jax.simulation import MAX_SEED, Runs
+from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.simulation.runs import rows_of
-from levis_jax.study.analysis.values import Values
+from levis_jax.study.analysis.statistics import Values
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, INFO, OPTIONAL, SECONDS, Store
+from levis_jax.study.storage.manifest import CellRecord, Part
+from levis_jax.study.storage.store import (
+    COUNTS,
+    CURVES,
+    FAILURES,
+    INFO,
+    OPTIONAL,
+    SECONDS,
+    Arrays,
+    Store,
+    arrays_of,
+    runs_from,
+    shape_of,
+)
+
+PLANS = ("epochs", "plans")  # two names of one field
+Reader = Callable[[range, list[str] | None], Arrays]  # some fields of the seeds of one file, or all
 
 
 class Cell:
@@ -35,13 +53,12 @@ class Cell:
         warnings: what was said about the problem and the learner when the cell was built.
     """
 
-    def __init__(self, store: Store, index: int, slot: int | None = None) -> None:
-        slot = store.manifest.shown[index] if slot is None else slot
-        self._store, self._slot = store, slot
-        # A part is the seeds of a file that are in view.
-        self._files = self._parts = store.listed("runs", slot)
-        self._record = record = store.manifest.cells[slot]
-        self._asked, self._tuning = record.requested, ""  # the latter says how `tune` chose this cell
+    def __init__(
+        self, record: CellRecord, index: int, files: list[range], read: Reader, tune: int = 0
+    ) -> None:
+        self._record, self._read, self._asked = record, read, record.requested
+        self._files = self._parts = files  # a part is the seeds of a file that are in view
+        self._tune, self._tuning = tune, ""  # the spec's `tune`, and a sentence on how this cell was chosen
         self.index, self.engine, self.dtype = index, record.engine, record.dtype
         self.learner, self.label = record.learner.label, record.learner.title
         self.problem, self.problem_label = record.problem.label, record.problem.title
@@ -111,7 +128,7 @@ class Cell:
         """The same seeds, one file at a time."""
         for file, part in zip(self._files, self._parts, strict=True):
             rows = slice(part.start - file.start, part.stop - file.start)
-            yield rows_of(self._store.runs(self._slot, file), rows)
+            yield rows_of(runs_from(self._read(file, None)), rows)
 
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed.
@@ -119,17 +136,9 @@ class Cell:
         A number that the learner reports is "info.<name>". "plans" is "epochs", and "seconds" is each seed's
         part of the time that its chunk ran for, without compilation.
         """
-        known = (
-            *CURVES,
-            *COUNTS,
-            *OPTIONAL,
-            *FAILURES,
-            SECONDS,
-            "plans",
-            *(INFO + name for name in self.info),
-        )
-        field = field if field in known else match(field, known, "field")
-        field = "epochs" if field == "plans" else field
+        reported = [INFO + name for name in self.info]
+        field = match(field, [*CURVES, *COUNTS, *OPTIONAL, *FAILURES, SECONDS, "plans", *reported], "field")
+        field = "epochs" if field in PLANS else field
         chosen = None if seeds is None else np.unique(seeds)
         if chosen is not None:
             ends = np.searchsorted(chosen, [(part.start, part.stop) for part in self._parts] or [(0, 0)])
@@ -144,12 +153,52 @@ class Cell:
                     if not rows.size:
                         continue
                 if field in FAILURES:
-                    arrays = vars(self._store.runs(self._slot, file))
+                    arrays = vars(runs_from(self._read(file, None)))
                 else:
-                    arrays = self._store.read(self._slot, file, [field])
+                    arrays = self._read(file, [field])
                 if arrays.get(field) is None:
                     raise StudyError(f"{self.label} does not record {field!r}.")
                 yield arrays[field][rows]
 
         count = self.count if chosen is None else len(chosen)
-        return Values(self._store.shape(self._slot, field, count), blocks, self._record.looks)
+        return Values(shape_of(self._record, field, count), blocks, self._record.looks)
+
+
+Source = Cell | Runs
+
+
+def stored_cell(store: Store, index: int, slot: int) -> Cell:
+    read, tune = functools.partial(store.read, slot), store.manifest.spec.get("tune") or 0
+    return Cell(store.manifest.cells[slot], index, store.listed("runs", slot), read, tune)
+
+
+def as_cell(source: Source, label: str = "", index: int = 0) -> Cell:
+    """A cell as it is, or a result of `simulate` as a cell with this label and no parameters."""
+    if isinstance(source, Cell):
+        return source
+    if not isinstance(source, Runs):
+        raise StudyError(f"Expected a cell or a result of simulate, and got {type(source).__name__}.")
+    seeds, order = np.unique(source.seeds, return_index=True)
+    if len(seeds) < len(source.seeds):
+        raise StudyError("Some runs hold a seed twice, which would count as two.")
+    runs = source if np.array_equal(seeds, source.seeds) else rows_of(source, order)
+    stretches = np.split(seeds, 1 + np.flatnonzero(np.diff(seeds) > 1))
+    problem, learner = (Part(name="", label=x, title=x, parameters={}, given=[]) for x in ("", label))
+    unknown: Any = {"max_steps": 0, "max_steps_given": False, "optimal_value": np.nan, "b_star": np.nan}
+    record = CellRecord(
+        problem=problem,
+        learner=learner,
+        episodes=runs.episodes[-1],
+        checkpoints=runs.episodes.tolist(),
+        engine="leaps" if runs.episodes[-1] > STEPPED_EPISODES else "steps",  # which sets the usual metric
+        info={name: list(x.shape[2:]) for name, x in runs.info.items()},
+        seeds=[(each[0], each[-1] + 1) for each in stretches if each.size],
+        warnings=[],
+        **unknown,
+    )
+
+    def read(part: range, _: list[str] | None) -> Arrays:
+        rows = slice(*np.searchsorted(seeds, [part.start, part.stop]))
+        return arrays_of(rows_of(runs, rows), np.full(len(part), np.nan))
+
+    return Cell(record, index, record.requested, read)

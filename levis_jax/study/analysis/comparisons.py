@@ -2,33 +2,21 @@
 
 import collections
 import dataclasses
+import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from levis_jax.simulation import Runs
 from levis_jax.status import Status
-from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.statistics import Estimate, dominant_seeds, mean_interval
-from levis_jax.study.analysis.values import Values, column
+from levis_jax.study.analysis.cells import Cell, Source, as_cell
+from levis_jax.study.analysis.statistics import Estimate, Values, column, dominant_seeds, mean_interval
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
 
-Source = Cell | Runs
 _PAIRS_AT_ONCE = 2**14
 _COUNTS: "weakref.WeakKeyDictionary[Cell, Counts]" = weakref.WeakKeyDictionary()
-
-
-def checkpoints(source: Source) -> np.ndarray:
-    return source.checkpoints if isinstance(source, Cell) else source.episodes
-
-
-def curves(source: Source, metric: str) -> Values | np.ndarray:
-    """[seeds, N]."""
-    metric = match(metric, CURVES, "metric")
-    return source.values(metric) if isinstance(source, Cell) else getattr(source, metric)
 
 
 def paired_difference(
@@ -44,37 +32,29 @@ def paired_difference(
     Raises:
         ValueError: their checkpoints differ.
     """
-    if not np.array_equal(checkpoints(first), checkpoints(second)):
+    one, other, metric = as_cell(first), as_cell(second), match(metric, CURVES, "metric")
+    if not np.array_equal(one.checkpoints, other.checkpoints):
         raise ValueError("A paired difference needs the same checkpoints on both sides.")
-    seeds, metric = np.intersect1d(first.seeds, second.seeds), match(metric, CURVES, "metric")
-
-    def rows(source: Source, wanted: np.ndarray) -> np.ndarray:
-        if isinstance(source, Cell):
-            return np.asarray(source.values(metric, seeds=wanted))
-        return getattr(source, metric)[np.intersect1d(source.seeds, wanted, return_indices=True)[1]]
+    seeds = np.intersect1d(one.seeds, other.seeds)
 
     def blocks() -> Iterator[np.ndarray]:
         for start in range(0, len(seeds), _PAIRS_AT_ONCE):
             wanted = seeds[start : start + _PAIRS_AT_ONCE]
-            yield rows(first, wanted) - rows(second, wanted)
+            yield np.subtract(one.values(metric, seeds=wanted), other.values(metric, seeds=wanted))
 
-    looks = max(side._record.looks if isinstance(side, Cell) else 1 for side in (first, second))
-    return mean_interval(Values((len(seeds), len(checkpoints(first))), blocks, looks), level=level)
+    looks = max(one._record.looks, other._record.looks)
+    return mean_interval(Values((len(seeds), len(one.checkpoints)), blocks, looks), level=level)
 
 
 def relative_error(cell: Cell, metric: str) -> float:
     """Half of the 95% interval on the last mean, as a share of that mean. NaN if a seed did not finish."""
-    mean = mean_interval(column(cell.values(metric)))
-    half = float(mean.high - mean.value)
-    return 0.0 if half == 0 else half / max(abs(float(mean.value)), np.finfo(float).tiny)
+    mean, half = mean_interval(column(cell.values(metric)))._last()
+    return 0.0 if half == 0 else half / max(abs(mean), sys.float_info.min)
 
 
-def dominating(source: Source, index: int = -1) -> int:
+def dominating(cell: Cell, index: int = -1) -> int:
     """`dominant_seeds` at a checkpoint. Gap regret speaks for both metrics: it has their mean, less noise."""
-    values = curves(source, "gap_regret")
-    return dominant_seeds(
-        np.asarray(column(values, index) if isinstance(values, Values) else values[:, index])
-    )
+    return dominant_seeds(np.asarray(column(cell.values("gap_regret"), index)))
 
 
 def usual_metric(cells: Iterable[Cell]) -> str:
@@ -118,39 +98,31 @@ class Counts:
 
 def counts(source: Source) -> Counts:
     """The troubled, covered and optimistic seeds of a cell, or of a result of `simulate`."""
-    if isinstance(source, Runs):
-        return _counted([source])
-    if source not in _COUNTS:  # a cell's files never change
-        _COUNTS[source] = _counted(source.chunks())
-    return _COUNTS[source]
+    cell = as_cell(source)
+    if cell not in _COUNTS:  # a cell's files never change
+        _COUNTS[cell] = _counted(cell)
+    return _COUNTS[cell]
 
 
-def _counted(parts: Iterable[Runs]) -> Counts:
+def _counted(cell: Cell) -> Counts:
     firsts: dict[str, list[Any]] = collections.defaultdict(list)
-    totals = dict.fromkeys(("seeds", "truncated", "invalid", "unconverged", "empty", "overshot"), 0)
-    for runs in parts:
+    found: dict[str, Any] = {"covered": None, "optimistic": None}
+    found |= dict.fromkeys((*(kind.name.lower() for kind in Status if kind), "overshot"), 0)
+    for runs in cell.chunks():
+        flags = {kind.name.lower(): runs.status == kind for kind in Status if kind}
+        flags["unconverged"] |= runs.unconverged_epochs > 0
+        flags["empty"] |= runs.empty_epochs > 0
+        for name, seeds in (flags | {"overshot": runs.overshoots > 0}).items():
+            found[name] += int(seeds.sum())
         firsts["first_troubled"] += runs.seeds[runs.status != Status.OK][:1].tolist()
-        for name in ("uncovered", "unoptimistic"):
-            if (steps := getattr(runs, f"{name}_step")) is not None and (steps >= 0).any():
+        for name, failure in (("covered", "uncovered"), ("optimistic", "unoptimistic")):
+            if (held := getattr(runs, name)) is None:  # other files may have it, if they saw a failure
+                continue
+            found[name] = (cell.count if found[name] is None else found[name]) - int(np.sum(held == 0))
+            if ((steps := getattr(runs, f"{failure}_step")) >= 0).any():
                 row = np.where(steps >= 0, steps, np.inf).argmin()
-                firsts[f"first_{name}"].append((int(steps[row]), int(runs.seeds[row])))
-        flags = {
-            "seeds": np.ones_like(runs.seeds),
-            "truncated": runs.status == Status.TRUNCATED,
-            "invalid": runs.status == Status.INVALID,
-            "lapsed_trigger": runs.status == Status.LAPSED_TRIGGER,
-            "lost_steps": runs.status == Status.LOST_STEPS,
-            "unconverged": (runs.unconverged_epochs > 0) | (runs.status == Status.UNCONVERGED),
-            "empty": (runs.empty_epochs > 0) | (runs.status == Status.EMPTY),
-            "overshot": runs.overshoots > 0,
-            "covered": runs.covered,
-            "optimistic": runs.optimistic,
-        }
-        totals |= {
-            name: totals.get(name, 0) + int(each.sum()) for name, each in flags.items() if each is not None
-        }
-    earliest = {name: min(found, default=None) for name, found in firsts.items()}
-    return Counts(**{"covered": None, "optimistic": None} | totals | earliest)  # type: ignore[arg-type]
+                firsts[f"first_{failure}"].append((int(steps[row]), int(runs.seeds[row])))
+    return Counts(cell.count, **found | {name: min(each) for name, each in firsts.items() if each})
 
 
 def by_problem(cells: Iterable[Cell]) -> list[list[Cell]]:

@@ -1,6 +1,7 @@
-"""Text that stays text: in Matplotlib, LaTeX, Markdown and CSV."""
+"""Numbers as they are printed, and text that stays text: in Matplotlib, LaTeX, Markdown and CSV."""
 
 import functools
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 from levis_jax._host.errors import warn
 from levis_jax.study.spelling import printable
 
-SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
-_LOWERED = {raised: plain for plain, raised in SUPERSCRIPTS.items()}
+_RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+_LOWERED = {raised: plain for plain, raised in _RAISED.items()}
 _MATHEMATICS = re.compile(r"((?<!\\)\$.*?(?<!\\)\$)")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -69,10 +70,10 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
 
 
-def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int | None = None) -> str:
+def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int) -> str:
     """From a heading and rows that are Markdown already. Columns after `text_columns` are flush right."""
     width = len(rows[0])
-    rule = ["---" + ":" * (text_columns is not None and place >= text_columns) for place in range(width)]
+    rule = ["---" if place < text_columns else "---:" for place in range(width)]
     return "\n".join(
         f"| {' | '.join([*row, *[''] * (width - len(row))])} |" for row in [rows[0], rule, *rows[1:]]
     )
@@ -118,10 +119,36 @@ def spreadsheet(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
     if not isinstance(value, str):
         return value
-    return "'" * (text := printable(value)).lstrip().startswith(_FORMULA_STARTS) + text
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def power(count: int) -> str:
     """A count, as 10⁵ if it is a power of ten."""
     zeros = len(str(count)) - 1
-    return f"10{str(zeros).translate(SUPERSCRIPTS)}" if zeros > 1 and count == 10**zeros else f"{count:,}"
+    return f"10{str(zeros).translate(_RAISED)}" if zeros > 1 and count == 10**zeros else f"{count:,}"
+
+
+def plus_minus(mean: float, half: float = math.nan) -> str:
+    """The interval to two digits, and the mean to the same place, or to at most six digits.
+
+    A number without an interval gets three digits, or all of those before its point.
+    """
+    spread = half if math.isfinite(half) else 0.0
+    if not math.isfinite(mean) or max(abs(mean), spread) == 0:
+        return f"{mean + 0.0:g}"
+    size = _exponent(max(abs(mean), spread), 6)
+    place = max(_exponent(spread, 2) - 1, size - 5) if spread else size - 2
+    shift = size if not -3 <= size < 6 else 0
+    digits = max(shift - place, 0)
+    # An interval that is finer than the last digit is rounded up to it.
+    numbers = [mean, max(spread, 10.0**place)] if spread else [mean]
+    text = " ± ".join(f"{round(x / 10.0**shift, digits) + 0.0:,.{digits}f}" for x in numbers)
+    if shift:
+        text = f"{f'({text})' if spread else text}×10{str(shift).translate(_RAISED)}"
+    return text.replace("-", "−")
+
+
+def _exponent(number: float, digits: int) -> int:
+    """Once it is rounded to so many digits."""
+    return int(f"{number:.{digits - 1}e}".partition("e")[2])

@@ -1,21 +1,28 @@
 """What a table or a figure has to say of its cells: their names, their seeds, and any trouble."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import Source, counts, dominating
+from levis_jax.study.analysis.comparisons import counts, dominating
 from levis_jax.study.analysis.markup import Label
 from levis_jax.study.storage.manifest import Part
 
+STEPWISE = "‡"  # marks coverage or optimism that was looked at only at checkpoints
+STEPWISE_NOTE = f"{STEPWISE} at checkpoints only: a learner that works by steps is not checked between them."
 _WORDS = {"regret": "regret", "gap_regret": "gap regret", "seconds": "seconds a seed"}
 _TROUBLE = {
     "empty": "with an empty set",
     "lapsed_trigger": "with a lapsed trigger",
     "lost_steps": "with lost steps",
     "uncovered": "with θ* outside a confidence set",
+    "uncovered_at_checkpoints": "with θ* outside a confidence set at checkpoints",
     "dominating": "dominating the mean",
 }
+
+
+def marked(text: str, mark: str, condition: object) -> str:
+    return f"{text} {mark}" if condition else text
 
 
 def metric_name(metric: str) -> str:
@@ -24,7 +31,7 @@ def metric_name(metric: str) -> str:
 
 def label_of(part: Part, *, whole: bool = True) -> Label:
     """With `whole`, the values that set its cell apart follow it."""
-    rest = part.title.removeprefix(part.label) * whole
+    rest = part.title.removeprefix(part.label) if whole else ""
     return Label(part.math_label or part.label, part.math_label is not None, rest)
 
 
@@ -35,37 +42,38 @@ def with_scale(label: Label, cells: Sequence[Cell]) -> Label:
     return label if list(scales) in ([], [1]) else label + f" (radius_scale = {shown})"
 
 
-def seed_count(counts: Iterable[int]) -> str:
-    fewest, *_, most = sorted([*counts] * 2)
-    return f"{f'{fewest:,} to ' * (fewest < most)}{most:,} seed{'s' * (most != 1)}"
+def seed_count(counts: Collection[int]) -> str:
+    fewest, most = min(counts), max(counts)
+    text = "1 seed" if most == 1 else f"{most:,} seeds"
+    return f"{fewest:,} to {text}" if fewest < most else text
 
 
-def trouble(sources: Iterable[Source], *, at: Iterable[int] = (-1,)) -> list[str]:
+def trouble(cells: Iterable[Cell], *, at: Iterable[int] = (-1,)) -> list[str]:
     """How many seeds met each kind, and how many dominate a mean at any of the checkpoints `at`."""
     totals: collections.Counter[str] = collections.Counter()
-    for source in sources:
-        found = counts(source)
+    for cell in cells:
+        found = counts(cell)
         totals.update(found.named_trouble)
         # A set may miss θ* as often as it promises to.
-        allowed = source.parameters.get("learner.failure_probability") if isinstance(source, Cell) else None
+        allowed = cell.parameters.get("learner.failure_probability")
         missed = 0 if found.covered is None else found.seeds - found.covered
-        totals["uncovered"] += missed * (
-            missed > found.seeds * (allowed if isinstance(allowed, float) else 0.01)
-        )
-        totals["dominating"] += max((dominating(source, index) for index in at), default=0)
-    return [f"{count:,} {_TROUBLE.get(name, name)}" for name, count in totals.items() if count]
+        if missed > found.seeds * (allowed if isinstance(allowed, float) else 0.01):
+            totals["uncovered_at_checkpoints" if cell._record.by_steps else "uncovered"] += missed
+        totals["dominating"] += max((dominating(cell, index) for index in at), default=0)
+    return worded(totals)
 
 
-def method(sources: Iterable[Source]) -> list[str]:
+def worded(trouble: Mapping[str, int]) -> list[str]:
+    return [f"{count:,} {_TROUBLE.get(name, name)}" for name, count in trouble.items() if count]
+
+
+def method(cells: Sequence[Cell]) -> list[str]:
     """Sentences on what the learners were told, and on how the seeds were chosen, if not simply by number."""
-    cells = [source for source in sources if isinstance(source, Cell)]
     sentences = [
         f"{cell.learner} was told the true B*." for cell in cells if "learner.value_bound" in cell.derived
     ]
     sentences += [cell._tuning for cell in cells if cell._tuning]
-    if any(
-        not cell._tuning and 0 < (cell._store.manifest.spec.get("tune") or 0) < cell.count for cell in cells
-    ):
+    if any(not cell._tuning and 0 < cell._tune < cell.count for cell in cells):
         sentences.append(
             "The seeds that chose each learner's best settings are included, which flatters those."
         )

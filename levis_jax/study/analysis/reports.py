@@ -4,6 +4,7 @@ import io
 import math
 import shlex
 import shutil
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,18 @@ from levis_jax.study.analysis.comparisons import (
     paired_difference,
     relative_error,
 )
+from levis_jax.study.analysis.markup import plus_minus
+from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, marked
 from levis_jax.study.analysis.results import Study, require_study
-from levis_jax.study.analysis.statistics import Estimate, loglog_slope, mean_interval, quantile_band
+from levis_jax.study.analysis.statistics import (
+    Estimate,
+    Slope,
+    column,
+    loglog_slope,
+    mean_interval,
+    quantile_band,
+)
 from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.analysis.values import column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import CURVES, INFO
@@ -56,13 +65,13 @@ def report(
     for cells in by_problem(study.cells):
         first = cells[0]
         reference = next((cell for cell in cells if baseline in (cell.learner, cell.label)), first)
-        sections.append(
-            f"{first.problem_label}: {first.episodes:,} episodes, V*(start) = {first.optimal_value:.6g}, "
-            f"B* = {first.b_star:.6g}"
-            + f" (the mean and the largest of {first.truths:,} problems)" * (first.truths > 1)
-            + f", misfit {first.misfit:.3g}" * (first.misfit > 0)
-        )
-        sections += _tables(cells, reference, metric, window)
+        title = f"{first.problem_label}: {first.episodes:,} episodes, "
+        title += f"V*(start) = {first.optimal_value:.6g}, B* = {first.b_star:.6g}"
+        if first.truths > 1:
+            title += f" (the mean and the largest of {first.truths:,} problems)"
+        if first.misfit > 0:
+            title += f", misfit {first.misfit:.3g}"
+        sections += [title, *_tables(cells, reference, metric, window)]
     if any(cell.count for cell in study.cells):
         sections.append(
             f"To look inside a seed: levis-jax trace {shlex.quote(str(study.folder))} --cell N --seed N"
@@ -77,22 +86,16 @@ def _heading(study: Study) -> str:
     lines += dict.fromkeys(each.describe(dtypes) for each in manifest.environments)
     if not study.complete:
         done, asked = (sum(getattr(cell, name) for cell in study.cells) for name in ("count", "requested"))
-        more = ", and their results may ask for more" * manifest.undecided
+        more = ", and their results may ask for more" if manifest.undecided else ""
         lines.append(f"PARTIAL: {done:,} of {asked:,} runs have finished{more}.")
     count = manifest.spec["seeds"]
-    if (
-        isinstance(count, int)
-        and not manifest.undecided
-        and (absent := ranges.without(range(count), manifest.requested))
-    ):
+    absent = ranges.without(range(count), manifest.requested) if isinstance(count, int) else []
+    if absent and not manifest.undecided:
         lines.append(f"The spec's seeds {ranges.describe(absent)} are not in this folder.")
     if study.retired:
-        lines.append(
-            f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune "
-            f"{shlex.quote(str(study.folder))}"
-        )
-    lines += [study.cells[0]._tuning] * bool(study.cells[0]._tuning)
-    return "\n".join(lines)
+        folder = shlex.quote(str(study.folder))
+        lines.append(f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune {folder}")
+    return "\n".join(filter(None, [*lines, study.cells[0]._tuning]))
 
 
 def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float, float] | None) -> list[str]:
@@ -103,27 +106,21 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         final = column(values)
         band, slope = quantile_band(final), loglog_slope(cell.checkpoints, values, window=window)
         fitted, low, high = slope.window, float(band.low), float(band.high)
-        spread = "-" if math.isnan(low) else f"{_number(low)} to {_number(high)}"
-        noise = cell.count > 1 and math.isnan(slope.high)  # the mean cannot be told from 0
-        exponent = "-" if noise else _plus_minus(slope.value, slope.high - slope.value, digits=3)
-        mean = _mean(mean_interval(final)) + " †" * bool(dominant := dominating(cell))
-        regret.append([cell.label, f"{cell.count:,}", mean, spread, exponent])
+        spread = "-" if math.isnan(low) else f"{plus_minus(low)} to {plus_minus(high)}"
+        mean = marked(_mean(mean_interval(final)), "†", dominant := dominating(cell))
+        regret.append([cell.label, f"{cell.count:,}", mean, spread, _slope(slope, cell.count)])
         if dominant:
+            verb = "dominates" if dominant == 1 else "dominate"
             notes.append(
-                f"{cell.label}: † {dominant:,} of {cell.count:,} seeds dominate{'s' * (dominant == 1)} the "
-                f"mean, so its interval is not to be trusted. The median is {_number(float(band.value))}."
+                f"{cell.label}: † {dominant:,} of {cell.count:,} seeds {verb} the mean, so its interval is "
+                f"not to be trusted. The median is {plus_minus(float(band.value))}."
             )
         if cell is not reference:
             difference = paired_difference(cell, reference, metric=metric)
             paired.append([cell.label, f"{difference.seeds:,}", _mean(difference)])
-        trouble = (
-            found.truncated,
-            found.invalid + found.lapsed_trigger + found.lost_steps,
-            found.unconverged,
-            found.empty,
-        )
-        rates = (_rate(each, found.seeds) for each in (found.covered, found.optimistic))
-        health.append([cell.label, *(f"{each:,}" for each in trouble), *rates])
+        invalid = found.invalid + found.lapsed_trigger + found.lost_steps
+        trouble = (f"{each:,}" for each in (found.truncated, invalid, found.unconverged, found.empty))
+        health.append([cell.label, *trouble, _rate(found.covered, cell), _rate(found.optimistic, cell)])
         worst.append([cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)])
         reported += [
             [cell.label, name, _mean(mean_interval(column(cell.values(INFO + name))))]
@@ -131,6 +128,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
             if not shape
         ]
         notes += [f"{cell.label}: {note}" for note in _notes(cell, found, slope.note)]
+    if any(STEPWISE in rate for row in health for rate in row[-2:]):
+        notes.append(STEPWISE_NOTE)
     key = (
         "± is a 95% confidence interval over seeds. The slope is of log mean against log episode,\n"
         f"over episodes {fitted[0]:,.0f} to {fitted[1]:,.0f}."
@@ -150,14 +149,15 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
 def _worst(cell: Cell, final: np.ndarray) -> str:
     """A seed that did not finish comes first."""
     rows, seeds = np.argsort(-np.nan_to_num(final, nan=np.inf), kind="stable")[:3], cell.seeds
-    shown = ("unfinished" if math.isnan(final[row]) else _number(final[row]) for row in rows)
+    shown = ("unfinished" if math.isnan(final[row]) else plus_minus(final[row]) for row in rows)
     return ", ".join(f"{seed} ({value})" for seed, value in zip(seeds[rows], shown, strict=True)) or "-"
 
 
 def _first_failures(found: Counts) -> str:
     firsts = {"coverage": found.first_uncovered, "optimism": found.first_unoptimistic}
     lines = [f"{name}: seed {at[1]}, step {at[0]:,}" for name, at in firsts.items() if at]
-    lines += [f"status: seed {found.first_troubled}"] * (found.first_troubled is not None)
+    if found.first_troubled is not None:
+        lines.append(f"status: seed {found.first_troubled}")
     return "\n".join(lines) or "-"
 
 
@@ -192,24 +192,23 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
 
 def _mean(estimate: Estimate) -> str:
     """The last point of an estimate."""
-    value, high, missing = (each.ravel()[-1] for each in (estimate.value, estimate.high, estimate.missing))
-    return f"{missing:,} missing" if missing else _plus_minus(value, high - value)
+    if missing := np.ravel(estimate.missing)[-1]:
+        return f"{missing:,} missing"
+    return plus_minus(*estimate._last()) if estimate.seeds else "-"
 
 
-def _plus_minus(value: float, half: float, *, digits: int | None = None) -> str:
-    if math.isnan(value):
+def _slope(slope: Slope, seeds: int) -> str:
+    """None if the mean cannot be told from 0. The rounding turns a flat curve's 1e-17 into 0."""
+    if math.isnan(slope.high if seeds > 1 else slope.value):
         return "-"
-    shown = [each for each in (value, half) if not math.isnan(each)]
-    return " ± ".join(_number(each) if digits is None else f"{each:.{digits}f}" for each in shown)
+    return plus_minus(round(slope.value, 6), round(slope.high - slope.value, 6))
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _rate(count: int | None, seeds: int) -> str:
+def _rate(count: int | None, cell: Cell) -> str:
     """Rounded down, so that 100% means every seed."""
-    return "-" if count is None else f"{1000 * count // seeds / 10:g}%"
+    if count is None:
+        return "-"
+    return marked(f"{1000 * count // cell.count / 10:g}%", STEPWISE, cell._record.by_steps)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -223,7 +222,6 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
     for row in rows:
         table.add_row(*row)
     text, width = io.StringIO(), max(shutil.get_terminal_size((120, 24)).columns, 80)
-    Console(file=text, width=width, markup=False, emoji=False, color_system=None, force_jupyter=False).print(
-        table
-    )
+    options: dict[str, Any] = {"markup": False, "emoji": False, "color_system": None, "force_jupyter": False}
+    Console(file=text, width=width, **options).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.simulation import Runs
-from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.in_memory import cells_from
+from levis_jax.study.analysis.cells import Cell, as_cell, stored_cell
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import Store
@@ -32,8 +31,8 @@ class Study:
         self._store = store
         self.folder: Path = store.folder
         self.manifest: dict[str, Any] = store.manifest.model_dump(mode="json")
-        shown = store.manifest.shown
-        every = tuple(Cell(store, index, slot) for index, slot in enumerate(shown + store.manifest.retired))
+        shown, retired = store.manifest.shown, store.manifest.retired
+        every = tuple(stored_cell(store, index, slot) for index, slot in enumerate(shown + retired))
         self.cells, self.retired = every[: len(shown)], every[len(shown) :]
 
     def __repr__(self) -> str:
@@ -116,9 +115,9 @@ def require_study(study: Any) -> None:
 
 def cells_of(source: Study | Cell | Iterable[Cell] | Mapping[str, Runs]) -> list[Cell]:
     """Those of a study, those that were given, or one for each label."""
-    if isinstance(source, Mapping):
-        return cells_from(source)
     given: Any = source.cells if isinstance(source, Study) else source
+    if isinstance(given, Mapping) and all(isinstance(label, str) for label in given):
+        given = [as_cell(runs, label, index) for index, (label, runs) in enumerate(given.items())]
     cells = list(given) if isinstance(given, Iterable) else [given]
     if not cells or not all(isinstance(cell, Cell) for cell in cells):
         raise StudyError(

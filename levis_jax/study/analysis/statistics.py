@@ -6,15 +6,30 @@ No seed is dropped: where any seed has NaN, so does the statistic, and `missing`
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from levis_jax.study.analysis.values import Values, as_values
-
 _QUANTILE_BYTES = 2**29  # of columns held at once: each further share reads every file again
+
+
+@dataclasses.dataclass(frozen=True)
+class Values:
+    """A field of a cell, [seeds, ...], read block by block. `np.asarray` reads all of it."""
+
+    shape: tuple[int, ...]
+    blocks: Callable[[], Iterator[np.ndarray]]  # consecutive rows
+    looks: int = 1  # at how many counts a goal could have stopped the seeds. Intervals allow for them all.
+
+    def map(self, shape: tuple[int, ...], change: Callable[[np.ndarray], np.ndarray]) -> "Values":
+        """The same seeds, with `change` applied to each block. `shape` is that of one seed's new row."""
+        return Values((self.shape[0], *shape), lambda: map(change, self.blocks()), self.looks)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(np.concatenate(list(self.blocks()) or [np.empty(self.shape)]), dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +42,11 @@ class Estimate:
     missing: np.ndarray  # the seeds that have NaN here
     seeds: int
     band: str  # what low and high are, for a legend
+
+    def _last(self) -> tuple[float, float]:
+        """The last value, and how far the band reaches above it."""
+        value, high = float(np.ravel(self.value)[-1]), float(np.ravel(self.high)[-1])
+        return value, high - value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +78,8 @@ def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimat
     total = squares = np.zeros(data.shape[1:])
     for block in filter(len, data.blocks()):  # the squares about each block's mean pool without cancellation
         own = block.sum(0)
-        between = (own / len(block) - total / max(count, 1)) ** 2 * (
-            count * len(block) / (count + len(block))
-        )
+        weight = count * len(block) / (count + len(block))
+        between = weight * (own / len(block) - total / max(count, 1)) ** 2
         squares = squares + between + ((block - own / len(block)) ** 2).sum(0)
         count, total, missing = count + len(block), total + own, missing + np.isnan(block).sum(0)
     mean = total / (count or math.nan)
@@ -194,3 +213,18 @@ def _half_width(
         total, squares = total + change.sum(0), squares + (change**2).sum(0)
     variance = (count - 1) / count * np.maximum(squares - total**2 / count, 0)
     return _quantile(data, level) * np.sqrt(variance)
+
+
+def as_values(values: Values | ArrayLike, looks: int = 1) -> Values:
+    """`values` as float64 blocks of shape [seeds] or [seeds, N]."""
+    if isinstance(values, Values):
+        return values.map(values.shape[1:], lambda block: np.asarray(block, float))
+    array = np.asarray(values, float)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"The values must have shape [seeds] or [seeds, N], not {array.shape}.")
+    return Values(array.shape, lambda: iter([array]), looks)
+
+
+def column(values: Values, index: int = -1) -> Values:
+    """[seeds], from one checkpoint of values[seeds, N]. It is read once, and held."""
+    return as_values(np.asarray(values.map((), lambda block: block[:, index].copy())), values.looks)

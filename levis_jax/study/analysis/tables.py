@@ -1,25 +1,54 @@
 """A table of means for a paper, in LaTeX, Markdown or CSV."""
 
+import csv
+import io
 import math
+import string
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from levis_jax.simulation import Runs
-from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis import notes
+from levis_jax.study.analysis.cells import PLANS, Cell
 from levis_jax.study.analysis.comparisons import by_problem, counts, dominating, usual_metric
-from levis_jax.study.analysis.markup import SUPERSCRIPTS
+from levis_jax.study.analysis.markup import Label, markdown_table, plus_minus, power, spreadsheet, written
 from levis_jax.study.analysis.results import Study, cells_of
-from levis_jax.study.analysis.statistics import mean_interval
+from levis_jax.study.analysis.statistics import Values, as_values, column, mean_interval
 from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.analysis.typesetting import Column, Row, TableCell, as_csv, typeset
-from levis_jax.study.analysis.values import Values, column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES, INFO, OPTIONAL
 
 FORMATS = ("markdown", "latex", "csv")
-_TOTALS = ("steps", "epochs", "plans", "seconds", *OPTIONAL)  # of a whole run
+_STYLES = {  # bold, raised and italic
+    "markdown": ("**%s**", "<sup>%s</sup>", "*%s*"),
+    "latex": (r"\textbf{%s}", r"\textsuperscript{%s}", r"\emph{%s}"),
+}
+_TOTALS = ("steps", *PLANS, "seconds", *OPTIONAL)  # of a whole run
+
+
+class Column(NamedTuple):
+    metric: str
+    episode: int | None  # None for each cell's last
+
+    @property
+    def title(self) -> str:
+        name = notes.metric_name(self.metric).removeprefix(INFO)
+        return name if self.metric.startswith(INFO) else name.capitalize()
+
+
+class Entry(NamedTuple):
+    mean: float
+    half: float  # of the interval
+    text: str
+    best: bool = False
+
+
+class Row(NamedTuple):
+    cell: Cell
+    entries: list[Entry | None]
 
 
 def table(
@@ -58,8 +87,8 @@ def table(
         entries = zip(*(_entries(group, each, level) for each in columns), strict=True)
         groups.append([Row(cell, list(own)) for cell, own in zip(group, entries, strict=True)])
     if format == "csv":
-        return as_csv([row for group in groups for row in group], columns)
-    return typeset(groups, columns, format, level)
+        return _as_csv([row for group in groups for row in group], columns)
+    return _typeset(groups, columns, format, level)
 
 
 def _columns(
@@ -70,10 +99,8 @@ def _columns(
     names = [match(name, known, "metric") for name in ([metrics] if isinstance(metrics, str) else metrics)]
     horizons = [] if episodes is None else np.ravel(episodes).tolist()
     for episode in horizons:
-        reaching = [cell for cell in cells if cell.episodes >= episode] or [
-            max(cells, key=lambda x: x.episodes)
-        ]
-        if lacking := [cell for cell in reaching if episode not in cell.checkpoints]:
+        reach = min(episode, max(cell.episodes for cell in cells))
+        if lacking := [cell for cell in cells if cell.episodes >= reach and episode not in cell.checkpoints]:
             near = sorted(sorted(lacking[0].checkpoints.tolist(), key=lambda each: abs(each - episode))[:2])
             raise StudyError(
                 f"{lacking[0]._record.title} has no checkpoint at {episode:,}. The nearest: "
@@ -83,22 +110,24 @@ def _columns(
     return list(dict.fromkeys(Column(name, None if name in _TOTALS else k) for name in names for k in at))
 
 
-def _entries(cells: list[Cell], which: Column, level: float) -> list[TableCell | None]:
+def _entries(cells: list[Cell], which: Column, level: float) -> list[Entry | None]:
+    if which.metric in OPTIONAL:
+        return [_share(cell, getattr(counts(cell), which.metric)) for cell in cells]
     values = [_values(cell, which) for cell in cells]
-    entries = [None if each is None else _entry(each, which, level) for each in values]
+    entries = [None if each is None else _mean(each, level) for each in values]
     rivals = [index for index, each in enumerate(entries) if each]
     means = [each.mean for each in entries if each]
     if which.metric not in CURVES or len(rivals) < 2 or np.isnan(means).any():
         return entries
     best = rivals[int(np.argmin(means))]
+    at = cells[best].checkpoints.tolist().index(which.episode or cells[best].episodes)
 
     def beaten(other: int) -> bool:
         _, own, theirs = np.intersect1d(cells[best].seeds, cells[other].seeds, return_indices=True)
         gain = np.asarray(values[other])[theirs] - np.asarray(values[best])[own]
         looks = max(cells[index]._record.looks for index in (best, other))
-        return bool(mean_interval(Values(gain.shape, lambda: iter([gain]), looks), level=level).low > 0)
+        return bool(mean_interval(as_values(gain, looks), level=level).low > 0)
 
-    at = cells[best].checkpoints.tolist().index(which.episode or cells[best].episodes)
     wins = not dominating(cells[best], at) and all(beaten(other) for other in rivals if other != best)
     return [each and each._replace(best=wins and index == best) for index, each in enumerate(entries)]
 
@@ -106,40 +135,128 @@ def _entries(cells: list[Cell], which: Column, level: float) -> list[TableCell |
 def _values(cell: Cell, which: Column) -> Values | None:
     """[seeds], or None if the cell has no such number."""
     episode, metric = which.episode or cell.episodes, which.metric
-    if not cell.count or episode > cell.episodes:
+    if not cell.count or episode > cell.episodes or (metric in PLANS and cell._record.by_steps):
         return None
     if metric in _TOTALS:
-        return None if metric in OPTIONAL and getattr(counts(cell), metric) is None else cell.values(metric)
+        return cell.values(metric)
     if metric.startswith(INFO) and cell.info.get(metric.removeprefix(INFO)) != ():
         return None
     return column(cell.values(metric), cell.checkpoints.tolist().index(episode))
 
 
-def _entry(values: Values, which: Column, level: float) -> TableCell:
-    found = mean_interval(values, level=level)
-    mean, half = float(found.value), float(found.high - found.value)
-    if which.metric in OPTIONAL:
-        return TableCell(mean, math.nan, f"{round(mean * found.seeds):,}/{found.seeds:,}")
-    return TableCell(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
+def _mean(values: Values, level: float) -> Entry:
+    mean, half = mean_interval(values, level=level)._last()
+    return Entry(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
 
 
-def plus_minus(mean: float, half: float) -> str:
-    """The interval to two digits, and the mean to the same place, or to at most six digits."""
-    spread = half if math.isfinite(half) else 0.0
-    if not math.isfinite(mean) or max(abs(mean), spread) == 0:
-        return f"{mean + 0.0:g}"
-    size = _exponent(max(abs(mean), spread), 6)
-    place = max(_exponent(spread, 2) - 1, size - 5) if spread else size - 2
-    shift = size if not -3 <= size < 6 else 0
-    digits = max(shift - place, 0)
-    # An interval that is finer than the last digit is rounded up to it.
-    numbers = [mean, *[max(spread, 10.0**place)] * (spread > 0)]
-    text = " ± ".join(f"{round(x / 10.0**shift, digits) + 0.0:,.{digits}f}" for x in numbers).replace(
-        "-", "−"
-    )
-    return f"{f'({text})' if spread else text}×10{str(shift).translate(SUPERSCRIPTS)}" if shift else text
+def _share(cell: Cell, count: int | None) -> Entry | None:
+    if count is None:
+        return None
+    text = notes.marked(f"{count:,}/{cell.count:,}", notes.STEPWISE, cell._record.by_steps)
+    return Entry(count / cell.count, math.nan, text)
 
 
-def _exponent(number: float, digits: int) -> int:
-    """Once it is rounded to so many digits."""
-    return int(f"{number:.{digits - 1}e}".partition("e")[2])
+def _as_csv(rows: list[Row], columns: list[Column]) -> str:
+    lines: list[list[Any]] = []
+    for cell, entries in rows:
+        said = [*_trouble(cell, columns), *notes.method([cell])]
+        who = spreadsheet(cell.problem_label), spreadsheet(cell.label), cell.count
+        for which, entry in zip(columns, entries, strict=True):
+            if entry:
+                ends = entry.mean, entry.mean - entry.half, entry.mean + entry.half
+                numbers = ["" if math.isnan(x) else x for x in ends]
+                note = "; ".join(["at checkpoints only", *said] if notes.STEPWISE in entry.text else said)
+                lines.append([*who, which.metric, which.episode or cell.episodes, *numbers, entry.best, note])
+    header = "problem", "learner", "seeds", "metric", "episode", "mean", "low", "high", "best", "notes"
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *lines])
+    return text.getvalue()
+
+
+def _typeset(groups: list[list[Row]], columns: list[Column], format: str, level: float) -> str:
+    cells = [row.cell for group in groups for row in group]
+    bold, raised, italic = _STYLES[format]
+    troubles = {cell: ", ".join(_trouble(cell, columns)) for cell in cells}
+    marks = {text: _mark(index) for index, text in enumerate(dict.fromkeys(filter(None, troubles.values())))}
+    one_count = len({cell.count for cell in cells}) == 1
+
+    sections = []
+    for group in groups:
+        lines = [[italic % written(_heading(group[0].cell), format)]] if len(groups) > 1 else []
+        for cell, entries in group:
+            name = written(notes.label_of(cell._record.learner), format)
+            line = [name + raised % marks[troubles[cell]] if troubles[cell] else name]
+            if not one_count:
+                line.append(f"{cell.count:,}")
+            line += [(bold if x.best else "%s") % written(x.text, format) if x else "" for x in entries]
+            lines.append(line)
+        sections.append(lines)
+
+    said = [written(sentence, format) for sentence in _key(groups, cells, level)]
+    said += [
+        f"{raised % mark} {written(f'Seeds: {x}. None is left out.', format)}" for x, mark in marks.items()
+    ]
+    front, key = ["Learner"] if one_count else ["Learner", "Seeds"], " ".join(said)
+    if format == "latex":
+        return f"{_latex(front, columns, sections)}\n\\par\\smallskip\n{{\\footnotesize {key}\\par}}\n"
+    titles = [
+        written(each.title + (f", K = {power(each.episode)}" if each.episode else ""), format)
+        for each in columns
+    ]
+    body = markdown_table([front + titles, *(line for lines in sections for line in lines)], text_columns=1)
+    return f"{body}\n\n{key}\n"
+
+
+def _trouble(cell: Cell, columns: list[Column]) -> list[str]:
+    shown = {each.episode or cell.episodes for each in columns if each.metric in CURVES}
+    return notes.trouble([cell], at=np.flatnonzero(np.isin(cell.checkpoints, list(shown))))
+
+
+def _heading(cell: Cell) -> Label:
+    horizon = f"{power(cell.episodes)} episodes"
+    return notes.label_of(cell._record.problem) + f", {horizon}" if cell.problem else Label(horizon)
+
+
+def _mark(index: int) -> str:
+    return string.ascii_lowercase[index % 26] * (index // 26 + 1)
+
+
+def _key(groups: list[list[Row]], cells: list[Cell], level: float) -> list[Label | str]:
+    entries = [entry for group in groups for row in group for entry in row.entries if entry]
+    sentences: list[Label | str] = [_heading(cells[0]) + "."] if len(groups) == 1 else []
+    seeds = notes.seed_count([cell.count for cell in cells])
+    sentences.append(f"Means of {seeds}, ± the {100 * level:g}% interval.")
+    if any(entry.best for entry in entries):
+        sentences.append("Bold: lower than every other learner, by paired differences.")
+    if any(math.isnan(entry.mean) for entry in entries):
+        sentences.append("Undefined: some seed did not get that far.")
+    if any(notes.STEPWISE in entry.text for entry in entries):
+        sentences.append(notes.STEPWISE_NOTE)
+    return [*sentences, *notes.method(cells)]
+
+
+def _latex(front: list[str], columns: list[Column], sections: list[list[list[str]]]) -> str:
+    width, spans = len(front) + len(columns), dict[str, list[int]]()
+    for place, each in enumerate(columns, len(front) + 1):
+        spans.setdefault(each.metric, []).append(place)
+    lines = [rf"\begin{{tabular}}{{@{{}}l{'r' * (width - 1)}@{{}}}}", r"\toprule"]
+    titles = [written(each.title, "latex") for each in columns]
+    if any(each.episode for each in columns):
+        above, rules = [""] * len(front), ""
+        for places in spans.values():
+            if columns[(index := places[0] - len(front) - 1)].episode:
+                above.append(rf"\multicolumn{{{len(places)}}}{{c}}{{{titles[index]}}}")
+                rules += rf"\cmidrule(l){{{places[0]}-{places[-1]}}}"
+            else:
+                above.append("")
+        lines += [" & ".join(above) + r" \\", rules]
+        titles = [
+            f"$K$ = {written(power(x.episode), 'latex')}" if x.episode else title
+            for x, title in zip(columns, titles, strict=True)
+        ]
+    lines.append(" & ".join(front + titles) + r" \\")
+    for section in sections:
+        lines.append(r"\midrule")
+        for row in section:
+            whole = rf"\multicolumn{{{width}}}{{@{{}}l}}{{{row[0]}}}"
+            lines.append((" & ".join(row) if len(row) > 1 else whole) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])

@@ -12,7 +12,7 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import by_problem
 from levis_jax.study.analysis.notes import metric_name
 from levis_jax.study.analysis.results import Study, require_study
-from levis_jax.study.analysis.values import column
+from levis_jax.study.analysis.statistics import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES

@@ -6,23 +6,22 @@ from levis_jax._host.scalars import check_count
 from levis_jax.bounds import LowerBound
 from levis_jax.problems import SSP, solve
 from levis_jax.simulation import Runs
-from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import Source, checkpoints
-from levis_jax.study.analysis.markup import markdown_table, written
+from levis_jax.study.analysis.cells import Cell, Source, as_cell
+from levis_jax.study.analysis.markup import markdown_table, plus_minus, written
 from levis_jax.study.analysis.notes import seed_count, trouble
 from levis_jax.study.errors import StudyError
 
 
-def visits_and_regret(ssp: SSP, source: Source) -> tuple[np.ndarray, np.ndarray]:
+def visits_and_regret(ssp: SSP, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's mean visits and mean gap regret, as two arrays [S, A]."""
     best, total = solve(ssp), np.zeros(ssp.cost.shape)
     gap = np.where(ssp.model.available, best.q - best.value[:, None], 0)
-    if not len(source.seeds):
-        raise StudyError(f"{source!r} has no finished seeds yet.")
-    for runs in source.chunks() if isinstance(source, Cell) else [source]:
+    if not cell.count:
+        raise StudyError(f"{cell!r} has no finished seeds yet.")
+    for runs in cell.chunks():
         _require_visits(runs, gap)
         total += np.sum(runs.visits, axis=0)  # type: ignore[arg-type]
-    return total / len(source.seeds), gap * total / len(source.seeds)
+    return total / cell.count, gap * total / cell.count
 
 
 def _require_visits(runs: Runs, gap: np.ndarray) -> None:
@@ -52,28 +51,27 @@ def visit_table(ssp: SSP, source: Source, *, bound: LowerBound | None = None, ro
         StudyError: there are no visits, or they are of another problem.
     """
     check_count("rows", rows)
-    visits, regret = visits_and_regret(ssp, source)
-    episodes, order = checkpoints(source)[-1], np.argsort(-regret, axis=None, kind="stable")
+    cell = as_cell(source)
+    visits, regret = visits_and_regret(ssp, cell)
+    episodes, order = cell.episodes, np.argsort(-regret, axis=None, kind="stable")
     columns = {"Visits": visits, "Gap regret": regret}
     if bound is not None:
         columns["Visits that the bound asks for"] = bound.visits * np.log(episodes)
     order = order[regret.flat[order] > 0]
     lines = [["State", "Action", "Gap", *columns, "Share of the regret"]]
     for pairs in filter(len, [*order[:rows, None], order[rows:]]):
-        state, action = np.divmod(pairs[0], ssp.model.actions)
-        named = [
-            str(x if names is None else names[x])
-            for x, names in ((state, ssp.state_names), (action, ssp.action_names))
-        ]
+        pair = np.divmod(pairs[0], ssp.model.actions)
+        named = ssp.state_names, ssp.action_names
         front = [
-            *(written(x, "markdown") for x in named),
-            f"{regret[state, action] / visits[state, action]:.3g}",
+            written(str(x if names is None else names[x]), "markdown")
+            for x, names in zip(pair, named, strict=True)
         ]
-        sums = [f"{float(f'{x.flat[pairs].sum():.3g}'):,g}" for x in columns.values()]
+        front.append(plus_minus(regret[pair] / visits[pair]))
+        sums = [plus_minus(x.flat[pairs].sum()) for x in columns.values()]
         share = f"{regret.flat[pairs].sum() / regret.sum():.1%}"
         lines.append([*(front if len(pairs) == 1 else [f"{len(pairs):,} others", "", ""]), *sums, share])
-    said = f"Means of {seed_count([len(source.seeds)])}, after {episodes:,} episodes."
-    said += "".join(f" Seeds: {each}. None is left out." for each in trouble([source]))
+    said = f"Means of {seed_count([cell.count])}, after {episodes:,} episodes."
+    said += "".join(f" Seeds: {each}. None is left out." for each in trouble([cell]))
     if bound is not None:
         said += f" The bound's visits are those of C·ln K, with {str(bound).splitlines()[0]}"
     return f"{markdown_table(lines, text_columns=2)}\n\n{said}\n"

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from levis_jax.bounds.graves_lai import CAVEAT, LowerBound
 from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
-from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import Source, checkpoints, curves, paired_difference
-from levis_jax.study.analysis.in_memory import cells_from
+from levis_jax.study.analysis.cells import Cell, Source, as_cell
+from levis_jax.study.analysis.comparisons import paired_difference
 from levis_jax.study.analysis.markup import Label, literal
-from levis_jax.study.analysis.statistics import Estimate, mean_interval, quantile_band
-from levis_jax.study.analysis.values import Values
+from levis_jax.study.analysis.results import cells_of
+from levis_jax.study.analysis.statistics import Estimate, Values, mean_interval, quantile_band
 from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, legend_handles
 from levis_jax.study.figures.style import axes
 from levis_jax.study.spelling import match
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BANDS = ("quantile", "mean", "none")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def plot_estimate(
@@ -109,16 +111,22 @@ def plot_regret(
     Raises:
         StudyError: an unknown metric, band or legend.
     """
-    ax, sources = axes(ax), cells_from(sources) if isinstance(sources, Mapping) else sources
-    for source in sources if isinstance(sources, Iterable) else [sources]:
-        estimate, note = banded(curves(source, metric), band), note_of(source, label, math=math)
-        draw_regret(ax, checkpoints(source), estimate, note, metric, legend, average=average, **style)
+    ax, metric = axes(ax), match(metric, CURVES, "metric")
+    for cell in _cells(sources):
+        estimate, note = banded(cell.values(metric), band), note_of(cell, label, math=math)
+        draw_regret(ax, cell.checkpoints, estimate, note, metric, legend, average=average, **style)
     if log:
         use_log_axes(ax)
     return ax
 
 
-def banded(values: Values | np.ndarray, band: str) -> Estimate:
+def _cells(sources: Source | Iterable[Source] | Mapping[str, Runs]) -> list[Cell]:
+    if isinstance(sources, Mapping):
+        return cells_of(sources)
+    return [as_cell(source) for source in (sources if isinstance(sources, Iterable) else [sources])]
+
+
+def banded(values: Values, band: str) -> Estimate:
     """The mean, with the band that was asked for."""
     band, mean = match(band, BANDS, "band"), mean_interval(values)
     around = quantile_band(values) if band == "quantile" else mean
@@ -137,7 +145,7 @@ def draw_regret(
     average: bool,
     **style: Any,
 ) -> None:
-    name = notes.metric_name(match(metric, CURVES, "metric"))
+    name = notes.metric_name(metric)
     if average:
         value, low, high = np.array([found.value, found.low, found.high]) / episodes
         found = Estimate(value, low, high, found.missing, found.seeds, found.band)
@@ -169,15 +177,13 @@ def plot_info(
         ValueError: the learner reports no such number, or it is an array.
     """
     ax = axes(ax)
-    for source in sources if isinstance(sources, Iterable) else [sources]:
-        if name not in source.info:
-            raise ValueError(f"The learner reports no {name!r}. It reports {list(source.info)}.")
-        values = source.values(INFO + name) if isinstance(source, Cell) else source.info[name]
-        if len(values.shape) > 2:
+    for cell in _cells(sources):
+        if name not in cell.info:
+            raise ValueError(f"The learner reports no {name!r}. It reports {list(cell.info)}.")
+        if cell.info[name]:
             raise ValueError(f"info[{name!r}] is an array. Draw an entry of `runs.info` with plot_estimate.")
-        draw(
-            ax, checkpoints(source), banded(values, band), note_of(source, label, math=math), legend, **style
-        )
+        estimate = banded(cell.values(INFO + name), band)
+        draw(ax, cell.checkpoints, estimate, note_of(cell, label, math=math), legend, **style)
     ax.set(xlabel="Episodes, $K$", ylabel=literal(name))
     if log:
         use_log_axes(ax)
@@ -204,28 +210,21 @@ def plot_difference(
     Raises:
         ValueError: their checkpoints differ.
     """
-    difference, sides = paired_difference(first, second, metric=metric), [first, second]
-    one, other = (
-        note_of(side, None if isinstance(side, Cell) else name).label
-        for side, name in zip(sides, ("First", "second"), strict=True)
-    )
-    name = Label(label, math) if label else Label(f"{one.source()} − {other.source()}", math=True)
-    note = Note(name, notes.seed_count([difference.seeds]), (*notes.trouble(sides),), (*notes.method(sides),))
-    ax = draw(axes(ax), checkpoints(first), difference, note, legend, **style)
+    sides, metric = (as_cell(first, "First"), as_cell(second, "second")), match(metric, CURVES, "metric")
+    both = " − ".join(notes.label_of(side._record.learner).source() for side in sides)
+    name = Label(label, math) if label else Label(both, math=True)
+    difference = paired_difference(*sides, metric=metric)
+    note = Note.of(name, sides)._replace(seeds=notes.seed_count([difference.seeds]))
+    ax = draw(axes(ax), sides[0].checkpoints, difference, note, legend, **style)
     ax.axhline(0, color="grey", linewidth=0.6)
-    ax.set(
-        xlabel="Episodes, $K$",
-        ylabel=f"Paired difference in {notes.metric_name(match(metric, CURVES, 'metric'))}",
-    )
+    ax.set(xlabel="Episodes, $K$", ylabel=f"Paired difference in {notes.metric_name(metric)}")
     return ax
 
 
-def note_of(source: Source, label: str | None = None, *, math: bool = False) -> Note:
-    name = Label(label or "", math)
-    if isinstance(source, Cell):
-        name = notes.label_of(source._record.learner) if label is None else notes.with_scale(name, [source])
-    count = source.count if isinstance(source, Cell) else len(source.seeds)
-    return Note(name, notes.seed_count([count]), (*notes.trouble([source]),), (*notes.method([source]),))
+def note_of(cell: Cell, label: str | None = None, *, math: bool = False) -> Note:
+    if label is None:
+        return Note.of(notes.label_of(cell._record.learner), [cell])
+    return Note.of(notes.with_scale(Label(label, math), [cell]), [cell])
 
 
 def use_log_axes(ax: "Axes") -> None:
@@ -242,3 +241,22 @@ def use_log_axes(ax: "Axes") -> None:
             smallest = np.abs(values[values != 0]).min(initial=largest)
             set_scale("symlog", linthresh=10 ** np.ceil(np.log10(max(smallest, min(largest * 1e-4, 100)))))
     ax.autoscale_view()
+
+
+def plot_lower_bound(bound: LowerBound, episodes: int, *, ax: "Axes", **style: Any) -> "Axes":
+    """C·ln K up to K = `episodes`. Only its slope against ln K means anything, which `caption` says.
+
+    Args:
+        bound: from `lower_bound`.
+        episodes: the last K.
+        ax: with regret against episodes.
+        **style: for `ax.plot`.
+    """
+    slope = f"{bound.constant:,.4g}" if bound.exact else f"at least {bound.constant:,.4g}"
+    name, k = f"Slope of the lower bound: {slope} ln K (not a floor)", np.geomspace(2, max(episodes, 2), 200)
+    look: dict[str, Any] = {"color": "grey", "linestyle": (0, (5, 3)), "marker": ""}
+    (line,) = ax.plot(k, bound.constant * np.log(k), label=literal(name), **look | style)
+    NOTES[line] = Note(Label(name), method=(CAVEAT,))
+    if ax.get_legend():
+        ax.legend(handles=legend_handles(ax))
+    return ax

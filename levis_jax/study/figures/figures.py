@@ -12,13 +12,20 @@ from levis_jax.bounds import LowerBound
 from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.comparisons import by_problem, curves, usual_metric
+from levis_jax.study.analysis.comparisons import by_problem, usual_metric
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.results import Study, cells_of, require_study
 from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.errors import StudyError
-from levis_jax.study.figures.bounds import plot_lower_bound
-from levis_jax.study.figures.curves import BANDS, banded, draw_regret, note_of, plot_info, use_log_axes
+from levis_jax.study.figures.curves import (
+    BANDS,
+    banded,
+    draw_regret,
+    note_of,
+    plot_info,
+    plot_lower_bound,
+    use_log_axes,
+)
 from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
 from levis_jax.study.figures.style import SIZES, figure_style, look, save_figure, settled
 from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
@@ -65,11 +72,9 @@ def write_figures(
     metric, band = match(metric, CURVES, "metric"), match(band, BANDS, "band")
     size, kind = _options(size, legend)
     folder, groups = study.folder / "figures" if out is None else Path(out), by_problem(study.cells)
-    options = (
-        ["tuned"] * bool(study.cells[0]._tuning) + [f"{band}-band"] * (band != "quantile") + ["log"] * log
-    )
-    options += [size] * bool(size) + [f"legend-{kind}"] * (kind != _options(size, None)[1])
-    paths = []
+    chosen = {"tuned": study.cells[0]._tuning, f"{band}-band": band != "quantile", "log": log, size: size}
+    chosen[f"legend-{kind}"] = kind != _options(size, None)[1]
+    options, paths = [word for word, applies in chosen.items() if applies], []
     problems = [_words(index, cells[0]) if len(groups) > 1 else [] for index, cells in enumerate(groups)]
     for words, cells in zip(problems, groups, strict=True):
         if any(cell.count for cell in cells):
@@ -134,6 +139,7 @@ def regret_figure(
         StudyError: an unknown option, or cells of several problems or horizons.
     """
     cells, (size, legend) = cells_of(viewed(source, tune)), _options(size, legend)
+    metric = match(metric, CURVES, "metric")
     if len(groups := by_problem(cells)) > 1:
         raise StudyError(f"These cells have {len(groups)} problems or horizons. Choose one with `select`.")
     with figure_style(size):
@@ -141,7 +147,7 @@ def regret_figure(
         panels = figure.subplots(1, 1 if size == "one-column" else 2, squeeze=False)[0]
         framed = [np.zeros(1)]
         for cell in cells:
-            estimate = banded(curves(cell, metric), band)
+            estimate = banded(cell.values(metric), band)
             late = cell.checkpoints >= cell.episodes * _EARLY
             framed.append(estimate.value / cell.checkpoints)
             framed += [(edge / cell.checkpoints)[late] for edge in (estimate.low, estimate.high)]
@@ -202,7 +208,7 @@ def sweep_figure(
 
 
 def sweep_metric(cells: list[Cell]) -> str:
-    return "gap_regret" if cells[0]._store.manifest.spec.get("tune") else usual_metric(cells)
+    return "gap_regret" if cells[0]._tune else usual_metric(cells)
 
 
 def _options(size: str | None, legend: str | None) -> tuple[str, str]:
@@ -224,8 +230,9 @@ def _finished(figure: "Figure", cells: list[Cell], size: str, legend: str) -> "F
     if len({cell.problem for cell in cells}) == 1 and cells[0].problem:
         NOTES[figure] = Note(problem)
         if not size:
-            partial = " (partial study)" * any(cell.count < cell.requested for cell in cells)
-            figure.suptitle(literal(problem + partial, width=int(10 * figure.get_figwidth())))
+            if any(cell.count < cell.requested for cell in cells):
+                problem += " (partial study)"
+            figure.suptitle(literal(problem, width=int(10 * figure.get_figwidth())))
     for ax in figure.axes:
         ax.legend([]).remove()
     if legend != "none" and (handles := legend_handles(figure.axes[0])):

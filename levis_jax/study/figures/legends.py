@@ -1,10 +1,13 @@
 """What is known of each drawn curve, for its legend or for a caption."""
 
 import weakref
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from levis_jax.study.analysis import notes
+from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import Label, literal, written
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
@@ -25,12 +28,17 @@ class Note(NamedTuple):
     method: tuple[str, ...] = ()  # whole sentences
     band: str = ""
 
+    @classmethod
+    def of(cls, label: Label, cells: Sequence[Cell]) -> "Note":
+        seeds = notes.seed_count([cell.count for cell in cells])
+        return cls(label, seeds, tuple(notes.trouble(cells)), tuple(notes.method(cells)))
+
     def entry(self, legend: str) -> Label:
         """A short entry only marks trouble, which the caption then names."""
         if legend != "full":
-            return self.label + " †" * bool(self.trouble)
-        said = ", ".join([f"mean of {self.seeds}"] * bool(self.seeds) + [*self.trouble])
-        return self.label + (": " * bool(said and str(self.label)) + said)
+            return self.label + " †" if self.trouble else self.label
+        said = ", ".join([f"mean of {self.seeds}", *self.trouble] if self.seeds else self.trouble)
+        return self.label + (f": {said}" if said and str(self.label) else said)
 
 
 NOTES: "weakref.WeakKeyDictionary[Artist, Note]" = weakref.WeakKeyDictionary()
@@ -45,9 +53,8 @@ def legend_handles(ax: "Axes") -> list[Any]:
 def legend_below(figure: "Figure", handles: list[Any], legend: str) -> None:
     """One legend under the panels, in as many columns as fit. The figure grows by its height."""
     room = 0.97 * figure.bbox.width
-    layouts = [(columns, 64) for columns in range(min(len(handles), 6), 0, -1)] + [
-        (1, n) for n in (48, 36, 24, 16)
-    ]
+    layouts = [(columns, 64) for columns in range(min(len(handles), 6), 0, -1)]
+    layouts += [(1, width) for width in (48, 36, 24, 16)]
     for columns, width in layouts:
         texts = [
             literal(NOTES[x].entry(legend), width=width) if x in NOTES else x.get_label() for x in handles
@@ -103,9 +110,8 @@ def _looks(line: Any) -> str:
 
     if not hasattr(line, "get_marker"):
         return "the map"
-    named = {name.removeprefix("tab:"): value for name, value in colors.TABLEAU_COLORS.items()} | {
-        "black": "k"
-    }
+    named = {name.removeprefix("tab:"): value for name, value in colors.TABLEAU_COLORS.items()}
+    named["black"] = "k"
     own = np.array(colors.to_rgb(line.get_color()))
     colour = min(named, key=lambda name: float(np.linalg.norm(own - colors.to_rgb(named[name]))))
     return f"{_DASHES.get(line.get_linestyle(), '')} {colour}".strip()

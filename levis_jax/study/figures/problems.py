@@ -7,7 +7,7 @@ import numpy as np
 from levis_jax.problems import SSP, evaluate, graph, policy_probabilities, solve
 from levis_jax.problems.exact.chains import expected_visits
 from levis_jax.problems.ssp import require_problem
-from levis_jax.study.analysis.comparisons import Source
+from levis_jax.study.analysis.cells import Source, as_cell
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.visits import visits_and_regret
 from levis_jax.study.errors import StudyError
@@ -85,7 +85,8 @@ def _colours(
         return evaluate(ssp, weight).value, "Expected cost to the goal", False
     name = "Visits" if color == "visits" else "Gap regret"
     if runs is not None:
-        return visits_and_regret(ssp, runs)[color == "regret"].sum(axis=1), f"{name}, mean of a run", True
+        counted, regret = visits_and_regret(ssp, as_cell(runs))
+        return (counted if color == "visits" else regret).sum(axis=1), f"{name}, mean of a run", True
     best = solve(ssp)
     gap = (weight * np.where(weight > 0, best.q - best.value[:, None], 0)).sum(axis=1)
     return visits if color == "visits" else np.where(gap > 0, visits, 0) * gap, f"{name} in an episode", True
@@ -160,7 +161,8 @@ def _graph(ax: "Axes", ssp: SSP, weight: np.ndarray, chain: np.ndarray, numbers:
         if not ssp.model.goal[state]:
             action = weight[state].argmax()
             lines.append(f"do {action_names[action]}" if weight[state, action] == 1 else "at random")
-            lines += [f"↺ {chain[state, state]:.2g}"] * bool(chain[state, state] >= FAINTEST)
+            if chain[state, state] >= FAINTEST:
+                lines.append(f"↺ {chain[state, state]:.2g}")
         text = "\n".join(literal(line, width=16) for line in lines)
         ax.text(x[state], y[state], text, ha="center", va="center", size=7)
     ax.set(xlim=(x.min() - 0.25, x.max() + 0.25), ylim=(y.min() - 0.3, y.max() + 0.3))

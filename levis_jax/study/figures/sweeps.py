@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from levis_jax.study.analysis import notes
-from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.markup import Label, literal
+from levis_jax.study.analysis.cells import PLANS, Cell
+from levis_jax.study.analysis.markup import Label, literal, plus_minus
 from levis_jax.study.analysis.results import cells_of
 from levis_jax.study.analysis.statistics import Estimate, mean_interval
 from levis_jax.study.figures.curves import draw, use_log_axes
 from levis_jax.study.figures.legends import NOTES, Note
 from levis_jax.study.figures.style import MARKERS, axes
+from levis_jax.study.storage.store import OPTIONAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,17 +53,16 @@ def plot_sweep(
     cells, ax = cells_of(cells), axes(ax)
     points, learners = _values(cells, parameter), _values(cells, "learner")
     apart = len(learners) > 1 and not {parameter, by} & {"learner", "label"}
-    names = ["learner"] * apart + [by] * bool(by)
-    lines = [[*values] for values in itertools.product(*(_values(cells, name) for name in names))]  # type: ignore[arg-type]
-    for values in lines:
-        if not (own := [cell for cell in cells if [cell[name] for name in names] == values]):  # type: ignore[index]
+    names = [name for name in ("learner" if apart else None, by) if name]
+    for values in itertools.product(*(_values(cells, name) for name in names)):
+        if not (own := [cell for cell in cells if tuple(cell[name] for name in names) == values]):
             continue
         x = _values(own, parameter)
         own.sort(key=lambda cell: x.index(cell[parameter]))
         if len(x) < len(own):
             found = [cell[parameter] for cell in own]
             raise ValueError(f"A sweep needs one cell for each value of {parameter}, and these have {found}.")
-        note = _note(own, label, [parameter, by or ""], math=math)
+        note = _note(own, label, [parameter, by or ""], metric, math=math)
         if by not in (None, "learner") or (by and label):
             note = note._replace(label=note.label + f", {by} = {_show(values[-1])}")
         places = x if _numeric(x) else [literal(_show(each)) for each in x]
@@ -105,22 +105,22 @@ def plot_heatmap(
     cells, ax = cells_of(cells), axes(ax)
     across, up = _values(cells, x), _values(cells, y)
     squares = [(up.index(cell[y]), across.index(cell[x])) for cell in cells]
-    for (one, first), (other, second) in itertools.pairwise(
-        sorted(zip(squares, map(repr, cells), strict=True))
-    ):
-        if one == other:
-            raise ValueError(f"{first} and {second} have the same {x} and {y}. Select one of them.")
+    taken: dict[tuple[int, int], Cell] = {}
+    for square, cell in zip(squares, cells, strict=True):
+        if square in taken:
+            raise ValueError(f"{taken[square]!r} and {cell!r} have the same {x} and {y}. Select one of them.")
+        taken[square] = cell
     means = np.full((len(up), len(across)), np.nan)
     means[*zip(*squares, strict=True)] = _means(cells, metric).value
     style.setdefault("norm", None if not log else "symlog" if (means <= 0).any() else "log")
     mesh = ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **style)
-    NOTES[mesh] = _note(cells, None, [x, y], math=False)
+    NOTES[mesh] = _note(cells, None, [x, y], metric, math=False)
     ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric)}"))
     for cell, (row, place) in zip(cells, squares, strict=True):
         mean = means[row, place]
-        number = "" if np.isnan(mean) or max(means.shape) > MOST_NUMBERS else f"{float(f'{mean:.3g}'):,g}"
+        number = "" if np.isnan(mean) or max(means.shape) > MOST_NUMBERS else plus_minus(mean)
         dark = not np.isnan(mean) and np.dot(mesh.to_rgba(mean)[:3], [0.3, 0.6, 0.1]) < 0.5
-        text = number + "†" * bool(notes.trouble([cell]))
+        text = f"{number}†" if notes.trouble([cell]) else number
         ax.text(place, row, text, ha="center", va="center", size="small", color="white" if dark else "black")
     for axis, name, values in ((ax.xaxis, x, across), (ax.yaxis, y, up)):
         shown = range(0, len(values), -(-len(values) // MOST_NUMBERS))
@@ -155,20 +155,21 @@ def _show(value: Any, digits: int = 6) -> str:
 
 
 def _means(cells: list[Cell], metric: str) -> Estimate:
+    """The last mean of each cell. A learner that works by steps has no number of plans."""
     means = [mean_interval(cell.values(metric)) for cell in cells]
-    value, low, high, missing = (
-        np.array([np.ravel(getattr(mean, name))[-1] for mean in means])
-        for name in ("value", "low", "high", "missing")
-    )
-    return Estimate(value, low, high, missing, min(cell.count for cell in cells), means[0].band)
+    value, half = np.transpose([mean._last() for mean in means])
+    if metric.lower() in PLANS:
+        value[[cell._record.by_steps for cell in cells]] = np.nan
+    missing = np.array([np.ravel(mean.missing)[-1] for mean in means])
+    return Estimate(value, value - half, value + half, missing, min(x.count for x in cells), means[0].band)
 
 
-def _note(cells: list[Cell], label: str | None, swept: list[str], *, math: bool) -> Note:
+def _note(cells: list[Cell], label: str | None, swept: list[str], metric: str, *, math: bool) -> Note:
     names = dict.fromkeys(notes.label_of(cell._record.learner, whole=False).source() for cell in cells)
     name = Label(label, math) if label else Label(", ".join(names), math=True)
-    return Note(
-        name if any(each.endswith("radius_scale") for each in swept) else notes.with_scale(name, cells),
-        notes.seed_count(cell.count for cell in cells),
-        tuple(f"{each} over all points" for each in notes.trouble(cells)),
-        tuple(notes.method(cells)),
-    )
+    if not any(each.endswith("radius_scale") for each in swept):
+        name = notes.with_scale(name, cells)
+    if metric.lower() in OPTIONAL and any(cell._record.by_steps for cell in cells):
+        name += " (at checkpoints)"
+    note = Note.of(name, cells)
+    return note._replace(trouble=tuple(f"{each} over all points" for each in note.trouble))

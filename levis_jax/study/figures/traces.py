@@ -78,7 +78,7 @@ def _estimate(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     linear = 10 ** np.ceil(np.log10(size or 1))
     if np.any(np.abs(error) + width > 10 * linear):
         ax.set_yscale("symlog", linthresh=linear)
-    some = f", in the {SHOWN} most strained of {len(strain):,} coordinates" * (len(strain) > SHOWN)
+    some = f", in the {SHOWN} most strained of {len(strain):,} coordinates" if len(strain) > SHOWN else ""
     ax.set(title=f"Estimate and set{some}", ylabel="Estimate" if trace.theta is None else "Estimate − θ*")
     if trace.theta is not None:
         ax.axhline(0, color="black", linewidth=0.8, label="θ*")
@@ -99,14 +99,9 @@ def _values(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     excess = np.nan_to_num(value[1:] - best).max(axis=0, initial=0)
     states = [state for state in np.lexsort((-best, -excess)) if best[state] or excess[state]][:SHOWN]
     for index, state in enumerate(states):
-        _stairs(
-            ax,
-            edges,
-            value[:, state],
-            label=literal(f"State {_state(trace, state)}"),
-            color=look(index)["color"],
-        )
-        ax.axhline(best[state], color=look(index)["color"], linewidth=0.8, linestyle="--")
+        colour = look(index)["color"]
+        _stairs(ax, edges, value[:, state], label=literal(f"State {_state(trace, state)}"), color=colour)
+        ax.axhline(best[state], color=colour, linewidth=0.8, linestyle="--")
     _shade(ax, edges, trace.epochs.optimistic, "Not optimistic")
     ax.set(title="Planned value, against V* (dashed)", ylabel="V")
 

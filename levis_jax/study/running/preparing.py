@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from levis_jax._host.files import PathLike
+from levis_jax.learners import StepLearner
 from levis_jax.problems import LevisWarning
 from levis_jax.simulation import MAX_SEED, Simulation
 from levis_jax.simulation.running.chunks import even_size
@@ -186,6 +187,7 @@ def _cell(
         warnings=[str(each.message) for each in earlier + caught if issubclass(each.category, UserWarning)],
         engine=simulation.engine,
         visits=bool(spec.visits),
+        stepwise=isinstance(learner, StepLearner),
         truths=len(problem.truths),
         misfit=max(each.misfit for each in problem.truths),
         info={name: list(shape) for name, shape in simulation.info_shapes.items()},

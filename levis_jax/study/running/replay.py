@@ -13,7 +13,7 @@ from levis_jax.problems import SSP
 from levis_jax.simulation import Runs, Simulation, Trace
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.results import Study
-from levis_jax.study.analysis.values import column
+from levis_jax.study.analysis.statistics import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.building import Problem, blaming, build_learner
 from levis_jax.study.spec.grids import Point, points

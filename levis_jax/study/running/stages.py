@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from levis_jax._host.errors import warn
-from levis_jax.study.analysis.cells import Cell
+from levis_jax.study.analysis.cells import Cell, stored_cell
 from levis_jax.study.analysis.comparisons import relative_error
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.tuning import best_cells
@@ -15,7 +15,7 @@ Run = Callable[[Sequence[int], range], None]  # runs some seeds of the cells at 
 
 def follow(stages: Stages, store: Store, run: Run) -> None:
     """Go on from the seeds that every cell has. The files decide each step, so resuming changes none."""
-    going, goal = list(Study(store).cells), stages.goal
+    going, goal, slots = list(Study(store).cells), stages.goal, store.manifest.shown
     if stages.tune:
         going = best_cells(going, stages.tune, "gap_regret")
     for count in goal.looks if goal else [stages.most]:
@@ -26,12 +26,13 @@ def follow(stages: Stages, store: Store, run: Run) -> None:
             continue
         records = list(store.manifest.cells)
         for cell in due:
-            records[cell._slot] = records[cell._slot].asking([seeds])
+            records[slots[cell.index]] = records[slots[cell.index]].asking([seeds])
         store.update(store.manifest.changed(cells=records))
         run([cell.index for cell in due], seeds)
         for cell in due if goal else ():
             assert goal is not None
-            error = relative_error(Cell(store, cell.index)._from(stages.tune), goal.metric)
+            grown = stored_cell(store, cell.index, slots[cell.index])
+            error = relative_error(grown._from(stages.tune), goal.metric)
             if not error > goal.within:  # met, or NaN because a seed did not finish, which no more can mend
                 going.remove(cell)
             elif count == stages.most:

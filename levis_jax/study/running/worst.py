@@ -14,6 +14,7 @@ from levis_jax.problems import SSP, solve
 from levis_jax.problems.ssp import require_problem
 from levis_jax.simulation import Runs, simulate
 from levis_jax.simulation.request import require_room_for_problems
+from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
 from levis_jax.study.errors import StudyError
 from levis_jax.study.running.candidates import moved
@@ -32,13 +33,12 @@ class WorstCase:
 
     def __str__(self) -> str:
         regret = self.runs.gap_regret[:, -1]
-        mean, theta = mean_interval(regret), np.array2string(self.problem.theta, precision=6, threshold=20)
+        theta = np.array2string(self.problem.theta, precision=6, threshold=20)
+        warning = " A few seeds dominate the mean." if dominant_seeds(regret) else ""
         return (
-            f"Mean gap regret {mean.value:.4g} ± {mean.high - mean.value:.2g} after "
-            f"{self.runs.episodes[-1]:,} episodes, on {len(regret):,} fresh seeds "
-            f"(median {np.median(regret):.4g}, worst {regret.max():.4g})."
-            + " A few seeds dominate the mean." * bool(dominant_seeds(regret))
-            + f"\nB* = {solve(self.problem).b_star:.6g}, θ* = {theta}"
+            f"Mean gap regret {plus_minus(*mean_interval(regret)._last())} after {self.runs.episodes[-1]:,} "
+            f"episodes, on {len(regret):,} fresh seeds (median {plus_minus(np.median(regret))}, worst "
+            f"{plus_minus(regret.max())}).{warning}\nB* = {solve(self.problem).b_star:.6g}, θ* = {theta}"
         )
 
 

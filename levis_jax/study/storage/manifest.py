@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from levis_jax.learners import BUILT_IN, StepLearner
 from levis_jax.study.spelling import printable
 from levis_jax.study.storage import ranges
 
@@ -62,6 +63,7 @@ class CellRecord(_Record):
     truths: int = 1  # with several, `optimal_value` is their mean, and `b_star` and `misfit` their largest
     misfit: float = 0.0
     visits: bool = False
+    stepwise: bool | None = None  # whether the learner is a `StepLearner`. An older cell does not say.
     info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
     dtype: str | None = None  # this and `seeds` are the study's, up to format 2
     seeds: list[tuple[int, int]] = []
@@ -94,6 +96,13 @@ class CellRecord(_Record):
     @property
     def leaps(self) -> bool:
         return self.engine == "leaps"
+
+    @property
+    def by_steps(self) -> bool:
+        """Whether it makes no plans, so that its coverage and optimism were looked at only at checkpoints."""
+        if self.stepwise is None:
+            return issubclass(BUILT_IN.get(self.learner.name, object), StepLearner)
+        return self.stepwise
 
     @property
     def title(self) -> str:

@@ -1,11 +1,11 @@
 """A study's folder: its manifest, its finished seeds and its saved states."""
 
 import contextlib
-import dataclasses
+import functools
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,14 @@ import numpy as np
 import pydantic
 
 from levis_jax._host.files import UNFINISHED, PathLike, atomic
+from levis_jax._host.npz import read_npz
 from levis_jax.simulation import Runs
 from levis_jax.simulation.runs import is_shared
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.growth import grown
 from levis_jax.study.storage.locks import locked
-from levis_jax.study.storage.manifest import FORMAT, Manifest
-from levis_jax.study.storage.npz import damaged, read_arrays, write_arrays
+from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
 
 CURVES = ("regret", "gap_regret")
 COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs", "overshoots")
@@ -30,6 +30,34 @@ FAILURES = {"uncovered_step": "covered", "unoptimistic_step": "optimistic"}  # w
 SECONDS = "seconds"  # each seed's part of the time that its chunk ran for, which older files lack
 INFO = "info."  # before each name that a learner reports
 _STATE = "state/"
+
+Arrays = dict[str, np.ndarray]
+
+
+def arrays_of(runs: Runs, seconds: np.ndarray) -> Arrays:
+    """What a `runs` file holds, by name."""
+    arrays = vars(runs) | {INFO + name: x for name, x in runs.info.items()} | {SECONDS: seconds}
+    if runs.policy is not None and is_shared(runs.policy):
+        arrays["policy"] = runs.policy[:1]
+    return {name: x for name, x in arrays.items() if name != "info" and x is not None}
+
+
+def runs_from(arrays: Arrays) -> Runs:
+    fields: dict[str, Any] = {name: arrays.get(name) for name in (*FIELDS, *FAILURES, "policy", "visits")}
+    if "policy" in arrays and len(policy := arrays["policy"]) == 1:
+        fields["policy"] = np.broadcast_to(policy[0], (len(arrays["seeds"]), *policy.shape[1:]))
+    return Runs(
+        **fields, info={key.removeprefix(INFO): x for key, x in arrays.items() if key.startswith(INFO)}
+    )
+
+
+def shape_of(record: CellRecord, name: str, seeds: int) -> tuple[int, ...]:
+    points = len(record.checkpoints)
+    if name.startswith(INFO):
+        return seeds, points, *record.info[name.removeprefix(INFO)]
+    if name == "episodes":
+        return (points,)
+    return (seeds, points) if name in CURVES else (seeds,)
 
 
 class Store:
@@ -58,65 +86,49 @@ class Store:
             raise StudyError(f"{first} and {second} hold overlapping seeds. Move one of them away.")
         return parts
 
-    def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> dict[str, np.ndarray]:
+    def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> Arrays:
         """Fields of a `runs` file, checked against its name and the manifest. None gives all that it has."""
         path, record = self.path("runs", cell, seeds), self.manifest.cells[cell]
         wanted = {"seeds", "episodes", *(fields or (*FIELDS, *(INFO + name for name in record.info)))}
-        arrays = self._checked(
-            path, cell, read_arrays(path, None if fields is None else {"id", "cell", *wanted})
-        )
+        arrays = self._checked(path, cell, None if fields is None else {"id", "cell", *wanted})
         if "overshoots" in wanted and not record.leaps:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         if SECONDS in wanted:
             arrays.setdefault(SECONDS, np.full(len(seeds), np.nan))
         for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
-            if name not in arrays or arrays[name].shape != self.shape(cell, name, len(seeds)):
-                raise damaged(path, f"{name} is missing or has the wrong shape")
+            if name not in arrays or arrays[name].shape != shape_of(record, name, len(seeds)):
+                raise _damaged(path, f"{name} is missing or has the wrong shape")
         if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
-            raise damaged(path, "it holds other seeds than its name says")
+            raise _damaged(path, "it holds other seeds than its name says")
         if arrays["episodes"].tolist() != record.checkpoints:
             raise StudyError(
                 f"{path} and manifest.json disagree on the checkpoints. Restore the one that changed."
             )
         return arrays
 
-    def shape(self, cell: int, name: str, seeds: int) -> tuple[int, ...]:
-        record = self.manifest.cells[cell]
-        points = len(record.checkpoints)
-        if name.startswith(INFO):
-            return seeds, points, *record.info[name.removeprefix(INFO)]
-        return (points,) if name == "episodes" else (seeds, points)[: 1 + (name in CURVES)]
-
     def runs(self, cell: int, seeds: range) -> Runs:
-        arrays = self.read(cell, seeds, None)
-        fields: dict[str, Any] = {name: arrays.get(name) for name in (*FIELDS, *FAILURES, "policy", "visits")}
-        if "policy" in arrays and len(policy := arrays["policy"]) == 1:
-            fields["policy"] = np.broadcast_to(policy[0], (len(seeds), *policy.shape[1:]))
-        return Runs(**fields, info={name: arrays[INFO + name] for name in self.manifest.cells[cell].info})
+        return runs_from(self.read(cell, seeds, None))
 
-    def write(self, cell: int, seeds: range, arrays: dict[str, np.ndarray]) -> None:
-        write_arrays(self.path("runs", cell, seeds), arrays | self._stamp(cell))
+    def write(self, cell: int, seeds: range, arrays: Arrays, kind: str = "runs") -> None:
+        with atomic(self.path(kind, cell, seeds)) as file:
+            np.savez(file, **arrays | self._stamp(cell))  # type: ignore[arg-type]
 
-    def finish(self, cell: int, seeds: range, runs: Runs, seconds: np.ndarray | None = None) -> None:
+    def finish(self, cell: int, seeds: range, runs: Runs, seconds: np.ndarray) -> None:
         """Store finished seeds, and only then drop their saved state."""
-        fields = {field.name: getattr(runs, field.name) for field in dataclasses.fields(runs)}
-        fields |= {INFO + name: values for name, values in fields.pop("info").items()} | {SECONDS: seconds}
-        if runs.policy is not None and is_shared(runs.policy):
-            fields["policy"] = runs.policy[:1]
-        self.write(cell, seeds, {name: value for name, value in fields.items() if value is not None})
+        self.write(cell, seeds, arrays_of(runs, seconds))
         self.drop_state(cell, seeds)
 
-    def read_state(self, cell: int, seeds: range) -> dict[str, np.ndarray]:
+    def read_state(self, cell: int, seeds: range) -> Arrays:
         path = self.path("state", cell, seeds)
-        arrays = self._checked(path, cell, read_arrays(path))
+        arrays = self._checked(path, cell)
         if not np.array_equal(arrays.pop("seeds", ()), np.arange(seeds.start, seeds.stop)):
-            raise damaged(path, "it holds other seeds than its name says")
+            raise _damaged(path, "it holds other seeds than its name says")
         return {name.removeprefix(_STATE): array for name, array in arrays.items()}
 
-    def write_state(self, cell: int, seeds: range, snapshot: dict[str, np.ndarray]) -> None:
+    def write_state(self, cell: int, seeds: range, snapshot: Arrays) -> None:
         arrays = {_STATE + name: array for name, array in snapshot.items()}
         arrays["seeds"] = np.arange(seeds.start, seeds.stop)
-        write_arrays(self.path("state", cell, seeds), arrays | self._stamp(cell))
+        self.write(cell, seeds, arrays, "state")
 
     def drop_state(self, cell: int, seeds: range) -> None:
         self.path("state", cell, seeds).unlink(missing_ok=True)
@@ -143,7 +155,7 @@ class Store:
             if cell.removed and self._cell_folder(slot).exists():
                 shutil.rmtree(self._cell_folder(slot))
 
-    def _stamp(self, cell: int) -> dict[str, np.ndarray]:
+    def _stamp(self, cell: int) -> Arrays:
         record = self.manifest.cells[cell]
         return {
             "id": np.array(f"{self.manifest.id}/{cell}"),
@@ -153,7 +165,7 @@ class Store:
     def require_unclaimed(self, cell: int) -> None:
         """A slot that is new to the manifest may have files only if they say that they are this cell's."""
         for path in sorted(self._cell_folder(cell).glob("*.npz")):
-            self._require_own(path, cell, read_arrays(path, {"cell"}).get("cell", ["?", "another cell"]))
+            self._require_own(path, cell, _read_arrays(path, {"cell"}).get("cell", ["?", "another cell"]))
 
     def _require_own(self, path: Path, cell: int, stamp: Any) -> None:
         record = self.manifest.cells[cell]
@@ -164,9 +176,10 @@ class Store:
                 f"{path.parent} away."
             )
 
-    def _checked(self, path: Path, cell: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _checked(self, path: Path, cell: int, names: Collection[str] | None = None) -> Arrays:
+        arrays = _read_arrays(path, names)
         if str(arrays.pop("id", "")) != str(self._stamp(cell)["id"]):
-            raise damaged(path, "it belongs to another study or cell; `levis-jax merge` joins studies")
+            raise _damaged(path, "it belongs to another study or cell; `levis-jax merge` joins studies")
         if "cell" in arrays:  # version 0.1 did not say
             self._require_own(path, cell, arrays.pop("cell"))
         return arrays
@@ -235,3 +248,14 @@ def writing(
             for path in folder.glob(f"cells/*/{UNFINISHED}"):
                 path.unlink()
         yield store
+
+
+def _read_arrays(path: Path, names: Collection[str] | None = None) -> Arrays:
+    """The arrays of an NPZ file, or those among `names` that it has. Reading verifies their checksums."""
+    return read_npz(path, functools.partial(_damaged, path), names=names)
+
+
+def _damaged(path: Path, cause: str) -> StudyError:
+    return StudyError(
+        f"{path} is damaged ({cause}). Restore it, or delete it and run the study again to redo its seeds."
+    )
