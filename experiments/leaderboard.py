@@ -13,7 +13,7 @@ def main() -> None:
     parser.add_argument("--racetrack", type=Path, help="its NPZ file")
     parser.add_argument("--out", type=Path, default=Path("results/leaderboard"))
     options = parser.parse_args()
-    study.configure(cpu_devices=1)
+    study.configure()
     board = study.leaderboard(out=options.out, racetrack=options.racetrack, progress=print)
     tables.fill({"leaderboard": str(board)})
     publish(board.figure(), "leaderboard", options.out, tables.FOLDER / "figures")

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from levis_jax import bounds, instances, study
+from levis_jax._host.errors import warn
 from levis_jax.cli.options import Folder, count, wrote
 from levis_jax.limits import TooLargeError
 from levis_jax.problems import SSP
@@ -16,7 +17,7 @@ from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.figures.figures import save_with_caption
 from levis_jax.study.running.devices import default_dtype
 from levis_jax.study.running.replay import chosen_cell, problem_of
-from levis_jax.study.spec.building import Problem, blaming, build_learner
+from levis_jax.study.spec.building import Builder
 from levis_jax.study.spec.grids import points
 from levis_jax.study.spec.schema import read_spec
 from levis_jax.study.spelling import match
@@ -93,9 +94,8 @@ def draw(
     color, policy, stem = color.lower(), None, Path(f"{Path(source).stem}-{color.lower()}")
     if chosen is not None:
         chosen = chosen if color == "value" and seed is None else chosen_cell(study.load(source), cell)
-        stem = Path(
-            source, "figures", f"problem-cell-{chosen.index}-{color}" + f"-seed-{seed}" * (seed is not None)
-        )
+        name = f"problem-cell-{chosen.index}-{color}"
+        stem = Path(source, "figures", name if seed is None else f"{name}-seed-{seed}")
     if seed is not None:
         if chosen is None or seed not in chosen.seeds or (policies := chosen.runs.policy) is None:
             raise study.StudyError(f"{source} has no policy of seed {seed}.")
@@ -117,12 +117,12 @@ def worst_case(
     study.configure(jax_cache=False)
     parsed, folder = read_spec(spec, episodes=episodes)
     with jax.enable_x64((parsed.dtype or default_dtype(jax.local_devices())) == "float64"):
+        builder = Builder(folder)
         for index, point in enumerate(points(parsed)):
-            with blaming(point.problem.place):
-                problem = Problem(point.problem, folder)
-            with blaming(point.learner.place):
-                learner, part, _ = build_learner(point.learner, problem, folder)
+            problem, (learner, part, _) = builder.problem(point.problem), builder.learner(point)
             typer.echo(f"{part.title} on {problem.record.title}")
+            for text in problem.warnings:
+                warn(text)
             options: dict[str, Any] = {"seeds": seeds, "rounds": rounds, "b_star": b_star}
             options |= {"max_steps": point.max_steps, "engine": parsed.engine or "auto"}
             options["progress"] = lambda line: typer.echo(line, err=True)

@@ -11,7 +11,7 @@ from levis_jax import study
 from levis_jax.cli.options import Folder, count, span, wrote
 from levis_jax.study.analysis.comparisons import usual_metric
 from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.ranking.leaderboard import TIME_LIMIT
+from levis_jax.study.leaderboard import TIME_LIMIT
 from levis_jax.study.running.doctor import diagnose
 from levis_jax.study.running.replay import chosen_cell, worst_seed
 from levis_jax.study.running.runner import execute
@@ -72,7 +72,7 @@ def run(
         schedule = study.prepare(spec, **sizes, out=out)
         if process == 0:
             typer.echo(said := schedule._announcement())
-        execute(schedule, out, save_every, progress=process == 0)
+        execute(schedule, out, process == 0, save_every)
     if process == 0:
         results = viewed(study.load(out), None)
         metric, device = usual_metric(results.cells), said.partition("\n")[0]
@@ -153,7 +153,7 @@ def leaderboard(
     """Run every learner on a fixed suite of problems, and write one table and one figure."""
     if wrong := [each for each in learner or () if not is_reference(each)]:
         raise study.StudyError(f"--learner takes MODULE:NAME, such as fading:Fading, and got {wrong[0]!r}.")
-    study.configure(cpu_devices=1, jax_cache=False)
+    study.configure(jax_cache=False)
     own = {each: find(each, Path()).function for each in learner or ()}
     options: dict[str, Any] = {"racetrack": racetrack, "problems": problem, "time_limit": time_limit}
     typer.echo(study.leaderboard(own, out=out, progress=lambda line: typer.echo(line, err=True), **options))

@@ -32,8 +32,7 @@ from levis_jax.study.figures.problems import plot_problem
 from levis_jax.study.figures.style import figure_style, save_figure
 from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.figures.traces import plot_trace
-from levis_jax.study.ranking.board import Leaderboard
-from levis_jax.study.ranking.leaderboard import leaderboard
+from levis_jax.study.leaderboard import leaderboard
 from levis_jax.study.running.cluster import distributed
 from levis_jax.study.running.devices import configure
 from levis_jax.study.running.merging import merge
@@ -42,8 +41,9 @@ from levis_jax.study.running.pruning import prune
 from levis_jax.study.running.replay import trace
 from levis_jax.study.running.runner import run
 from levis_jax.study.running.schedules import Schedule
-from levis_jax.study.running.worst import WorstCase, worst_case
 from levis_jax.study.spec.schema import write_example
+from levis_jax.study.standings import Leaderboard
+from levis_jax.study.worst_case import WorstCase, worst_case
 
 __all__ = [
     "Cell",

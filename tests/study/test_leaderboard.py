@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.cli import app
-from levis_jax.study.ranking import leaderboard, suite
+from levis_jax.simulation import Simulation
+from levis_jax.study import suite
 from tests.learners.four_ways import PlainEpochs
 
 HARD, TAXI = lj.instances.hard(d=2), lj.instances.taxi()
@@ -27,26 +28,23 @@ class Leaning(lj.Learner):
 @pytest.fixture
 def small(monkeypatch):
     events = [
-        suite.SuiteProblem("hard", "Hard", HARD, (10, 1000), 4),
-        suite.SuiteProblem("taxi", "Taxi", TAXI, (1, 10**6), 2),
+        suite.SuiteProblem("hard", "Hard", [HARD], (10, 1000), 4),
+        suite.SuiteProblem("taxi", "Taxi", [TAXI], (1, 10**6), 2),
     ]
     monkeypatch.setattr(suite, "problems", lambda racetrack: events)
-    monkeypatch.setattr(suite, "GROUPS", [{"Uniform random": lj.UniformRandom}])
+    monkeypatch.setattr(suite, "RIVALS", {"Uniform random": suite.Rival("uniform_random")})
     monkeypatch.setattr(study, "configure", lambda **_: None)
 
 
 def test_the_suite_has_every_built_in_learner_and_the_racetrack_on_request(tmp_path):
-    kinds = {
-        type(suite.made(maker, suite.SuiteProblem("", "", HARD, (1, 2), 1)))
-        for group in suite.GROUPS
-        for maker in group.values()
-    }
-    assert kinds == set(lj.learners.BUILT_IN.values()) - {lj.FixedPolicy}
+    assert {rival.source for rival in suite.RIVALS.values()} == lj.learners.BUILT_IN.keys() - {"fixed_policy"}
     lj.save_problem(HARD, tmp_path / "track.npz")
-    assert len(suite.problems(tmp_path / "track.npz")) == len(suite.problems(None)) + 2 == 11
+    names = {event.name for event in suite.problems(tmp_path / "track.npz")}
+    assert len(names) == len(suite.problems(None)) + 2 == 11
+    assert names == {name for rival in suite.RIVALS.values() for name in rival.problems or ()}
 
 
-def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeypatch):
+def test_your_learner_is_ranked_and_runs_again_only_if_it_has_changed(small, tmp_path, monkeypatch):
     label, best = "*Mine* | $x$", Leaning()
     board = study.leaderboard({label: best}, out=tmp_path, problems=["Hard"])
     mine, uniform = board.ranking("hard")
@@ -61,19 +59,41 @@ def test_your_learner_is_ranked_and_the_others_are_kept(small, tmp_path, monkeyp
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in text.splitlines()[2:]} == {13}
     assert (tmp_path / "leaderboard.png").exists()
 
-    monkeypatch.setattr(leaderboard, "_run", None)
+    changed = study.leaderboard({label: Leaning(0.3)}, out=tmp_path, problems="hard").entries[0]
+    assert changed.regret[1].mean > 2 * mine.regret[1].mean
+    monkeypatch.setattr(Simulation, "start", None)
+    assert study.leaderboard({label: best}, out=tmp_path, problems="hard").entries == [mine, uniform]
+    (stored,) = tmp_path.glob("studies/*/hard")
+    np.testing.assert_array_equal(lj.load(stored).cell().runs.gap_regret, regret)
     assert study.leaderboard(out=tmp_path, problems=["hard"]).entries == [uniform]
 
 
 def test_a_tuned_entry_takes_the_best_scale(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(suite, "GROUPS", [{"Leaning": suite.Tuned(Leaning, (0.9, 0.0, 0.5))}])
+    monkeypatch.setattr(suite, "RIVALS", {"Leaning": suite.Rival(Leaning, scales=(0.9, 0.0, 0.5))})
     (entry,) = study.leaderboard(out=tmp_path, problems="hard").entries
     assert entry.notes == ["bonus_scale = 0"] and entry.regret[1].mean == 0
+    (tuning,) = tmp_path.glob("studies/*/hard-tuning")
+    assert lj.load(tuning).cells[0].seeds.tolist() == [4, 5, 6, 7]
+
+
+@pytest.mark.slow
+def test_the_worst_theta_is_that_of_worst_case_and_is_kept(small, tmp_path, monkeypatch):
+    event = suite.SuiteProblem("hard", "Hard", [HARD], (10, 1000), 4, searched=4)
+    monkeypatch.setattr(suite, "problems", lambda racetrack: [event])
+    (entry,) = study.leaderboard(out=tmp_path).entries
+    expected = study.worst_case(HARD, lj.UniformRandom(), episodes=1000, seeds=4).runs.gap_regret[:, -1]
+    assert (entry.worst_case[0].mean, entry.worst_case[1]) == (pytest.approx(expected.mean()), 1000)
+    monkeypatch.setattr(Simulation, "start", None)
+    assert study.leaderboard(out=tmp_path).entries == [entry]
 
 
 def test_a_learner_in_plain_python_is_ranked(small, tmp_path):
     first, second = study.leaderboard({"Plain": PlainEpochs}, out=tmp_path, problems="hard").ranking("hard")
     assert first.learner == "Plain" and first.regret[1].mean < second.regret[1].mean
+    late = study.leaderboard({"Plain": PlainEpochs}, out=tmp_path, problems="hard", time_limit=1e-9).entries[
+        0
+    ]
+    assert late.notes == ["over the time limit"] and late.regret == (None, None)
 
 
 def test_a_refusal_and_a_time_limit_are_shown_and_nothing_partial_is_averaged(small, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from levis_jax import cli, study
+from levis_jax.study import suite
 from levis_jax.study.analysis.statistics import dominant_seeds
-from levis_jax.study.ranking import suite
 from tests.study.support import planted, spec
 
 TWO = [{"name": "uniform_random", "label": "Lucky"}, {"name": "optimal", "label": "Steady"}]

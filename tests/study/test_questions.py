@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.cli import app
-from levis_jax.study.running.candidates import valid_points
+from levis_jax.study.worst_case import valid_points
 from tests.study.support import planted, spec
 
 HARD, GRID = lj.instances.hard(d=3), lj.instances.gridworld()

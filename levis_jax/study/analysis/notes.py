@@ -9,7 +9,7 @@ from levis_jax.study.analysis.markup import Label
 from levis_jax.study.storage.manifest import Part
 
 STEPWISE = "‡"  # marks coverage or optimism that was looked at only at checkpoints
-STEPWISE_NOTE = f"{STEPWISE} at checkpoints only: a learner that works by steps is not checked between them."
+STEPWISE_NOTE = f"{STEPWISE} means at checkpoints: a learner that works by steps is not checked between them."
 _WORDS = {"regret": "regret", "gap_regret": "gap regret", "seconds": "seconds a seed"}
 _TROUBLE = {
     "empty": "with an empty set",

@@ -180,6 +180,10 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
             f"intervals are widened to hold at all {cell._record.looks} seed counts at which it could have "
             "stopped."
         )
+    if cell._record.time_limit and found.truncated:
+        notes.append(
+            f"a seed is also TRUNCATED once its chunk has run for {cell._record.time_limit:g} seconds."
+        )
     for status, count in found.trouble.items():
         advice = explain(status, cell.parameters.get("learner.on_empty"))
         notes.append(f"{count:,} of {found.seeds:,} seeds are {status.name}, and none is left out. {advice}")

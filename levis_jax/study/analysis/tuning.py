@@ -5,14 +5,12 @@ import math
 from collections.abc import Iterable
 from typing import TypeVar, cast
 
-import numpy as np
-
 from levis_jax._host.scalars import check_count
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import by_problem
 from levis_jax.study.analysis.notes import metric_name
 from levis_jax.study.analysis.results import Study, require_study
-from levis_jax.study.analysis.statistics import column
+from levis_jax.study.analysis.statistics import column, mean_interval
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
@@ -74,10 +72,16 @@ def best_cells(cells: Iterable[Cell], seeds: int, metric: str) -> list[Cell]:
                 f"Tuning needs the seeds 0:{seeds} of every cell, and {cell._record.title} has "
                 f"{chosen.count:,} of them."
             )
-        return float(np.nan_to_num(np.mean(column(chosen.values(metric))), nan=math.inf, posinf=math.inf))
+        return tuning_score(chosen, metric)
 
     return [
         min((cell for cell in group if cell.learner == label), key=score)
         for group in by_problem(cells)
         for label in dict.fromkeys(cell.learner for cell in group)
     ]
+
+
+def tuning_score(cell: Cell, metric: str = "gap_regret", index: int = -1) -> float:
+    """The mean at a checkpoint, which is infinite unless every seed got there."""
+    mean = float(mean_interval(column(cell.values(metric), index)).value)
+    return math.inf if math.isnan(mean) or cell.count < cell.requested else mean

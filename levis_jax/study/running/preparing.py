@@ -2,27 +2,25 @@
 
 import collections
 import dataclasses
-import json
-import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.learners import StepLearner
-from levis_jax.problems import LevisWarning
 from levis_jax.simulation import MAX_SEED, Simulation
 from levis_jax.simulation.running.chunks import even_size
 from levis_jax.simulation.running.memory import chunk_budget
 from levis_jax.study.errors import StudyError
-from levis_jax.study.running import devices as hardware
 from levis_jax.study.running.confirming import replayed
+from levis_jax.study.running.devices import default_dtype, environment, local_devices
 from levis_jax.study.running.schedules import Job, Schedule, Stages
-from levis_jax.study.spec.building import Problem, blaming, build_learner
+from levis_jax.study.spec.building import Builder, blaming, noting_warnings
 from levis_jax.study.spec.grids import Point, points
 from levis_jax.study.spec.references import start_afresh
-from levis_jax.study.spec.schema import Spec, SpecLike, read_spec
+from levis_jax.study.spec.schema import Settings, SpecLike, read_spec
 from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.identity import Catalogue, replaced_because
@@ -50,57 +48,117 @@ def prepare(
         StudyError: the spec is wrong, or the study in `out` cannot be read.
     """
     parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
-    start_afresh()
-    store = None if out is None else existing(Path(out))
-    wanted, stages = _seeds(parsed, seed_range)
-    if chunk_size is not None and chunk_size < 1:
-        raise StudyError(f"chunk_size must be at least 1, not {chunk_size}.")
-    expanded, used = points(parsed), hardware.local_devices(devices)
-    precision = parsed.dtype or hardware.default_dtype(used)
-    own = ranges.share(wanted, jax.process_index(), jax.process_count())
-    budget, problems, catalogue = chunk_budget(used), {}, Catalogue(store.manifest if store else None)
-    common: dict[str, object] = {"dtype": precision, "seeds": ranges.ends([wanted])}
-    if goal := parsed.goal:
-        common |= {"goal": Goal(within=goal.within, metric=goal.metric), "looks": len(goal.looks)}
-    jobs: list[Job] = []
-    with jax.enable_x64(precision == "float64"):
-        for point in expanded:
-            key = json.dumps([point.problem.place, point.problem.values])
-            if key not in problems:
-                with blaming(point.problem.place), warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always", UserWarning)
-                    problems[key] = Problem(point.problem, folder), caught
-            chosen = used if devices else None
-            record, simulation = _cell(point, *problems[key], parsed, folder, chosen, catalogue)
-            largest = chunk_size or simulation.chunk_size(budget)
-            size = even_size(stages.batch(len(own)) if stages else max(len(own), 1), largest)
-            record = record.model_copy(update=common).with_token()
-            if store:
-                record = record.model_copy(
-                    update={"replayed": replayed(store, catalogue, record, simulation)}
+    scheduler = Scheduler(parsed, Builder(folder), out, seed_range, devices, chunk_size)
+    return scheduler.schedule([scheduler.job(point) for point in points(parsed)])
+
+
+class Scheduler:
+    """Makes a job of each point, from a spec or from objects, and of the jobs a schedule for `out`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        builder: Builder,
+        out: PathLike | None,
+        seed_range: range | None = None,
+        devices: int | None = None,
+        chunk_size: int | None = None,
+    ) -> None:
+        start_afresh()
+        self.settings, self.builder, self.chunk_size = settings, builder, chunk_size
+        self.store = None if out is None else existing(Path(out))
+        self.catalogue = Catalogue(self.store.manifest if self.store else None)
+        self.seeds, self.stages = _seeds(settings, seed_range)
+        if chunk_size is not None and chunk_size < 1:
+            raise StudyError(f"chunk_size must be at least 1, not {chunk_size}.")
+        self.devices, self.devices_chosen = local_devices(devices), devices is not None
+        self.dtype, self.budget = settings.dtype or default_dtype(self.devices), chunk_budget(self.devices)
+        self.own = ranges.share(self.seeds, jax.process_index(), jax.process_count())
+
+    def job(self, point: Point) -> Job:
+        with jax.enable_x64(self.dtype == "float64"):
+            record, simulation = self._cell(point)
+            largest = self.chunk_size or simulation.chunk_size(self.budget)
+            seeds = self.stages.batch(len(self.own)) if self.stages else max(len(self.own), 1)
+            if point.time_limit:  # a replay would not keep to it
+                verdicts = dict.fromkeys(self.catalogue.uncertain(record), False)
+            else:
+                verdicts = replayed(self.store, self.catalogue, record, simulation) if self.store else {}
+        record = record.model_copy(update={"replayed": verdicts})
+        return Job(record, simulation, even_size(seeds, largest), self.chunk_size)
+
+    def schedule(self, jobs: list[Job]) -> Schedule:
+        records, stages = [job.record for job in jobs], self.stages
+        _require_distinct(records)
+        said = [f"{record.title}: {text}" for record in records for text in record.warnings]
+        most = stages.tune + stages.most if stages else self.seeds.stop
+        said += [
+            f"{title}: the seeds repeat its {truths:,} truths, so an interval speaks of those alone."
+            for title, truths in {record.problem.title: record.truths for record in records}.items()
+            if 1 < truths < most
+        ]
+        for text in dict.fromkeys(said):
+            warn(text)
+        manifest = Manifest(
+            id=identify(self.dtype, records),
+            spec=plain(self.settings.model_dump(exclude_none=True)),
+            dtype=self.dtype,
+            seeds=ranges.ends([self.seeds]),
+            environments=[environment(self.devices)],
+            cells=records,
+        ).changed(shown=list(range(len(records))), undecided=stages is not None)
+        schedule = Schedule(manifest, jobs, self.seeds, self.own, (), stages)
+        return _against(schedule, self.store, self.catalogue) if self.store else schedule
+
+    def _cell(self, point: Point) -> tuple[CellRecord, Simulation]:
+        problem, settings, goal = self.builder.problem(point.problem), self.settings, self.settings.goal
+        engine, recorded = settings.engine, settings.checkpoints
+        if recorded is not None:
+            recorded = sorted(each for each in {*recorded, point.episodes} if each <= point.episodes)
+        with noting_warnings() as said:
+            learner, part, own_code = self.builder.learner(point)
+            if engine in (None, "auto"):
+                leaps = learner.declare().leaps
+                engine = self.catalogue.engine(problem.record, part, point.episodes, self.dtype, leaps=leaps)
+            with blaming(f"{part.title} on {problem.record.title}"):
+                simulation = Simulation(
+                    problem.truths,
+                    learner,
+                    episodes=point.episodes,
+                    checkpoints=recorded,
+                    max_steps=point.max_steps,
+                    devices=self.devices if self.devices_chosen else None,
+                    engine=engine or "auto",
+                    visits=bool(settings.visits),
                 )
-            jobs.append(Job(record, simulation, size, chunk_size))
-    records = [job.record for job in jobs]
-    _require_distinct(records)
-    for text in dict.fromkeys(f"{record.title}: {text}" for record in records for text in record.warnings):
-        warnings.warn(text, LevisWarning, stacklevel=2)
-    for title, truths in {record.problem.title: record.truths for record in records}.items():
-        if 1 < truths < (stages.tune + stages.most if stages else wanted.stop):
-            text = f"{title}: the seeds repeat its {truths:,} truths, so an interval speaks of those alone."
-            warnings.warn(text, LevisWarning, stacklevel=2)
-    manifest = Manifest(
-        id=identify(precision, records),
-        spec=plain(parsed.model_dump(exclude_none=True)),
-        dtype=precision,
-        seeds=[(wanted.start, wanted.stop)],
-        environments=[hardware.environment(used)],
-        cells=records,
-    ).changed(shown=list(range(len(records))), undecided=stages is not None)
-    schedule = Schedule(manifest, jobs, wanted, own, (), stages)
-    return _against(schedule, store, catalogue) if store else schedule
+                if own_code:
+                    part = part.model_copy(update=simulation.fingerprint()._asdict())
+        record = CellRecord(
+            problem=problem.record,
+            learner=part,
+            episodes=point.episodes,
+            checkpoints=simulation.episodes.tolist(),
+            max_steps=simulation.max_steps,
+            max_steps_given=point.max_steps is not None,
+            optimal_value=float(np.mean([each.start_value for each in problem.solutions()])),
+            b_star=problem.b_star(),
+            warnings=problem.warnings + said,
+            engine=simulation.engine,
+            visits=bool(settings.visits),
+            time_limit=point.time_limit,
+            stepwise=isinstance(learner, StepLearner),
+            truths=len(problem.truths),
+            misfit=max(each.misfit for each in problem.truths),
+            info={name: list(shape) for name, shape in simulation.info_shapes.items()},
+            dtype=self.dtype,
+            seeds=ranges.ends([self.seeds]),
+            goal=Goal(within=goal.within, metric=goal.metric) if goal else None,
+            looks=len(goal.looks) if goal else 1,
+        )
+        return record.with_token(), simulation
 
 
-def _seeds(spec: Spec, seed_range: range | None) -> tuple[range, Stages | None]:
+def _seeds(spec: Settings, seed_range: range | None) -> tuple[range, Stages | None]:
     """The seeds that every cell runs, and what may follow."""
     if spec.tune or spec.goal:
         if seed_range is not None or jax.process_count() > 1:
@@ -135,64 +193,6 @@ def _against(schedule: Schedule, store: Store, catalogue: Catalogue) -> Schedule
     leaving = [store.manifest.cells[slot] for slot in sorted(set(store.manifest.shown) - {*slots})]
     retired = tuple(f"{cell.title} ({replaced_because(cell, cells)})" for cell in leaving)
     return dataclasses.replace(schedule, jobs=jobs, retired=retired)
-
-
-def _cell(
-    point: Point,
-    problem: Problem,
-    earlier: list[warnings.WarningMessage],
-    spec: Spec,
-    folder: Path,
-    devices: list[jax.Device] | None,
-    stored: Catalogue,
-) -> tuple[CellRecord, Simulation]:
-    recorded = None if spec.checkpoints is None else sorted({*spec.checkpoints, point.episodes})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        with blaming(point.problem.place):
-            best = problem.solutions()
-        with blaming(point.learner.place):
-            learner, part, own_code = build_learner(point.learner, problem, folder)
-        engine = spec.engine
-        if engine in (None, "auto"):
-            engine = stored.engine(
-                problem.record,
-                part,
-                point.episodes,
-                jax.dtypes.canonicalize_dtype(float).name,
-                leaps=learner.declare().leaps,
-            )
-        with blaming(f"{part.title} on {problem.record.title}"):
-            simulation = Simulation(
-                problem.truths,
-                learner,
-                episodes=point.episodes,
-                checkpoints=recorded and [each for each in recorded if each <= point.episodes],
-                max_steps=point.max_steps,
-                devices=devices,
-                engine=engine or "auto",
-                visits=bool(spec.visits),
-            )
-            if own_code:
-                part = part.model_copy(update=simulation.fingerprint()._asdict())
-    record = CellRecord(
-        problem=problem.record,
-        learner=part,
-        episodes=point.episodes,
-        checkpoints=simulation.episodes.tolist(),
-        max_steps=simulation.max_steps,
-        max_steps_given=point.max_steps is not None,
-        optimal_value=float(np.mean([each.start_value for each in best])),
-        b_star=problem.b_star(),
-        warnings=[str(each.message) for each in earlier + caught if issubclass(each.category, UserWarning)],
-        engine=simulation.engine,
-        visits=bool(spec.visits),
-        stepwise=isinstance(learner, StepLearner),
-        truths=len(problem.truths),
-        misfit=max(each.misfit for each in problem.truths),
-        info={name: list(shape) for name, shape in simulation.info_shapes.items()},
-    )
-    return record, simulation
 
 
 def _require_distinct(records: list[CellRecord]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from levis_jax._compilation import notice
 
-Progress = Callable[[str, float], None]
+Progress = Callable[[str, float], object]
 _LOG_SECONDS, _SILENT_SECONDS = 2.0, 30.0  # between lines: the least, and the most
 
 

@@ -1,6 +1,5 @@
 """Running one seed of a stored study again, to trace it."""
 
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.statistics import column
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.building import Problem, blaming, build_learner
+from levis_jax.study.spec.building import Builder, Problem, blaming
 from levis_jax.study.spec.grids import Point, points
 from levis_jax.study.spec.references import is_reference, start_afresh
 from levis_jax.study.spec.schema import SpecLike, read_spec
@@ -43,7 +42,7 @@ def trace(cell: Cell, seed: int, *, spec: SpecLike = None, max_transitions: int 
     start_afresh()
     parsed, folder = read_spec(_own_spec(record) if spec is None else spec)
     with jax.enable_x64(record.dtype == "float64"):
-        problem, learner = _rebuilt(record, points(parsed), folder)
+        problem, learner = _rebuilt(record, points(parsed), Builder(folder))
         traced = simulation.trace(
             problem.truths, learner, seed=seed, max_transitions=max_transitions, **_options(record)
         )
@@ -57,9 +56,7 @@ def problem_of(cell: Cell, spec: SpecLike = None) -> SSP:
     if record.truths > 1:
         raise StudyError(f"The seeds of {record.title} meet {record.truths:,} problems, and this needs one.")
     parsed, folder = read_spec(_own_spec(record, learner=False) if spec is None else spec)
-    for choice in {repr((x.problem.place, x.problem.values)): x.problem for x in points(parsed)}.values():
-        with blaming(choice.place):
-            problem = Problem(choice, folder)
+    for problem in map(Builder(folder).problem, (point.problem for point in points(parsed))):
         if not any(problem_differences(record.problem, problem.record)):
             return problem.truths[0]
     raise StudyError(f"The spec no longer gives the problem of {record.title}.")
@@ -82,26 +79,23 @@ def _own_spec(record: CellRecord, *, learner: bool = True) -> dict[str, Any]:
     return {"episodes": record.episodes, "seeds": 1, "problem": truths | problem, "learner": own}
 
 
-def _rebuilt(record: CellRecord, found: list[Point], folder: Path) -> tuple[Problem, Learner]:
+def _rebuilt(record: CellRecord, found: list[Point], builder: Builder) -> tuple[Problem, Learner]:
     """The problem and the learner of the first point that has the cell's content."""
-    problems: dict[str, Problem] = {}
     nearest: list[str] = []
     for point in found:
-        if (key := repr((point.problem.place, point.problem.values))) not in problems:
-            with blaming(point.problem.place):
-                problems[key] = Problem(point.problem, folder)
-        if not (changes := [*problem_differences(record.problem, problems[key].record)]):
+        problem = builder.problem(point.problem)
+        if not (changes := [*problem_differences(record.problem, problem.record)]):
+            learner, part, _ = builder.learner(point)
             with blaming(point.learner.place):
-                learner, part, _ = build_learner(point.learner, problems[key], folder)
                 changes = [*learner_differences(record.learner, part, code=False)]
                 if not changes and record.learner.computes:
-                    run = Simulation(problems[key].truths, learner, **_options(record))
+                    run = Simulation(problem.truths, learner, **_options(record))
                     part = part.model_copy(update=run.fingerprint()._asdict())
                     changes = [
                         *learner_differences(record.learner, part, code=comparable(record.learner, part))
                     ]
             if not changes:
-                return problems[key], learner
+                return problem, learner
             nearest = changes if part.title == record.learner.title else nearest
         nearest = nearest or changes
     raise StudyError(f"The spec no longer gives this cell: {summary(nearest)}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import shutil
 import signal
 import sys
@@ -15,17 +16,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.limits import TooLargeError
 from levis_jax.simulation.running.chunks import in_chunks
-from levis_jax.simulation.running.memory import ran_out, require_room
+from levis_jax.simulation.running.memory import ran_out
 from levis_jax.simulation.running.processes import PythonBatch
+from levis_jax.study.analysis.cells import stored_cell
+from levis_jax.study.analysis.comparisons import relative_error
 from levis_jax.study.analysis.results import Study
+from levis_jax.study.analysis.tuning import best_cells
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.progress import Progress, reporter
-from levis_jax.study.running.schedules import Job, Schedule, megabytes
-from levis_jax.study.running.stages import follow
+from levis_jax.study.running.schedules import Job, Schedule, Stages, megabytes
 from levis_jax.study.spec.schema import SpecLike
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import SECONDS, Store, writing
@@ -68,21 +72,19 @@ def run(
         StudyError: a wrong spec, a damaged file, a full disk, or another writer.
         Interrupted: after SIGINT or SIGTERM, once the work is saved.
     """
-    sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
-    schedule = prepare(
-        spec, **sizes, dtype=dtype, devices=devices, chunk_size=chunk_size, engine=engine, out=out
-    )
+    options: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range, "dtype": dtype}
+    schedule = prepare(spec, **options, devices=devices, chunk_size=chunk_size, engine=engine, out=out)
     if progress is True:
         print(schedule._announcement(), file=sys.stderr)
-    return execute(schedule, Path(out), save_every, progress)
+    return execute(schedule, Path(out), progress, save_every)
 
 
-def execute(schedule: Schedule, folder: Path, save_every: float, progress: bool | Progress) -> Study:
+def execute(schedule: Schedule, folder: Path, progress: bool | Progress, save_every: float = 60.0) -> Study:
     if not save_every >= 0:
         raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
     processes = jax.process_count()
     for job in schedule.jobs:
-        require_room(job.memory_bytes, job.chunk_size, job.simulation.devices)
+        job.require_room()
     _require_disk(schedule, folder)
     team = "alone" if processes == 1 else f"{schedule.seeds.start}-{schedule.seeds.stop}-by-{processes}"
     with writing(folder, schedule.manifest, team=team, member=jax.process_index()) as store:
@@ -91,17 +93,13 @@ def execute(schedule: Schedule, folder: Path, save_every: float, progress: bool 
             runner = _Runner(store, schedule, received, report, save_every)
             runner.run(range(len(schedule.jobs)), schedule.seeds, schedule.own_seeds)
             if schedule._stages:
-                follow(schedule._stages, store, lambda cells, seeds: runner.run(cells, seeds, seeds))
+                runner.follow(schedule._stages)
     return Study(store)
 
 
 def _require_disk(schedule: Schedule, folder: Path) -> None:
-    needed = sum(
-        (len(schedule.seeds) - (job.finished or 0)) * job.disk_bytes_per_seed for job in schedule.jobs
-    )
-    free = shutil.disk_usage(
-        next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    ).free
+    needed = sum((len(schedule.seeds) - (x.finished or 0)) * x.disk_bytes_per_seed for x in schedule.jobs)
+    free = shutil.disk_usage(next(x for x in (folder, *folder.absolute().parents) if x.exists())).free
     if needed > free:
         raise StudyError(
             f"The disk is too full: the study needs about {megabytes(needed)} more, and {folder} has "
@@ -158,6 +156,9 @@ class _Runner:
             (job, stages.batch(ranges.size(saved + new)) if stages else len(own))
             for _, job, saved, new in work
         ]
+        if any(job.record.time_limit for job, _ in upcoming):  # no compiler may take a core from such a cell
+            self._compile_ahead(upcoming)
+            self._compile_ahead(upcoming, wait=True)
         for index, (cell, job, saved, new) in enumerate(work):
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
@@ -172,14 +173,41 @@ class _Runner:
             self._report(job, 0)
             self._stop_if_signalled()
 
-    def _compile_ahead(self, upcoming: list[tuple[Job, int]]) -> None:
+    def follow(self, stages: Stages) -> None:
+        """Go on from the seeds that every cell has. The files decide each step, so resuming changes none."""
+        store, goal, slots = self.store, stages.goal, self.store.manifest.shown
+        going = list(Study(store).cells)
+        if stages.tune:
+            going = best_cells(going, stages.tune, "gap_regret")
+        for count in goal.looks if goal else [stages.most]:
+            seeds = range(stages.tune, stages.tune + count)
+            # A goal is judged on all that a cell has, so a look that would leave some out is passed over.
+            due = [x for x in going if count == stages.most or x._record.requested[-1].stop <= seeds.stop]
+            if not due:
+                continue
+            records = list(store.manifest.cells)
+            for cell in due:
+                records[slots[cell.index]] = records[slots[cell.index]].asking([seeds])
+            store.update(store.manifest.changed(cells=records))
+            self.run([cell.index for cell in due], seeds, seeds)
+            for cell in due if goal else ():
+                assert goal is not None
+                grown = stored_cell(store, cell.index, slots[cell.index])
+                error, title = relative_error(grown._from(stages.tune), goal.metric), cell._record.title
+                if not error > goal.within:  # met, or NaN for an unfinished seed, which no more can mend
+                    going.remove(cell)
+                elif count == stages.most:
+                    warn(f"{title}: at the cap of {count:,} seeds, the mean is only within {error:.1%}.")
+        store.update(store.manifest.changed(undecided=False))
+
+    def _compile_ahead(self, upcoming: list[tuple[Job, int]], *, wait: bool = False) -> None:
         """Trace these cells' programs, each for so many seeds, and let them compile in the background."""
         for job, seeds in upcoming:
             if self.received:
                 return
             # A cell's own turn raises its error, once the cells before it are stored.
             with contextlib.suppress(Exception):
-                job.simulation.compile(job.estimated_chunk_size(seeds), wait=False)
+                job.simulation.compile(job.estimated_chunk_size(seeds), wait=wait)
 
     def _chunk(self, cell: int, job: Job, seeds: range, capacity: int) -> Callable[[], None]:
         """Run the seeds, and return the work of storing them."""
@@ -198,12 +226,14 @@ class _Runner:
 
         try:
             while not simulation.finished(state):  # every seed ends by max_steps
+                if (left := (job.record.time_limit or math.inf) - np.nansum(seconds)) <= 0:
+                    break
                 self._report(job, work * simulation.progress(state))
                 if self.received:
                     save()
                     raise Interrupted(self.received[0])
                 began = time.monotonic()
-                state = simulation.advance(state, seconds=min(_SLICE_SECONDS, self.save_every))
+                state = simulation.advance(state, seconds=min(_SLICE_SECONDS, self.save_every, left))
                 seconds = seconds + (time.monotonic() - began) / len(seeds)
                 if time.monotonic() - saved_at >= self.save_every and not simulation.finished(state):
                     save()

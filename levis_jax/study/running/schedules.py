@@ -6,7 +6,7 @@ from typing import NamedTuple
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.simulation.running.chunks import even_size
-from levis_jax.simulation.running.memory import chunk_budget
+from levis_jax.simulation.running.memory import chunk_budget, require_room
 from levis_jax.study.spec.schema import SeedGoal
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.manifest import CellRecord, Manifest
@@ -27,6 +27,9 @@ class Job:
     @property
     def memory_bytes(self) -> int:
         return self.simulation.memory_bytes(self.chunk_size)
+
+    def require_room(self) -> None:
+        require_room(self.memory_bytes, self.chunk_size, self.simulation.devices)
 
     def estimated_chunk_size(self, seeds: int) -> int:
         """`fitted_chunk_size` before the compiler has had its say."""
@@ -62,11 +65,11 @@ class Stages(NamedTuple):
         return min(next(size for size in sizes if size >= seeds), max(self.tune, self.most))
 
     def __str__(self) -> str:
-        who = f"Each learner's best cell then gets {'up to ' * bool(self.goal)}{self.most:,} fresh seeds"
-        until = (
-            f", until its mean {self.goal.metric} is within {100 * self.goal.within:g}%" if self.goal else ""
-        )
-        return (who if self.tune else f"Each then gets up to {self.most:,} in all") + until + "."
+        text = f"Each learner's best cell then gets {'up to ' if self.goal else ''}{self.most:,} fresh seeds"
+        text = text if self.tune else f"Each then gets up to {self.most:,} in all"
+        if self.goal:
+            text += f", until its mean {self.goal.metric} is within {100 * self.goal.within:g}%"
+        return f"{text}."
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from levis_jax.problems.files import load_problem
 from levis_jax.problems.schema import joint_fingerprint
 from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.grids import Choice
+from levis_jax.study.spec.grids import Choice, Point
 from levis_jax.study.spec.references import Found, explain, find, is_reference
 from levis_jax.study.spec.schema import Spec
 from levis_jax.study.spec.signatures import Signature, plain
@@ -40,6 +41,15 @@ _LABELS = {
 
 
 @contextlib.contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Hold warnings back. The list has their texts once the block has ended."""
+    said: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield said
+    said += [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+
+
+@contextlib.contextmanager
 def blaming(place: str) -> Iterator[None]:
     """Report any failure as a fault of this place in the spec."""
     try:
@@ -51,26 +61,46 @@ def blaming(place: str) -> Iterator[None]:
         raise StudyError(f"{place}: {cause}") from error
 
 
+class Builder:
+    """Builds what choices name, and each problem only once. Files and modules are looked for in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._problems = folder, dict[str, Problem]()
+
+    def problem(self, choice: Choice) -> "Problem":
+        key = repr((choice.place, choice.values))
+        if key not in self._problems:
+            with blaming(choice.place), noting_warnings() as said:
+                problem = Problem(choice, self._folder)
+                problem.solutions()
+            self._problems[key], problem.warnings = problem, said
+        return self._problems[key]
+
+    def learner(self, point: Point) -> tuple[Learner, Part, bool]:
+        """Also whether any code of the user's went into it."""
+        problem = self.problem(point.problem)
+        with blaming(point.learner.place):
+            return _learner(point.learner, problem, self._folder)
+
+
 class Problem:
     """A problem or several truths, their record, and their exact solutions."""
 
     def __init__(self, choice: Choice, folder: Path) -> None:
         if file := getattr(choice.entry, "file", None):
-            name, label, function = (
-                "file",
-                Path(file).stem,
-                lambda **options: load_problem(folder / file, **options),
-            )
+            name, label = "file", Path(file).stem
+            found = Found(lambda **options: load_problem(folder / file, **options))
         else:
             built_in = {key: getattr(instances, key) for key in instances.__all__}
             functions = {key: value for key, value in built_in.items() if inspect.isfunction(value)}
-            name, (function, *_) = _constructor(choice, functions, "problem", folder)
+            name, found = _constructor(choice, functions, "problem", folder)
             label = name.rpartition(":")[2]
-        signature = Signature(function)
+        signature = Signature(found.function)
         arguments = _arguments(choice, signature, name)
-        self.truths = _truths(name, function, signature, arguments, getattr(choice.entry, "truths", None))
+        self.truths = _truths(name, found.function, arguments, getattr(choice.entry, "truths", None))
         content = self.truths[0].fingerprint() if len(self.truths) == 1 else joint_fingerprint(self.truths)
         self.record = _record(choice, signature, arguments, name, label, {"content": content}, {})
+        self.warnings: list[str] = []
         self._solutions: dict[float, list[Solution]] = {}
 
     def solutions(self, cost_floor: float = 0.0) -> list[Solution]:
@@ -88,13 +118,10 @@ class Problem:
 
 
 def _truths(
-    name: str,
-    function: Callable[..., Any],
-    signature: Signature,
-    arguments: dict[str, Any],
-    count: int | None,
+    name: str, function: Callable[..., Any], arguments: dict[str, Any], count: int | None
 ) -> list[SSP]:
     """What the function returns: a problem, a list of them, or with `count` one for each `seed`."""
+    signature = Signature(function)
     if count is not None and "truths" in signature.named:
         raise StudyError(
             f"truths is the spec's own key, so it cannot set the parameter of {name} that has this name. "
@@ -119,8 +146,7 @@ def _truths(
     return truths
 
 
-def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part, bool]:
-    """Also whether any code of the user's went into it."""
+def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part, bool]:
     built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, found = _constructor(choice, built_in, "learner", folder)
     signature = Signature(found.function)
@@ -142,13 +168,18 @@ def build_learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learn
     # A user's function may scale the radius under another name, and the legend must still show it.
     scale = learner.declare().radius_scale
     implied = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
+    if learner is choice.source:
+        implied |= {key: x for key, x in vars(learner).items() if isinstance(x, int | float | str)}
     record = _record(choice, signature, given, name, _LABELS.get(name, default), hashes, implied)
     record = record.model_copy(update={"parameters": record.parameters | derived, "derived": [*derived]})
-    return learner, record, is_reference(name) or len(sources) > 1
+    return learner, record, name not in built_in or len(sources) > 1
 
 
 def _constructor(choice: Choice, built_in: dict[str, Any], role: str, folder: Path) -> tuple[str, Found]:
     name = str(choice.entry.name).strip()
+    if choice.source is not None:
+        made = isinstance(choice.source, Learner) or not callable(choice.source)
+        return name, Found((lambda: choice.source) if made else choice.source)
     if is_reference(name):
         return name, find(name, folder)
     try:
@@ -162,19 +193,14 @@ def _constructor(choice: Choice, built_in: dict[str, Any], role: str, folder: Pa
 def _arguments(choice: Choice, signature: Signature, name: str) -> dict[str, Any]:
     arguments = {}
     for spelling, value in choice.values.items():
-        if (
-            spelling in Spec.model_fields
-            and spelling not in signature.named
-            and (name == "file" or not signature.open)
-        ):
+        taken = spelling in signature.named or (signature.open and name != "file")
+        if spelling in Spec.model_fields and not taken:
             raise StudyError(f"the key {spelling!r} belongs above the first table of the spec.")
         key = signature.key(spelling, also=type(choice.entry).model_fields)
         key = re.sub("[- ]", "_", key.lower()) if name == "file" else key
         if key in arguments:
             raise StudyError(f"{key} is set twice.")
-        option = (
-            isinstance(value, str) and not is_reference(value) and not is_reference(name) and name != "file"
-        )
+        option = isinstance(value, str) and not is_reference(value) and ":" not in name and name != "file"
         arguments[key] = signature.convert(key, value.lower() if option else value)
     return arguments
 
@@ -213,10 +239,6 @@ def _record(
 def _show(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_show, value))}]"
-    return (
-        f"{value:g}"
-        if isinstance(value, float)
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -18,15 +18,27 @@ class Choice:
     place: str  # as in "learner 2"
     entry: SpecTable
     values: dict[str, Any]
-    swept: frozenset[str]
+    swept: frozenset[str] = frozenset()
+    source: Any = None  # the user's object, where the entry's name is not to be looked up
+
+    @classmethod
+    def of(cls, source: Any, label: str, **values: Any) -> "Choice":
+        """From a name as in a spec, a learner, one or several problems, or a function that makes those."""
+        named = isinstance(source, str)
+        name = source if named else f"object:{getattr(source, '__name__', type(source).__name__)}"
+        entry = SpecTable.model_validate({"name": name, "label": label})
+        return cls(label, entry, values, source=None if named else source)
 
 
 @dataclasses.dataclass(frozen=True)
 class Point:
+    """One cell, before anything is built."""
+
     problem: Choice
     learner: Choice
     episodes: int
-    max_steps: int | None
+    max_steps: int | None = None
+    time_limit: float | None = None  # in seconds, for each chunk of seeds
 
 
 def points(spec: Spec) -> list[Point]:

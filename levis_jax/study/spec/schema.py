@@ -45,12 +45,8 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-def _dtype(value: Any) -> Any:
-    return match(value, ("float32", "float64"), "dtype") if isinstance(value, str) else value
-
-
-def _engine(value: Any) -> Any:
-    return match(value, ("auto", *ENGINES), "engine") if isinstance(value, str) else value
+def _one_of(choices: Collection[str], what: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: match(value, choices, what) if isinstance(value, str) else value)
 
 
 def _share(value: Any) -> Any:
@@ -136,7 +132,7 @@ class SeedGoal(_Table):
 
     within: Annotated[float, BeforeValidator(_share)]
     most: Annotated[int, _count(MAX_SEED // 2, least=2)]
-    metric: Annotated[str, AfterValidator(lambda name: match(name, CURVES, "metric"))] = "gap_regret"
+    metric: Annotated[str, _one_of(CURVES, "metric")] = "gap_regret"
 
     @property
     def looks(self) -> list[int]:
@@ -200,19 +196,17 @@ class ProblemEntry(SpecTable):
         return table
 
 
-class Spec(_Table):
-    """A whole spec."""
+class Settings(_Table):
+    """The keys above a spec's first table."""
 
     episodes: _one_or_table(_Episodes, CountGrid[_Episodes])  # type: ignore[valid-type]
     seeds: _one_or_table(Annotated[int, _count(MAX_SEED)], SeedGoal)  # type: ignore[valid-type]
     tune: Annotated[int, _count(MAX_SEED // 2)] | None = None
-    dtype: Annotated[Literal["float32", "float64"] | None, BeforeValidator(_dtype)] = None
-    engine: Annotated[str | None, BeforeValidator(_engine)] = None
+    dtype: Annotated[Literal["float32", "float64"] | None, _one_of(("float32", "float64"), "dtype")] = None
+    engine: Annotated[str | None, _one_of(("auto", *ENGINES), "engine")] = None
     checkpoints: list[_Episodes] | None = None
     visits: bool | None = None
     max_steps: _one_or_table(_Steps, CountGrid[_Steps]) | None = None  # type: ignore[valid-type]
-    problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
-    learner: Annotated[list[SpecTable], BeforeValidator(_listed), Field(min_length=1)]
 
     @pydantic.model_validator(mode="after")
     def _reachable(self) -> Self:
@@ -231,6 +225,13 @@ class Spec(_Table):
     def most_seeds(self) -> int:
         """Of those that are reported."""
         return self.goal.most if self.goal else self.seeds
+
+
+class Spec(Settings):
+    """A whole spec."""
+
+    problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
+    learner: Annotated[list[SpecTable], BeforeValidator(_listed), Field(min_length=1)]
 
 
 def read_spec(source: SpecLike, **overrides: Any) -> tuple[Spec, Path]:

@@ -41,7 +41,8 @@ def joined(stored: Manifest, other: Manifest) -> Manifest:
         else:
             looks = {"looks": max(cells[slot].looks, cell.looks), "goal": cells[slot].goal or cell.goal}
             cells[slot] = cells[slot].asking(cell.requested).model_copy(update=looks)
-            shown += [slot] * (slot not in stored.shown)
+            if slot not in stored.shown:
+                shown.append(slot)
     _require_clear_titles([cells[slot] for slot in shown])
     _warn_of_versions(stored, other)
     groups: dict[str, dict[int, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))

@@ -63,6 +63,7 @@ class CellRecord(_Record):
     truths: int = 1  # with several, `optimal_value` is their mean, and `b_star` and `misfit` their largest
     misfit: float = 0.0
     visits: bool = False
+    time_limit: float | None = None  # the seconds after which a chunk of its seeds is stored as it stands
     stepwise: bool | None = None  # whether the learner is a `StepLearner`. An older cell does not say.
     info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
     dtype: str | None = None  # this and `seeds` are the study's, up to format 2

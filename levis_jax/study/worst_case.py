@@ -1,5 +1,6 @@
 """Searching for the true parameter on which a learner does worst."""
 
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,17 +12,19 @@ from levis_jax._host.errors import LevisWarning
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax.learners import Learner
 from levis_jax.problems import SSP, solve
+from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.ssp import require_problem
+from levis_jax.problems.valid import Simplices
 from levis_jax.simulation import Runs, simulate
 from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
 from levis_jax.study.errors import StudyError
-from levis_jax.study.running.candidates import moved
 
 FIRST_SEED = 2**31  # of the search, whose seeds are never reported
 MOST_SEEDS, MOST_ROUNDS = 2**20, 1000
 FINALISTS = 16  # the seeds of a batch, for each candidate that enters the halving
+TRIES = 6  # for each candidate, each nearer to its parent than the last
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,6 +77,22 @@ def worst_case(
     Raises:
         ValueError: the features do not fit, the problem's own B* is above `b_star`, or as in `simulate`.
     """
+    winner = search(ssp, learner, episodes, seeds, b_star, rounds, search_seed, progress, **options)
+    return WorstCase(winner, simulate(winner, learner, episodes=episodes, seeds=int(seeds), **options))
+
+
+def search(
+    ssp: SSP,
+    learner: Learner,
+    episodes: int,
+    seeds: int,
+    b_star: float | None = None,
+    rounds: int = 8,
+    search_seed: int = 0,
+    progress: Callable[[str], object] | None = None,
+    **options: Any,
+) -> SSP:
+    """The problem of `worst_case`, without the final run."""
     require_problem(ssp)
     check_count("seeds", seeds, at_least=2, at_most=MOST_SEEDS)
     check_count("rounds", rounds, at_least=2, at_most=MOST_ROUNDS)
@@ -87,25 +106,23 @@ def worst_case(
     require_room_for_problems(seeds, ssp)
     bound, breeding = max(b_star or 0, own) * (1 + 1e-12), max(3 * int(rounds) // 8, 1)
 
-    def regrets(done: int, problems: Sequence[SSP]) -> np.ndarray:
+    def regrets(done: int, problems: list[SSP]) -> np.ndarray:
         first = (FIRST_SEED // seeds + done) * seeds  # so that seed i meets problem i
+        numbers = range(first, first + seeds)
         with warnings.catch_warnings(action="ignore", category=LevisWarning):  # the final run gives them
-            runs = simulate(
-                list(problems), learner, episodes=episodes, seeds=range(first, first + seeds), **options
-            )
+            runs = simulate(problems, learner, episodes=episodes, seeds=numbers, **options)
         found = runs.gap_regret[:, -1]
         if progress:
             progress(f"Round {done + 1} of {rounds}: mean gap regret {found.mean():.3g}")
         return np.where(np.isnan(found), 100 * np.nanmax(found, initial=1), found)
 
-    candidates = [ssp, *moved([ssp] * (seeds - 1), 1, bound, rng)]
+    candidates = [ssp, *_moved([ssp] * (seeds - 1), 1, bound, rng)]
     regret = regrets(0, candidates)
     for done in range(1, breeding):
         top = np.argsort(-regret)[: max(seeds // 8, 1)]
         weight = regret[top] + np.finfo(float).tiny
-        children = moved(
-            [candidates[i] for i in rng.choice(top, seeds, p=weight / weight.sum())], 0.3, bound, rng
-        )
+        parents = [candidates[i] for i in rng.choice(top, seeds, p=weight / weight.sum())]
+        children = _moved(parents, 0.3, bound, rng)
         candidates, regret = candidates + children, np.append(regret, regrets(done, children))
 
     # The problem's own θ* always goes on: its one seed may have missed a failure.
@@ -116,5 +133,37 @@ def worst_case(
         np.add.at(total, met, regrets(done, [candidates[i] for i in met]))
         np.add.at(count, met, 1)
         alive = alive[np.argsort(-total[alive] / count[alive])][: max(round(keep * len(alive)), 2)]
-    winner = candidates[alive[0]]
-    return WorstCase(winner, simulate(winner, learner, episodes=episodes, seeds=seeds, **options))
+    return candidates[alive[0]]
+
+
+def valid_points(ssp: SSP, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, d], about uniform over the valid set: on a polytope, by hit-and-run."""
+    valid = ssp.model.valid
+    if isinstance(valid, Simplices):
+        points = np.tile(ssp.theta.reshape(valid.blocks, valid.size), (count, 1, 1))
+        points[:, valid.free] = rng.dirichlet(np.ones(valid.size), (count, len(valid.free)))
+        return points.reshape(count, -1)
+    z = np.zeros((count, valid.dimension))
+    for _ in range(min(10 * valid.dimension, 200)):
+        direction = rng.normal(size=z.shape) * valid.extent
+        speed = direction @ valid.normals.T / np.maximum(valid.offsets - z @ valid.normals.T, 1e-300)
+        z += direction * rng.uniform(1 / speed.min(axis=1), 1 / speed.max(axis=1))[:, None]
+    return ssp.theta + (z - valid.basis.T @ (ssp.theta - valid.origin)) @ valid.basis.T
+
+
+def _moved(parents: Sequence[SSP], reach: float, b_star: float, rng: np.random.Generator) -> list[SSP]:
+    """Each parent, taken `reach` of the way to a random valid θ. One that fails `b_star` stays."""
+    children, pending = list(parents), list(range(len(parents)))
+    for attempt in range(TRIES):
+        made, fraction = {}, reach / 2 ** max(attempt - 1, 0)
+        for place, point in zip(pending, valid_points(parents[0], len(pending), rng), strict=True):
+            theta = (1 - fraction) * parents[place].theta + fraction * point
+            with contextlib.suppress(ValueError):  # no policy is proper, or a dead end's risk has changed
+                made[place] = parents[place].with_theta(theta)
+        solved = solve_all([*made.values()]) if made else []
+        for (place, child), best in zip(made.items(), solved, strict=True):
+            if best.b_star <= b_star:
+                children[place] = child
+        if not (pending := [place for place in pending if children[place] is parents[place]]):
+            break
+    return children

@@ -1,1 +1,0 @@
-"""The leaderboard: every learner on one fixed suite."""
