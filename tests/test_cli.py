@@ -131,7 +131,10 @@ def test_importing_is_light_and_configure_sets_jax_up(tmp_path):
 import sys, jax
 before = dict(jax.config.values)
 import levis_jax.study
-assert not {"matplotlib", "pandas", "xarray", "typer"} & set(sys.modules)
+assert "typer" not in sys.modules
+import levis_jax.cli
+single = "clarabel gymnasium joblib matplotlib networkx pandas pylatexenc rich stormpy xarray"
+assert not (loaded := set(single.split()) & set(sys.modules)), loaded
 assert before.items() <= jax.config.values.items()
 levis_jax.study.running.devices.usable_cores = lambda: 3
 levis_jax.study.configure()

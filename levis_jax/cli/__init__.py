@@ -12,7 +12,7 @@ from typer import Option
 from levis_jax import study
 from levis_jax._compilation.code import BUILD
 from levis_jax._host.errors import is_blamed
-from levis_jax.cli import problems, questions, results, running
+from levis_jax.cli import doctor, questions, reading, running
 
 app = typer.Typer(
     help="Regret studies of LEVIS and other learners on stochastic shortest path problems.",
@@ -23,8 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(running.init, running.run, results.report, results.table, results.plot, results.sweep, results.export),
-    *(running.trace, running.merge, running.prune, running.leaderboard, problems.solve, running.doctor),
+    *(running.init, running.run, reading.report, reading.table, reading.plot, reading.sweep, reading.export),
+    *(running.trace, running.merge, running.prune, running.leaderboard, questions.solve, doctor.doctor),
     *(questions.bound, questions.visits, questions.draw, questions.worst_case),
 ):
     app.command(short_help=command.__doc__)(command)

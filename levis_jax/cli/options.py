@@ -33,3 +33,6 @@ def wrote(paths: list[Path]) -> None:
 
 
 Folder = Annotated[Path, Argument(help="The folder of a study, finished or not.", metavar="DIR")]
+CellName = Annotated[str | None, Option(help="Of several cells: its number in the report, or its label.")]
+SpecFile = Annotated[Path | None, Option(help="The study's spec, if that names files or code.")]
+Episodes = Annotated[int | None, count("Replaces the spec's episodes.")]

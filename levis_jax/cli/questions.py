@@ -1,32 +1,30 @@
-"""The subcommands that say what is possible, where regret comes from, and how it can go wrong."""
+"""The subcommands that ask of a problem: what is possible, where regret arises, and how it can go wrong."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import jax
+import numpy as np
 import typer
 from typer import Argument, Option
 
-from levis_jax import bounds, instances, study
+from levis_jax import bounds, instances, problems, study
 from levis_jax._host.errors import warn
-from levis_jax.cli.options import Folder, count, wrote
-from levis_jax.limits import TooLargeError
+from levis_jax.cli.options import CellName, Episodes, Folder, SpecFile, count, wrote
+from levis_jax.limits import GIB, TooLargeError, memory_limit
 from levis_jax.problems import SSP
 from levis_jax.problems.files import load_problem, save_problem
-from levis_jax.study.analysis.tuning import viewed
-from levis_jax.study.figures.figures import save_with_caption
+from levis_jax.problems.readers.endings import READERS
+from levis_jax.simulation.programs.workspace import learners_that_fit, learners_that_suit
+from levis_jax.study.analysis.results import viewed
+from levis_jax.study.figures.whole import save_with_caption
 from levis_jax.study.running.devices import default_dtype
 from levis_jax.study.running.replay import chosen_cell, problem_of
 from levis_jax.study.spec.building import Builder
-from levis_jax.study.spec.grids import points
-from levis_jax.study.spec.schema import read_spec
+from levis_jax.study.spec.points import points, read_spec
 from levis_jax.study.spelling import match
 
 Source = Annotated[str, Argument(help="A study's folder, a problem's file, or an instance's name.")]
-CellName = Annotated[
-    str | None, Option(help="In a study of several: its number in the report, or its label.")
-]
-Spec = Annotated[Path | None, Option(help="The study's spec, if its problem comes from a file or from code.")]
 
 
 def _opened(source: str, cell: str | None, spec: Path | None) -> tuple[SSP, study.Cell | None]:
@@ -44,7 +42,7 @@ def _opened(source: str, cell: str | None, spec: Path | None) -> tuple[SSP, stud
 def bound(
     source: Source,
     cell: CellName = None,
-    spec: Spec = None,
+    spec: SpecFile = None,
     tie_tolerance: Annotated[float, Option(help="The fraction of B* up to which a gap is a tie.")] = 1e-9,
     rank_tolerance: Annotated[float, Option(help="The least change of the kernel that counts.")] = 1e-9,
 ) -> None:
@@ -66,7 +64,7 @@ def bound(
 def visits(
     folder: Folder,
     cell: CellName = None,
-    spec: Spec = None,
+    spec: SpecFile = None,
     rows: Annotated[int, count("Pairs to name.")] = 10,
 ) -> None:
     """Print the pairs that cost a learner most, beside the visits that the lower bound asks for."""
@@ -83,7 +81,7 @@ def draw(
     source: Source,
     color: Annotated[str, Option(help="value, visits or regret.")] = "value",
     cell: CellName = None,
-    spec: Spec = None,
+    spec: SpecFile = None,
     seed: Annotated[
         int | None, count("In a study, draw this seed's last policy, not an optimal one.")
     ] = None,
@@ -106,7 +104,7 @@ def draw(
 def worst_case(
     spec: Annotated[Path, Argument(help="A TOML spec. Each of its cells is searched.")],
     out: Annotated[Path, Option(help="The folder for the problems that are found.")] = Path("results/worst"),
-    episodes: Annotated[int | None, count("Replaces the spec's episodes.")] = None,
+    episodes: Episodes = None,
     seeds: Annotated[int, count("In each round, and in the final run.")] = 1024,
     rounds: Annotated[int, count("Of the search.")] = 8,
     b_star: Annotated[
@@ -130,3 +128,88 @@ def worst_case(
             typer.echo(worst)
             save_problem(worst.problem, path := out / f"{spec.stem}-cell-{index}.npz")
             wrote([path])
+
+
+def _states(text: str) -> Any:
+    return Option(help=f"{text} It can be repeated.", metavar="STATE")
+
+
+def solve(
+    file: Annotated[
+        Path, Argument(help="NPZ, CSV, PRISM, JANI, DRN, Cassandra's .mdp, or a racetrack's map.")
+    ],
+    start: Annotated[list[str] | None, _states("A start state.")] = None,
+    goal: Annotated[list[str] | None, _states("A goal state, or for Storm a label or an expression.")] = None,
+    discount: Annotated[float | None, Option(help="Read it as a discounted problem.")] = None,
+    cost: Annotated[str | None, Option(help="One cost for every step, or for Storm a reward's name.")] = None,
+    dead_end_cost: Annotated[
+        float | None, Option(help="The price of a dead end, in place of removing it.")
+    ] = None,
+    header: Annotated[
+        list[str] | None,
+        Option(help="A column's name, as in next_state=Then. It can be repeated.", metavar="ROLE=NAME"),
+    ] = None,
+    decimal: Annotated[str | None, Option(help="A table's decimal mark, if it is ambiguous.")] = None,
+    encoding: Annotated[str | None, Option(help="A table's encoding. The default is UTF-8.")] = None,
+    constants: Annotated[str | None, Option(help="For Storm, as in N=3,p=0.5.")] = None,
+    axes: Annotated[str | None, Option(help="For discounted arrays: sas or ass.")] = None,
+    actions: Annotated[str | None, Option(help="For Storm: number actions by labels or by choices.")] = None,
+    slip: Annotated[float | None, Option(help="For a racetrack, the chance that a move goes wrong.")] = None,
+) -> None:
+    """Print a problem's size, V*, B*, T* and warnings, and which learners suit its size."""
+    if wrong := [each for each in header or () if "=" not in each]:
+        raise ValueError(f"--header takes ROLE=NAME, such as next_state=Then, and got {wrong[0]!r}.")
+    named = READERS.get(file.suffix.lower()) in (problems.from_csv, problems.from_storm)
+    options: dict[str, Any] = {
+        name: states if named else {_number(each) for each in states}
+        for name, states in {"start": start, "goal": goal}.items()
+        if states
+    }
+    options |= {"discount": discount, "cost": cost and _number(cost), "dead_end_cost": dead_end_cost}
+    options |= {"headers": header and dict(each.split("=", 1) for each in header), "decimal": decimal}
+    options |= {"encoding": encoding, "constants": constants, "axes": axes, "actions": actions, "slip": slip}
+    ssp = load_problem(file, **{name: value for name, value in options.items() if value is not None})
+    with jax.enable_x64(True):
+        typer.echo("\n".join(_described(ssp)))
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _described(ssp: problems.SSP) -> list[str]:
+    model, best, names = ssp.model, problems.solve(ssp), ssp._names
+    dead = np.zeros(0, int) if ssp.dead_ends is None else ssp.dead_ends
+    aside, priced = dead[model.goal[dead]], dead[~model.goal[dead]]
+    transitions = np.count_nonzero(ssp.probability[ssp._acting])
+    features = "tabular" if model.tabular else f"d = {model.dimension:,}"
+    lines = [
+        f"Size: {model.states:,} states, {model.actions:,} actions, {transitions:,} transitions, {features}",
+        f"Start: {names.listing(np.flatnonzero(ssp.start))}",
+        f"Goal: {names.listing(np.setdiff1d(np.flatnonzero(model.goal), dead))}",
+    ]
+    if aside.size:
+        lines.append(f"Set aside, as dead ends or walls: {names.listing(aside)}")
+    if priced.size:
+        lines.append(f"Dead ends, with a price: {names.listing(priced)}")
+    lines += [f"V*(start) = {best.start_value:.10g}", f"B* = {best.b_star:.10g}", f"T* = {best.t_star:.10g}"]
+    if ssp.reward_offset is not None:
+        lines.append(
+            f"Best return from the start = {ssp.to_return(best.start_value):.10g}, with the discount "
+            f"{ssp.discount:g}. A step costs {ssp.reward_offset:g} minus its reward."
+        )
+    if len(cycle := problems.zero_cost_cycle(ssp)):
+        lines.append(
+            f"Warning: states {names.listing(cycle)} can loop at no cost, so a learner needs a cost_floor."
+        )
+    if ssp.misfit:
+        lines.append(f"Warning: the features do not fit. The misfit is {ssp.misfit:.3g}.")
+    fitting = learners_that_fit(ssp)
+    return [
+        *lines,
+        f"Learners that fit in {memory_limit() / GIB:g} GiB: {', '.join(fitting) or 'none'}",
+        f"Learners that are quick at this size: {', '.join(learners_that_suit(ssp, fitting)) or 'none'}",
+    ]

@@ -8,11 +8,10 @@ import typer
 from typer import Argument, Option
 
 from levis_jax import study
-from levis_jax.cli.options import Folder, count, span, wrote
+from levis_jax.cli.options import CellName, Episodes, Folder, SpecFile, count, span, wrote
 from levis_jax.study.analysis.comparisons import usual_metric
-from levis_jax.study.analysis.tuning import viewed
+from levis_jax.study.analysis.results import viewed
 from levis_jax.study.leaderboard import TIME_LIMIT
-from levis_jax.study.running.doctor import diagnose
 from levis_jax.study.running.replay import chosen_cell, worst_seed
 from levis_jax.study.running.runner import execute
 from levis_jax.study.spec.references import find, is_reference
@@ -26,7 +25,7 @@ def init(path: Annotated[Path, Argument(help="The file to create.")] = Path("stu
 def run(
     spec: Annotated[Path | None, Argument(help="A TOML spec. Without one, the paper's Figure 1.")] = None,
     out: Annotated[Path | None, Option(help="The study's folder. The default is under results/.")] = None,
-    episodes: Annotated[int | None, count("Replaces the spec's episodes.")] = None,
+    episodes: Episodes = None,
     seeds: Annotated[int | None, count("Replaces the spec's seeds. More seeds extend a study.")] = None,
     seed_range: Annotated[
         range | None, Option(help="Run seeds START to STOP - 1 only.", parser=span, metavar="START:STOP")
@@ -118,11 +117,9 @@ def prune(
 
 def trace(
     folder: Folder,
-    cell: Annotated[
-        str | None, Option(help="Its number in the report, or its label. Needed if there are several.")
-    ] = None,
+    cell: CellName = None,
     seed: Annotated[int | None, count("The default is the seed with the most gap regret.")] = None,
-    spec: Annotated[Path | None, Option(help="The study's spec, if that names files or code.")] = None,
+    spec: SpecFile = None,
     out: Annotated[Path | None, Option(help="The folder for the figure. The default is DIR/figures.")] = None,
 ) -> None:
     """Run one seed again, and draw its estimate, its plans, its actions and its regret."""
@@ -141,9 +138,7 @@ def leaderboard(
         list[str] | None,
         Option(help="Your own class or function. It can be repeated.", metavar="MODULE:NAME"),
     ] = None,
-    out: Annotated[Path, Option(help="The folder for the table and the figure.")] = Path(
-        "results/leaderboard"
-    ),
+    out: Annotated[Path, Option(help="The folder for the results.")] = Path("results/leaderboard"),
     racetrack: Annotated[Path | None, Option(help="The racetrack's NPZ file, to add that problem.")] = None,
     problem: Annotated[
         list[str] | None, Option(help="Run only this problem. It can be repeated.", metavar="NAME")
@@ -158,9 +153,3 @@ def leaderboard(
     options: dict[str, Any] = {"racetrack": racetrack, "problems": problem, "time_limit": time_limit}
     typer.echo(study.leaderboard(own, out=out, progress=lambda line: typer.echo(line, err=True), **options))
     wrote([out / f"leaderboard.{suffix}" for suffix in ("md", "png", "pdf")])
-
-
-def doctor() -> None:
-    """Say which device and float type a run would use, and check a few seeds there against the CPU."""
-    study.configure(jax_cache=False)
-    diagnose(typer.echo)

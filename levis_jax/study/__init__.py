@@ -6,7 +6,7 @@ Plotting, terminal and dataframe libraries load only when a function needs them.
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
 from levis_jax.study.analysis.reports import report
-from levis_jax.study.analysis.results import Study, load
+from levis_jax.study.analysis.results import Study, load, tune
 from levis_jax.study.analysis.statistics import (
     Estimate,
     Slope,
@@ -16,7 +16,6 @@ from levis_jax.study.analysis.statistics import (
     quantile_band,
 )
 from levis_jax.study.analysis.tables import table
-from levis_jax.study.analysis.tuning import tune
 from levis_jax.study.analysis.visits import visit_table
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.figures.curves import (
@@ -26,22 +25,20 @@ from levis_jax.study.figures.curves import (
     plot_lower_bound,
     plot_regret,
 )
-from levis_jax.study.figures.figures import regret_figure, sweep_figure, write_figures
 from levis_jax.study.figures.legends import caption
-from levis_jax.study.figures.problems import plot_problem
+from levis_jax.study.figures.maps import plot_problem
 from levis_jax.study.figures.style import figure_style, save_figure
 from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.figures.traces import plot_trace
+from levis_jax.study.figures.whole import regret_figure, sweep_figure, write_figures
 from levis_jax.study.leaderboard import leaderboard
-from levis_jax.study.running.cluster import distributed
-from levis_jax.study.running.devices import configure
-from levis_jax.study.running.merging import merge
+from levis_jax.study.running.devices import configure, distributed
 from levis_jax.study.running.preparing import prepare
-from levis_jax.study.running.pruning import prune
 from levis_jax.study.running.replay import trace
 from levis_jax.study.running.runner import run
 from levis_jax.study.running.schedules import Schedule
-from levis_jax.study.spec.schema import write_example
+from levis_jax.study.running.upkeep import merge, prune
+from levis_jax.study.spec.points import write_example
 from levis_jax.study.standings import Leaderboard
 from levis_jax.study.worst_case import WorstCase, worst_case
 

@@ -26,12 +26,12 @@ from levis_jax.study import suite
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import counts
-from levis_jax.study.analysis.tuning import tuning_score
+from levis_jax.study.analysis.results import tuning_score
 from levis_jax.study.figures.style import save_figure
 from levis_jax.study.running.preparing import Scheduler
 from levis_jax.study.running.runner import execute
 from levis_jax.study.spec.building import Builder
-from levis_jax.study.spec.grids import Choice, Point
+from levis_jax.study.spec.points import Choice, Point
 from levis_jax.study.spec.schema import Settings
 from levis_jax.study.spelling import match
 from levis_jax.study.standings import Entry, Leaderboard, Regret
@@ -198,32 +198,32 @@ class _Contest:
     def _search(self, points: list[Point]) -> None:
         """Each worst θ* is kept as a file, under the token of the cell that the search stands for."""
         seeds, name, finals = range(self.event.searched), f"{self.event.name}-worst", []
+        short, long = self.event.horizons
         for point in points:
             label = point.learner.place
-            episodes = self.event.horizons[1] if self.found[label].regret[1] else BRIEF
-            asked = Point(self.problem, point.learner, episodes)
-            record = self._scheduler(None, seeds, episodes).job(asked).record
+            asked = Point(self.problem, point.learner, long if self.found[label].regret[1] else BRIEF)
+            record = Scheduler(self._settings(seeds, short), self.builder).job(asked).record
             path = self.folder / name / "problems" / f"{record.token}.npz"
             if not path.exists() or (record.learner.traced_with and not record.learner.computes):
                 self.say(f"Searching for the worst θ* of {label}")
                 learner = self.builder.learner(asked)[0]
-                save_problem(search(self.event.truths[0], learner, episodes, len(seeds)), path)
+                save_problem(search(self.event.truths[0], learner, asked.episodes, len(seeds)), path)
             worst = Choice.of(load_problem(path), f"the worst θ* of {label}")
             finals.append(dataclasses.replace(asked, problem=worst))
-        for point, cell in self._run(name, finals, seeds, self.event.horizons[0]):
+        for point, cell in self._run(name, finals, seeds, short):
             entry, regret = self.found[point.learner.place], Regret.of(cell, cell.episodes)
             entry.worst_case = regret and (regret, cell.episodes)
             entry.notes += [f"{each} on the worst θ*" for each in notes.worded(counts(cell).named_trouble)]
 
-    def _scheduler(self, out: Path | None, seeds: range, checkpoint: int) -> Scheduler:
-        """All seeds run as one chunk, so that they share the time limit."""
-        episodes = max(self.event.horizons[1], checkpoint)
-        settings = Settings(episodes=episodes, seeds=seeds.stop, checkpoints=[checkpoint], dtype="float64")
-        return Scheduler(settings, self.builder, out, seeds, chunk_size=len(seeds))
+    def _settings(self, seeds: range, checkpoint: int) -> Settings:
+        long = self.event.horizons[1]
+        return Settings(episodes=long, seeds=seeds.stop, checkpoints=[checkpoint], dtype="float64")
 
     def _run(self, name: str, points: list[Point], seeds: range, checkpoint: int) -> list[tuple[Point, Cell]]:
         """As one study. A learner that does not fit the memory is noted, and has no cell."""
-        scheduler, fitting, jobs = self._scheduler(self.folder / name, seeds, checkpoint), [], []
+        together = len(seeds) if any(point.time_limit for point in points) else None  # to share that limit
+        settings, fitting, jobs = self._settings(seeds, checkpoint), [], []
+        scheduler = Scheduler(settings, self.builder, self.folder / name, seeds, chunk_size=together)
         for point in points:
             try:
                 job = scheduler.job(point)

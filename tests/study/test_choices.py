@@ -7,7 +7,8 @@ from scipy import stats
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.study import StudyError, Values, mean_interval, run
-from levis_jax.study.spec.schema import SeedGoal, read_spec
+from levis_jax.study.spec.points import read_spec
+from levis_jax.study.spec.schema import SeedGoal
 from tests.study.support import contents, planted, spec
 
 SWEEP = {"name": "fixed_policy", "policy": {"grid": [[0, 0], [3, 0], [1, 0]]}}

@@ -9,8 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import levis_jax as lj
-from levis_jax.cli import app
-from levis_jax.study.running import doctor
+from levis_jax.cli import app, doctor
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="JAX must not see a GPU")
 

@@ -10,7 +10,7 @@ import pytest
 from jax._src import distributed
 
 from levis_jax import study
-from levis_jax.study.running import cluster, devices
+from levis_jax.study.running import devices
 from tests.study.support import spec
 
 
@@ -46,7 +46,7 @@ def test_a_file_system_without_locks_warns_and_is_never_blocked(code, tmp_path, 
     ],
 )
 def test_the_processes_of_a_host_share_its_gpus(hosts, gpus, expected):
-    assert [cluster.own_gpus(list(hosts), process, gpus) for process in range(len(hosts))] == expected
+    assert [devices.own_gpus(list(hosts), process, gpus) for process in range(len(hosts))] == expected
 
 
 @pytest.mark.parametrize(("processes", "expected"), [(1, "all"), (2, "0,2")])
@@ -76,4 +76,4 @@ def test_joining_sets_the_gpus_and_keeps_the_bind_address(processes, expected, m
 def test_without_jaxs_private_client_each_process_keeps_the_gpus_that_it_has(monkeypatch):
     monkeypatch.delitem(sys.modules, "jax._src.distributed")
     with pytest.warns(UserWarning, match="JAX_LOCAL_DEVICE_IDS"):
-        cluster._take_own_gpus({})
+        devices._take_own_gpus({})

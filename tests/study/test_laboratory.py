@@ -140,3 +140,11 @@ def test_a_trace_that_is_not_the_stored_run_says_so(tmp_path):
     np.savez(path, **arrays | {"steps": arrays["steps"] + 1})
     with pytest.warns(lj.LevisWarning, match="not the stored run of seed 4"):
         study.trace(lj.load(tmp_path).cell(), 4)
+
+
+def test_truths_is_never_passed_to_a_problems_function(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "many.py").write_text("def many(truths): ...")
+    table = {"episodes": 9, "seeds": 2, "learner": {"name": "uniform_random"}}
+    with pytest.raises(study.StudyError, match="Rename the parameter"):
+        study.prepare(table | {"problem": {"name": "many:many", "truths": 2}})

@@ -103,6 +103,9 @@ def test_a_refusal_and_a_time_limit_are_shown_and_nothing_partial_is_averaged(sm
     assert fixed.regret[1].mean > 1e9
     assert large.notes == ["refused: too much memory"] and "tabular features" in tabular.notes[0]
     assert slow.notes == ["over the time limit"] and slow.regret[1] is None and slow.seconds is None
+    assert slow.stepwise and not fixed.stepwise
+    slow.optimistic = 2
+    assert "| 2 ‡ |" in str(board) and "‡ means at checkpoints" in str(board)
 
 
 def test_the_command_takes_a_learner_from_a_file_and_names_what_is_wrong(small, tmp_path, monkeypatch):

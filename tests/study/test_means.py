@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 from levis_jax import cli, study
@@ -53,6 +55,39 @@ def test_missed_coverage_and_a_told_bound_reach_the_table_and_the_caption(tmp_pa
     results = planted(tmp_path, table, [curves([5] * 16, covered=np.zeros(16, bool))])
     for text in (study.table(results), study.caption(study.regret_figure(results, size="one-column"))):
         assert "16 with θ" in text and "LEVIS was told the true B" in text
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_learner_that_works_by_steps_is_judged_only_at_checkpoints(tmp_path, recorded):
+    table = spec(seeds=4, checkpoints=[60], learner=[{"name": "vi_ssp"}, {"name": "levis"}])
+    held = {"optimistic": np.ones(4, bool), "covered": np.arange(4) > 0, "epochs": np.full(4, 7)}
+    assert planted(tmp_path, table, [curves([5] * 4, **held)] * 2).manifest["cells"][0]["stepwise"]
+    if not recorded:  # as in an older study
+        manifest = tmp_path / "manifest.json"
+        manifest.write_text(re.sub(r'"stepwise": \w+,', "", manifest.read_text()))
+    results, metrics = study.load(tmp_path), ["plans", "covered", "optimistic"]
+    text, report = study.table(results, metrics=metrics), " ".join(study.report(results).split())
+    assert "|  | 3/4 ‡ | 4/4 ‡ |" in text.splitlines()[2] and "| 7.00 | 3/4 | 4/4 |" in text.splitlines()[3]
+    assert "VI-SSP 0 0 0 0 75% ‡ 100% ‡ LEVIS 0 0 0 0 75% 100% " in report
+    assert "‡ means at checkpoints" in text and "‡ means at checkpoints" in report
+    rows = csv.DictReader(io.StringIO(study.table(results, format="csv", metrics=metrics)))
+    assert [row["notes"].startswith("at checkpoints") for row in rows] == [True] * 2 + [False] * 3
+    assert r"\textdaggerdbl" in study.table(results, format="latex", metrics=metrics)
+    assert (
+        study.caption(study.plot_regret(results.cells, ax=Figure().subplots())).count("at checkpoints") == 1
+    )
+    plans, shares = (
+        study.plot_sweep(results.cells, "d", ax=Figure().subplots(), metric=x) for x in metrics[:2]
+    )
+    np.testing.assert_equal([line.get_ydata() for line in plans.lines], [[np.nan], [7]])
+    assert ["(at checkpoints)" in line.get_label() for line in shares.lines] == [True, False]
+
+
+def test_a_failure_counts_although_other_files_say_nothing_of_coverage(tmp_path):
+    table = spec(seeds=8, checkpoints=[60], learner={"name": "vi_ssp"})
+    planted(tmp_path, table, [curves([5] * 8)])
+    results = planted(tmp_path, table, [curves([5] * 4, covered=np.arange(4) > 0)])
+    assert study.counts(results.cell()).covered == 7 and "7/8 ‡" in study.table(results, metrics="covered")
 
 
 def test_python_follows_the_specs_tune_as_the_command_does(tmp_path):

@@ -20,7 +20,7 @@ from levis_jax.study.analysis.comparisons import (
 )
 from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, marked
-from levis_jax.study.analysis.results import Study, require_study
+from levis_jax.study.analysis.results import Study, require_study, viewed
 from levis_jax.study.analysis.statistics import (
     Estimate,
     Slope,
@@ -29,7 +29,6 @@ from levis_jax.study.analysis.statistics import (
     mean_interval,
     quantile_band,
 )
-from levis_jax.study.analysis.tuning import viewed
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import CURVES, INFO

@@ -1,22 +1,31 @@
-"""Setting JAX up for a study, and describing what it runs on."""
+"""Setting JAX up for a study, on one host or on several, and describing what it runs on."""
 
 import contextlib
+import json
 import os
 import platform
+import socket
+import sys
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 
 from levis_jax._compilation import store
 from levis_jax._compilation.code import BUILD
+from levis_jax._host.errors import warn
 from levis_jax._host.machine import usable_cores
 from levis_jax.simulation.programs.workers import cpu_devices_chosen
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage.manifest import Machine
 
 CACHE_BYTES = 2**30
+# The first process to finish waits this long for the others.
+_WAIT_SECONDS = 14 * 24 * 3600
+_GREETING_MILLISECONDS = 300_000
+_VISIBLE = ("jax_cuda_visible_devices", "jax_rocm_visible_devices")
 
 
 def configure(*, cpu_devices: int | None = None, jax_cache: bool = True) -> None:
@@ -73,3 +82,76 @@ def environment(devices: list[jax.Device]) -> Machine:
         devices=len(devices),
         processes=jax.process_count(),
     )
+
+
+@contextlib.contextmanager
+def distributed(
+    *, coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
+) -> Iterator[int]:
+    """Join the other processes of a job, give this one's number, and wait for all of them at the end.
+
+    With no arguments, JAX reads them from the cluster. With `coordinator` ("host:port" of process 0),
+    nothing is detected, and process 0 listens on that address alone, or on JAX_COORDINATOR_BIND_ADDRESS.
+    The processes of one host share its GPUs out, unless JAX_LOCAL_DEVICE_IDS names each one's own.
+
+    Args:
+        coordinator, processes, process_id: all three, or none. Processes count from 0.
+
+    Raises:
+        StudyError: only some are given, or the job cannot be joined.
+    """
+    if len({coordinator is None, processes is None, process_id is None}) > 1:
+        raise StudyError("Give the coordinator, the number of processes and the process id, or none of them.")
+    if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
+        raise StudyError(f"The coordinator is written host:port, not {coordinator!r}.")
+    # Seeds never exchange data, and SIGTERM must reach the study's own handler.
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    jax.config.update("jax_enable_preemption_service", False)
+    visible = {name: jax.config.values[name] for name in _VISIBLE}
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate" if coordinator else None,
+            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator,
+            shutdown_timeout_seconds=_WAIT_SECONDS,
+        )
+        if not os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+            _take_own_gpus(visible)
+    except (ValueError, RuntimeError) as error:
+        raise StudyError(f"Cannot join the distributed job: {error}") from error
+    yield jax.process_index()
+    jax.distributed.shutdown()
+
+
+def own_gpus(hosts: Sequence[str], process: int, gpus: int) -> str:
+    """The GPUs of one process, as JAX's setting lists them. Processes with equal `hosts` see the same `gpus`.
+
+    Where their number is not known, and so 0, each process takes one.
+    """
+    rank, sharing = hosts[:process].count(hosts[process]), hosts.count(hosts[process])
+    if sharing == 1:
+        return "all"
+    return ",".join(map(str, range(rank, gpus, sharing) or [rank % gpus if gpus else rank]))
+
+
+def _take_own_gpus(chosen: dict[str, str]) -> None:
+    """JAX would give a scheduler's task one GPU, however many it has, and any other process all of them."""
+    # JAX has no public way to exchange anything before its devices exist.
+    job: Any = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    if not hasattr(getattr(job, "client", None), "blocking_key_value_get"):
+        warn(
+            f"With JAX {jax.__version__}, the processes of a host cannot share out its GPUs, so each has "
+            "what JAX gave it. Name each one's own in JAX_LOCAL_DEVICE_IDS."
+        )
+        return
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = len(listed.split(",")) if listed else len(list(Path("/dev").glob("nvidia[0-9]*")))
+    job.client.key_value_set(f"levis_jax/host/{job.process_id}", json.dumps([socket.gethostname(), listed]))
+    hosts = [
+        job.client.blocking_key_value_get(f"levis_jax/host/{process}", _GREETING_MILLISECONDS)
+        for process in range(job.num_processes)
+    ]
+    for name, before in chosen.items():
+        jax.config.update(name, own_gpus(hosts, job.process_id, gpus) if before == "all" else before)

@@ -18,9 +18,9 @@ from levis_jax.study.running.confirming import replayed
 from levis_jax.study.running.devices import default_dtype, environment, local_devices
 from levis_jax.study.running.schedules import Job, Schedule, Stages
 from levis_jax.study.spec.building import Builder, blaming, noting_warnings
-from levis_jax.study.spec.grids import Point, points
+from levis_jax.study.spec.points import Point, SpecLike, points, read_spec
 from levis_jax.study.spec.references import start_afresh
-from levis_jax.study.spec.schema import Settings, SpecLike, read_spec
+from levis_jax.study.spec.schema import Settings
 from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.identity import Catalogue, replaced_because
@@ -59,7 +59,7 @@ class Scheduler:
         self,
         settings: Settings,
         builder: Builder,
-        out: PathLike | None,
+        out: PathLike | None = None,
         seed_range: range | None = None,
         devices: int | None = None,
         chunk_size: int | None = None,

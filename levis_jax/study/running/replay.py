@@ -15,9 +15,8 @@ from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.statistics import column
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.building import Builder, Problem, blaming
-from levis_jax.study.spec.grids import Point, points
+from levis_jax.study.spec.points import Point, SpecLike, points, read_spec
 from levis_jax.study.spec.references import is_reference, start_afresh
-from levis_jax.study.spec.schema import SpecLike, read_spec
 from levis_jax.study.storage.identity import comparable, learner_differences, problem_differences, summary
 from levis_jax.study.storage.manifest import CellRecord
 

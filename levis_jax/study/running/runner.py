@@ -24,13 +24,12 @@ from levis_jax.simulation.running.memory import ran_out
 from levis_jax.simulation.running.processes import PythonBatch
 from levis_jax.study.analysis.cells import stored_cell
 from levis_jax.study.analysis.comparisons import relative_error
-from levis_jax.study.analysis.results import Study
-from levis_jax.study.analysis.tuning import best_cells
+from levis_jax.study.analysis.results import Study, best_cells
 from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.progress import Progress, reporter
 from levis_jax.study.running.schedules import Job, Schedule, Stages, megabytes
-from levis_jax.study.spec.schema import SpecLike
+from levis_jax.study.spec.points import SpecLike
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import SECONDS, Store, writing
 

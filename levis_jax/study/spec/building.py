@@ -18,7 +18,7 @@ from levis_jax.problems.files import load_problem
 from levis_jax.problems.schema import joint_fingerprint
 from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.errors import StudyError
-from levis_jax.study.spec.grids import Choice, Point
+from levis_jax.study.spec.points import Choice, Point
 from levis_jax.study.spec.references import Found, explain, find, is_reference
 from levis_jax.study.spec.schema import Spec
 from levis_jax.study.spec.signatures import Signature, plain

@@ -1,29 +1,26 @@
-"""Reading and validating a spec."""
+"""The keys of a spec, and the values that each may take."""
 
+import decimal
 import difflib
-import json
-import tomllib
-from collections.abc import Collection, Mapping
-from importlib import resources
-from pathlib import Path
+import math
+from collections.abc import Collection
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, JsonValue, Tag
 
-from levis_jax._host.files import PathLike, atomic
 from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.request import MAX_LEAPT_EPISODES, MAX_LEAPT_STEPS, MAX_SEED
-from levis_jax.study.errors import StudyError
-from levis_jax.study.spec import spans
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES
 
-SpecLike = PathLike | Mapping[str, Any] | None
 MAX_TRUTHS = 10**6
 FIRST_LOOK = 32  # seeds, before a goal is first judged
 T = TypeVar("T")
+_RANGE_KEYS = ("from", "to", "points", "step", "scale")
+MOST_POINTS = 10_000
+_FORMS = 'Write { from = 0, to = 1, step = 0.25 }, or { from = 0.01, to = 1, points = 5, scale = "log" }.'
 
 
 def _count(limit: int, least: int = 1) -> BeforeValidator:
@@ -106,13 +103,13 @@ class Grid(_Table, Generic[T]):
     @classmethod
     def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A range becomes its values. It may stand in the table itself, or under `grid`."""
-        table = super()._spelled(table, [*keys, *spans.KEYS])
-        span = {key: table.pop(key) for key in spans.KEYS if key in table}
+        table = super()._spelled(table, [*keys, *_RANGE_KEYS])
+        span = {key: table.pop(key) for key in _RANGE_KEYS if key in table}
         if span and "grid" in table:
             raise ValueError("give either grid or a range, not both.")
         if isinstance(table.get("grid"), dict):
-            span = super()._spelled(table["grid"], spans.KEYS)
-        return table | {"grid": cls._from_range(spans.expanded(span))} if span else table
+            span = super()._spelled(table["grid"], _RANGE_KEYS)
+        return table | {"grid": cls._from_range(_range_values(span))} if span else table
 
     @staticmethod
     def _from_range(values: list[int | float]) -> list[Any]:
@@ -234,67 +231,32 @@ class Spec(Settings):
     learner: Annotated[list[SpecTable], BeforeValidator(_listed), Field(min_length=1)]
 
 
-def read_spec(source: SpecLike, **overrides: Any) -> tuple[Spec, Path]:
-    """A validated spec, and the folder that its files and modules are looked for in."""
-    if isinstance(source, Mapping):
-        folder, table = Path(), _as_json(source)
+def _range_values(span: dict[str, Any]) -> list[int | float]:
+    """With both ends. They have 12 digits, so that a 0.3 among them is the 0.3 that one types."""
+    if "from" not in span or "to" not in span or ("points" in span) == ("step" in span):
+        raise ValueError(f"a range needs from and to, and either points or step. {_FORMS}")
+    for key, value in span.items():
+        if key != "scale" and not (type(value) in (int, float) and math.isfinite(value)):
+            raise ValueError(f"{key} must be a finite number, not {value!r}.")
+    first, last = span["from"], span["to"]
+    scale = match(str(span.get("scale", "linear")), ("linear", "log", "logarithmic"), "scale")
+    if scale != "linear" and ("step" in span or min(first, last) <= 0):
+        raise ValueError(f"a log range needs points, and ends above 0. {_FORMS}")
+    start, stop = decimal.Decimal(str(first)), decimal.Decimal(str(last))
+    if "step" in span:
+        if span["step"] == 0 or (steps := (stop - start) / decimal.Decimal(str(span["step"]))) < 0:
+            raise ValueError(f"steps of {span['step']} never lead from {first} to {last}.")
+        count, stride = int(steps) + 1, decimal.Decimal(str(span["step"]))
     else:
-        path = Path(str(_packaged("figure1.toml")) if source is None else source)
-        folder, table = path.parent, _read_toml(path)
-    for key, value in _as_json(overrides).items():
-        if value is not None:
-            table = {name: item for name, item in table.items() if name.lower() != key} | {key: value}
-    try:
-        return Spec.model_validate(table), folder
-    except pydantic.ValidationError as error:
-        raise StudyError("\n".join(map(_fault, error.errors()))) from error
-
-
-def _as_json(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Python's tuples, paths and NumPy values, as the types that TOML would give."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, Path):
-            return str(value)
-        if isinstance(value, range | np.ndarray | np.generic):
-            return np.asarray(value).tolist()
-        raise StudyError(f"A spec holds numbers, text and lists, not {value!r}. Name code as 'module:name'.")
-
-    return json.loads(json.dumps(dict(table), default=convert))
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise StudyError(f"Cannot read the spec {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise StudyError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise StudyError(f"{path} is not valid TOML: {error}.") from error
-
-
-def _fault(fault: Any) -> str:
-    """A validation error with its place, as in "learner 2, radius: ..."."""
-    steps = [step for step in fault["loc"] if str(step).strip()]
-    place = "".join(f" {step + 1}" if isinstance(step, int) else f", {step}" for step in steps)
-    text = "this key is missing." if fault["type"] == "missing" else fault["msg"]
-    return f"{place.removeprefix(', ') or 'Top of the spec'}: {text.removeprefix('Value error, ')}"
-
-
-def _packaged(name: str) -> Any:
-    return resources.files("levis_jax.study.spec") / name
-
-
-def write_example(path: PathLike) -> Path:
-    """Write a commented spec to start from. An existing file is left alone.
-
-    Raises:
-        StudyError: `path` exists.
-    """
-    path = Path(path)
-    if path.exists():
-        raise StudyError(f"{path} exists already. Give another name.")
-    with atomic(path) as file:
-        file.write(_packaged("example.toml").read_bytes())
-    return path
+        if (count := span["points"]) != int(count) or count < 2:
+            raise ValueError(f"points must be a whole number of at least 2, not {count}.")
+        stride = (stop - start) / (int(count) - 1)
+    if count > MOST_POINTS:
+        raise ValueError(f"the range has {count:,.0f} values, and the limit is {MOST_POINTS:,}.")
+    if scale == "linear":
+        exact = [round(float(start + stride * place), 15 - stride.adjusted()) for place in range(int(count))]
+    else:
+        exact = np.geomspace(first, last, int(count)).tolist()
+    values = [x if x.is_integer() else float(f"{x:.12g}") for x in exact]
+    whole = isinstance(first, int) and isinstance(last, int) and all(x.is_integer() for x in values)
+    return [int(x) if whole else x for x in values]

@@ -1,14 +1,17 @@
 """A study's folder: its manifest, its finished seeds and its saved states."""
 
 import contextlib
+import errno
 import functools
 import json
 import re
 import shutil
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import pydantic
 
@@ -19,7 +22,6 @@ from levis_jax.simulation.runs import is_shared
 from levis_jax.study.errors import StudyError
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.growth import grown
-from levis_jax.study.storage.locks import locked
 from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
 
 CURVES = ("regret", "gap_regret")
@@ -32,6 +34,8 @@ INFO = "info."  # before each name that a learner reports
 _STATE = "state/"
 
 Arrays = dict[str, np.ndarray]
+_GATE_SECONDS = 120
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 def arrays_of(runs: Runs, seconds: np.ndarray) -> Arrays:
@@ -234,20 +238,52 @@ def writing(
     The members of one team may write at once: they run disjoint seeds.
     """
 
-    def opened() -> Store:
-        old = existing(folder)
-        store = Store(folder, manifest=join(old.manifest, manifest) if old else manifest)
-        for slot in range(len(old.manifest.cells) if old else 0, len(store.manifest.cells)):
-            store.require_unclaimed(slot)
-        if old is None or store.manifest != old.manifest:
-            store.update(store.manifest)
-        return store
-
-    with locked(folder, team, member, opened) as store:
-        if team == "alone":
-            for path in folder.glob(f"cells/*/{UNFINISHED}"):
-                path.unlink()
+    with contextlib.ExitStack() as held:
+        try:
+            with _claiming(folder, team, member, held):
+                old = existing(folder)
+                store = Store(folder, manifest=join(old.manifest, manifest) if old else manifest)
+                for slot in range(len(old.manifest.cells) if old else 0, len(store.manifest.cells)):
+                    store.require_unclaimed(slot)
+                if old is None or store.manifest != old.manifest:
+                    store.update(store.manifest)
+        except filelock.Timeout as error:
+            raise StudyError(
+                f"Another process is writing to {folder}. Wait for it to end, or give each job its own "
+                "folder (--out) and join them with `levis-jax merge`."
+            ) from error
+        except OSError as error:
+            raise StudyError(f"Cannot write to {folder}: {error.strerror}.") from error
+        for path in folder.glob(f"cells/*/{UNFINISHED}") if team == "alone" else ():
+            path.unlink()
         yield store
+
+
+@contextlib.contextmanager
+def _claiming(folder: Path, team: str, member: int, held: contextlib.ExitStack) -> Iterator[None]:
+    """Keep other teams out until `held` ends, and even teammates while the block runs.
+
+    The system frees the locks of a process that dies. A lock that is only a file would outlive it, so a file
+    system without locks gets none.
+    """
+    locks, lock = folder / "locks", functools.partial(filelock.FileLock, fallback_to_soft=False)
+    locks.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as gate:
+        try:
+            gate.enter_context(lock(locks / "gate", timeout=_GATE_SECONDS))
+            for path in locks.glob("*.lock"):
+                if not path.name.startswith(f"{team}."):
+                    lock(path, timeout=0).acquire().lock.release()
+            held.enter_context(lock(locks / f"{team}.{member}.lock", timeout=0))
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            warnings.warn(
+                f"The file system of {folder} has no locks (Lustre needs the flock mount option), so "
+                "nothing keeps a second job out. Make sure that only one writes to this folder.",
+                stacklevel=1,
+            )
+        yield
 
 
 def _read_arrays(path: Path, names: Collection[str] | None = None) -> Arrays:

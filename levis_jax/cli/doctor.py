@@ -1,15 +1,16 @@
-"""Finding out what a run would use, and whether it gives the CPU's results."""
+"""The subcommand that finds out what a run would use, and whether it gives the CPU's results."""
 
 import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
 from importlib import metadata
 
 import jax
 import numpy as np
+from typer import echo
 
+from levis_jax import study
 from levis_jax._compilation import store
 from levis_jax.instances import hard
 from levis_jax.learners import Levis
@@ -22,39 +23,40 @@ from levis_jax.study.running.devices import default_dtype, environment
 SEEDS, EPISODES = 16, 2000
 
 
-def diagnose(say: Callable[[str], None]) -> None:
-    """Say each finding as it comes. Raise `StudyError` if JAX cannot start or the runs differ."""
+def doctor() -> None:
+    """Say which device and float type a run would use, and check a few seeds there against the CPU."""
+    study.configure(jax_cache=False)
     try:
         devices = jax.local_devices()
     except (RuntimeError, AssertionError) as error:
         raise StudyError(" ".join([f"JAX cannot start. {error}", *_reasons()])) from error
     platform, dtype = devices[0].platform, default_dtype(devices)
-    say(f"A study would use: {environment(devices).describe(dtype)}")
-    say(f"lj.simulate would use {jax.dtypes.canonicalize_dtype(float)}, unless you set jax_enable_x64.")
-    say(f"Compiled programs are kept in {kept}." if (kept := store.folder()) else "No program is kept.")
+    echo(f"A study would use: {environment(devices).describe(dtype)}")
+    echo(f"lj.simulate would use {jax.dtypes.canonicalize_dtype(float)}, unless you set jax_enable_x64.")
+    echo(f"Compiled programs are kept in {kept}." if (kept := store.folder()) else "No program is kept.")
     if (free := device_memory(devices)) is not None:
-        say(f"JAX may take {free / GIB:,.1f} GiB of device memory.")
+        echo(f"JAX may take {free / GIB:,.1f} GiB of device memory.")
     if platform == "cpu" and (cards := _cards()):
-        say(f"JAX does not use the GPU that this machine has. nvidia-smi says: {cards}")
+        echo(f"JAX does not use the GPU that this machine has. nvidia-smi says: {cards}")
         for reason in _reasons():
-            say(f"  {reason}")
+            echo(f"  {reason}")
     elif platform == "cpu":
-        say("No NVIDIA GPU was found: nvidia-smi is not on the path.")
+        echo("No NVIDIA GPU was found: nvidia-smi is not on the path.")
     try:
         cpu = jax.local_devices(backend="cpu")
     except RuntimeError as error:
         raise StudyError("There is no CPU to compare with. Add cpu to JAX_PLATFORMS, or unset it.") from error
 
-    say(f"Compiling and running {SEEDS} seeds of {EPISODES:,} episodes, twice.")
+    echo(f"Compiling and running {SEEDS} seeds of {EPISODES:,} episodes, twice.")
     found = []
     for engine, chosen in (("steps", devices[:1]), ("plain", cpu[:1])):
         began = time.monotonic()
         with jax.enable_x64(dtype == "float64"):
             runs = simulate(hard(), Levis(3.0), episodes=EPISODES, seeds=SEEDS, engine=engine, devices=chosen)
         mean, seconds = runs.gap_regret[:, -1].mean(), time.monotonic() - began
-        say(f"  {engine} on {chosen[0].device_kind}: mean gap regret {mean:,.3f}, in {seconds:.0f} s")
+        echo(f"  {engine} on {chosen[0].device_kind}: mean gap regret {mean:,.3f}, in {seconds:.0f} s")
         found.append(runs)
-    say(_compare(*found, exactly=dtype == "float64"))
+    echo(_compare(*found, exactly=dtype == "float64"))
 
 
 def _compare(ours: Runs, reference: Runs, *, exactly: bool) -> str:

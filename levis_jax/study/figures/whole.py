@@ -14,8 +14,7 @@ from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import by_problem, usual_metric
 from levis_jax.study.analysis.markup import literal
-from levis_jax.study.analysis.results import Study, cells_of, require_study
-from levis_jax.study.analysis.tuning import viewed
+from levis_jax.study.analysis.results import Study, cells_of, require_study, viewed
 from levis_jax.study.errors import StudyError
 from levis_jax.study.figures.curves import (
     BANDS,

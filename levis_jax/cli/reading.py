@@ -10,7 +10,7 @@ from typer import Argument, Option
 from levis_jax import study
 from levis_jax._host.files import atomic
 from levis_jax.cli.options import Folder, count, span, whole, wrote
-from levis_jax.study.figures.figures import save_with_caption, sweep_metric
+from levis_jax.study.figures.whole import save_with_caption, sweep_metric
 from levis_jax.study.spelling import match
 
 Metric = Annotated[str, Option(help="regret, or gap_regret, which has the same mean and less noise.")]
@@ -60,18 +60,8 @@ def plot(
     tune: Tune = None,
 ) -> None:
     """Draw cumulative and average regret for each problem, as PNG and PDF."""
-    wrote(
-        study.write_figures(
-            study.load(folder),
-            tune=tune,
-            out=out,
-            metric=metric,
-            band=band,
-            log=log,
-            size=size,
-            legend=legend,
-        )
-    )
+    look: dict[str, Any] = {"metric": metric, "band": band, "log": log, "size": size, "legend": legend}
+    wrote(study.write_figures(study.load(folder), tune=tune, out=out, **look))
 
 
 def export(
@@ -148,15 +138,12 @@ def sweep(
     labels = {"learner": learner, "problem": problem}
     cells, names = study.load(folder).select({key: x for key, x in labels.items() if x is not None}), []
     for name in filter(None, (parameter, by)):
-        names.append(
-            match(name, dict.fromkeys(key for cell in cells for key in cell._named(name)), "parameter")
-        )
+        known = dict.fromkeys(key for cell in cells for key in cell._named(name))
+        names.append(match(name, known, "parameter"))
         cells = [cell for cell in cells if names[-1] in cell._named(names[-1])]
     metric = metric or sweep_metric(cells)
     look: dict[str, Any] = {"log": log, "size": size, "legend": legend, "xlabel": xlabel, "ylabel": ylabel}
     figure = study.sweep_figure(cells, *names, heatmap=heatmap, metric=metric, **look)
-    options = [learner, problem, metric != "regret" and metric, log and "log", size]
-    words = re.findall(
-        r"\w+", " ".join(["heatmap" if heatmap else "sweep", *names, *map(str, filter(None, options))])
-    )
+    chosen = [learner, problem, None if metric == "regret" else metric, "log" if log else None, size]
+    words = re.findall(r"\w+", " ".join(["heatmap" if heatmap else "sweep", *names, *filter(None, chosen)]))
     wrote(save_with_caption(figure, out or folder / "figures" / "-".join(words)))

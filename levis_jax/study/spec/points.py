@@ -1,13 +1,22 @@
-"""Expanding a spec's grids into points."""
+"""Reading a spec, and expanding its grids into points."""
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pydantic
+
+from levis_jax._host.files import PathLike, atomic
 from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.schema import Grid, Spec, SpecTable
 
+SpecLike = PathLike | Mapping[str, Any] | None
 MAX_CELLS = 10_000
 
 
@@ -39,6 +48,72 @@ class Point:
     episodes: int
     max_steps: int | None = None
     time_limit: float | None = None  # in seconds, for each chunk of seeds
+
+
+def read_spec(source: SpecLike, **overrides: Any) -> tuple[Spec, Path]:
+    """A validated spec, and the folder that its files and modules are looked for in."""
+    if isinstance(source, Mapping):
+        folder, table = Path(), _as_json(source)
+    else:
+        path = Path(str(_packaged("figure1.toml")) if source is None else source)
+        folder, table = path.parent, _read_toml(path)
+    for key, value in _as_json(overrides).items():
+        if value is not None:
+            table = {name: item for name, item in table.items() if name.lower() != key} | {key: value}
+    try:
+        return Spec.model_validate(table), folder
+    except pydantic.ValidationError as error:
+        raise StudyError("\n".join(map(_fault, error.errors()))) from error
+
+
+def _as_json(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Python's tuples, paths and NumPy values, as the types that TOML would give."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value)
+        if isinstance(value, range | np.ndarray | np.generic):
+            return np.asarray(value).tolist()
+        raise StudyError(f"A spec holds numbers, text and lists, not {value!r}. Name code as 'module:name'.")
+
+    return json.loads(json.dumps(dict(table), default=convert))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StudyError(f"Cannot read the spec {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise StudyError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _fault(fault: Any) -> str:
+    """A validation error with its place, as in "learner 2, radius: ..."."""
+    steps = [step for step in fault["loc"] if str(step).strip()]
+    place = "".join(f" {step + 1}" if isinstance(step, int) else f", {step}" for step in steps)
+    text = "this key is missing." if fault["type"] == "missing" else fault["msg"]
+    return f"{place.removeprefix(', ') or 'Top of the spec'}: {text.removeprefix('Value error, ')}"
+
+
+def _packaged(name: str) -> Any:
+    return resources.files("levis_jax.study.spec") / name
+
+
+def write_example(path: PathLike) -> Path:
+    """Write a commented spec to start from. An existing file is left alone.
+
+    Raises:
+        StudyError: `path` exists.
+    """
+    path = Path(path)
+    if path.exists():
+        raise StudyError(f"{path} exists already. Give another name.")
+    with atomic(path) as file:
+        file.write(_packaged("example.toml").read_bytes())
+    return path
 
 
 def points(spec: Spec) -> list[Point]:

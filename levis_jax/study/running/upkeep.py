@@ -1,4 +1,4 @@
-"""Joining studies: the folders of a job array, or those with different cells."""
+"""Joining studies, and removing their retired cells. Neither runs any code."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,9 +10,10 @@ import numpy as np
 from levis_jax._host.files import PathLike
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.errors import StudyError
+from levis_jax.study.running.schedules import megabytes
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.growth import alone, joined
-from levis_jax.study.storage.identity import Catalogue
+from levis_jax.study.storage.identity import Catalogue, replaced_because
 from levis_jax.study.storage.manifest import Manifest
 from levis_jax.study.storage.store import Store, existing, writing
 
@@ -119,3 +120,32 @@ def _require_equal(one: _File, other: _File, *, one_array: bool) -> None:
             "hardware or versions can give. Nothing was changed. Take that cell out of one spec, and run "
             "it again."
         )
+
+
+def prune(folder: PathLike, *, remove: bool = False) -> list[str]:
+    """A line for each retired cell: one that has left the spec, or whose code has changed.
+
+    Args:
+        folder: that of a study.
+        remove: delete their files. Until then, a spec that gives such a cell again gets its seeds back.
+
+    Raises:
+        StudyError: the folder has no study, or `remove` is set while another process writes to it.
+    """
+    store = Store(folder)
+    if not remove:
+        return _retired(store)
+    with writing(Path(folder), store.manifest, join=lambda stored, _: stored) as store:
+        lines = _retired(store)
+        store.remove_retired()
+    return lines
+
+
+def _retired(store: Store) -> list[str]:
+    cells = store.manifest.cells
+    shown = [cells[slot] for slot in store.manifest.shown]
+    return [
+        f"{cells[slot].title}: {ranges.size(store.listed('runs', slot)):,} seeds, "
+        f"{megabytes(store.size(slot))} ({replaced_because(cells[slot], shown)})"
+        for slot in store.manifest.retired
+    ]
