@@ -57,7 +57,7 @@ class Cell:
         self, record: CellRecord, index: int, files: list[range], read: Reader, tune: int = 0
     ) -> None:
         self._record, self._read, self._asked = record, read, record.requested
-        self._files = self._parts = files  # a part is the seeds of a file that are in view
+        self._parts = {file: file for file in files}  # for the seeds in view, those of their whole file
         self._tune, self._tuning = tune, ""  # the spec's `tune`, and a sentence on how this cell was chosen
         self.index, self.engine, self.dtype = index, record.engine, record.dtype
         self.learner, self.label = record.learner.label, record.learner.title
@@ -91,11 +91,7 @@ class Cell:
     def _within(self, seeds: range) -> "Cell":
         """The same cell, with only these seeds in view."""
         view = copy.copy(self)
-        shared = {
-            file: ranges.common(part, seeds) for file, part in zip(self._files, self._parts, strict=True)
-        }
-        view._files = [file for file, part in shared.items() if part]
-        view._parts = [part for part in shared.values() if part]
+        view._parts = {kept: x for part, x in self._parts.items() if (kept := ranges.common(part, seeds))}
         view._asked = [ranges.common(part, seeds) for part in self._asked]
         return view
 
@@ -126,7 +122,7 @@ class Cell:
 
     def chunks(self) -> Iterator[Runs]:
         """The same seeds, one file at a time."""
-        for file, part in zip(self._files, self._parts, strict=True):
+        for part, file in self._parts.items():
             rows = slice(part.start - file.start, part.stop - file.start)
             yield rows_of(runs_from(self._read(file, None)), rows)
 
@@ -146,7 +142,7 @@ class Cell:
                 raise StudyError(f"{self!r} has only the seeds {ranges.describe(self._parts)}.")
 
         def blocks() -> Iterator[np.ndarray]:
-            for index, (file, part) in enumerate(zip(self._files, self._parts, strict=True)):
+            for index, (part, file) in enumerate(self._parts.items()):
                 rows: Any = slice(part.start - file.start, part.stop - file.start)
                 if chosen is not None:
                     rows = chosen[slice(*ends[index])] - file.start

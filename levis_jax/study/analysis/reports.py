@@ -201,7 +201,7 @@ def _mean(estimate: Estimate) -> str:
 
 
 def _slope(slope: Slope, seeds: int) -> str:
-    """None if the mean cannot be told from 0. The rounding turns a flat curve's 1e-17 into 0."""
+    """A dash if the mean cannot be told from 0. The rounding turns a flat curve's 1e-17 into 0."""
     if math.isnan(slope.high if seeds > 1 else slope.value):
         return "-"
     return plus_minus(round(slope.value, 6), round(slope.high - slope.value, 6))

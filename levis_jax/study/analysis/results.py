@@ -21,6 +21,7 @@ from levis_jax.study.storage.store import CURVES, Store
 if TYPE_CHECKING:
     import pandas
     import xarray
+
 Shown = TypeVar("Shown")
 
 
