@@ -8,7 +8,7 @@ from scipy.special import rel_entr
 import levis_jax as lj
 from levis_jax.bounds.graves_lai import searched
 from levis_jax.instances import gridworld, hard
-from levis_jax.study.ranking.suite import as_table
+from levis_jax.study.suite import as_table
 
 
 def table(kernel, cost, **options):

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from bench.measure.clock import memory, once, timed
 from bench.peers.learners import CompiledQ
 from bench.sizes import Sizes
 from levis_jax.simulation import Simulation
-from levis_jax.study.ranking.suite import GROUPS, SuiteProblem, Tuned, as_table, made
+from levis_jax.study.spec.building import Builder
+from levis_jax.study.spec.points import Choice, Point
+from levis_jax.study.suite import RIVALS, as_table
 
 REGRET_TOLERANCE = 0.05  # between means, where rounding lets seeds part
 PEERED = lj.Levis, lj.RealTimeBetting
@@ -114,10 +117,12 @@ def whole_runs(sizes: Sizes) -> Iterator[Row]:
     warnings.simplefilter("ignore", lj.LevisWarning)
     for states, d in points:
         ssp = lj.instances.sparse_mixture(states=states, d=d)
-        for label, maker in (item for group in GROUPS for item in group.items()):
-            learner = made(maker, SuiteProblem("", "", ssp, (1, 1), 1))
+        builder, problem = Builder(Path()), Choice.of(ssp, "problem")
+        for label, rival in RIVALS.items():
+            choice = Choice.of(rival.source, label, **rival.options or {})
+            learner = builder.learner(Point(problem, choice, 1))[0]
             featured = isinstance(learner, lj.learners.Assembled)
-            if not (isinstance(maker, Tuned) or "guard" in label) and (featured or d == sizes.run_d[0]):
+            if not (rival.scales or "guard" in label) and (featured or d == sizes.run_d[0]):
                 simulation = Simulation(ssp, learner, episodes=sizes.grid_episodes)
                 simulation.compile(1, wait=False)
                 cells.append((label, {"states": states, "d": d}, ssp, learner, simulation))

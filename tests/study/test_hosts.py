@@ -4,52 +4,22 @@ import errno
 import os
 import sys
 import types
-import zlib
 
 import jax
 import pytest
-import zstandard
 from jax._src import distributed
 
 from levis_jax import study
-from levis_jax.study.running import cache, cluster
-from tests.study.support import command, spec
-
-
-@pytest.mark.slow
-def test_an_entry_of_jaxs_cache_cut_short_by_a_kill_is_written_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("LEVIS_JAX_CACHE", "off")
-    (tmp_path / "a.toml").write_text(
-        "episodes=9\nseeds=2\nproblem={name='hard',d=2}\nlearner={name='optimal'}"
-    )
-
-    def run(out):
-        process = command("run", "a.toml", "--out", out, "--no-figures", cache=tmp_path / "xla", cwd=tmp_path)
-        return process.communicate(timeout=600)[0]
-
-    run("first")
-    entry = max(tmp_path.glob("xla/*-cache"), key=lambda path: path.stat().st_size)
-    half = entry.read_bytes()[: entry.stat().st_size // 2]
-    entry.write_bytes(half)
-    output = run("second")
-    assert "Mean regret" in output and "Warning" not in output and entry.stat().st_size > 1.5 * len(half)
-
-
-@pytest.mark.parametrize("compress", [zlib.compress, zstandard.compress])
-def test_only_broken_entries_go(compress, tmp_path):
-    whole = compress(os.urandom(1000))
-    for name, data in {"a-cache": whole, "b-cache": whole[:-1], "c-cache": b"", "notes": b""}.items():
-        (tmp_path / name).write_bytes(data)
-    cache.drop_broken(tmp_path)
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"a-cache", "notes"}
+from levis_jax.study.running import devices
+from tests.study.support import spec
 
 
 def test_the_cache_is_trimmed_from_its_oldest_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 250)
+    monkeypatch.setattr(devices, "CACHE_BYTES", 250)
     for name, (read, written) in {"old": (2, 2), "used": (9, 1), "new": (5, 5)}.items():
         (tmp_path / f"{name}-cache").write_bytes(bytes(100))
         os.utime(tmp_path / f"{name}-cache", (read, written))
-    cache.trim(tmp_path)
+    devices.trim_cache(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"used-cache", "new-cache"}
 
 
@@ -76,7 +46,7 @@ def test_a_file_system_without_locks_warns_and_is_never_blocked(code, tmp_path, 
     ],
 )
 def test_the_processes_of_a_host_share_its_gpus(hosts, gpus, expected):
-    assert [cluster.own_gpus(list(hosts), process, gpus) for process in range(len(hosts))] == expected
+    assert [devices.own_gpus(list(hosts), process, gpus) for process in range(len(hosts))] == expected
 
 
 @pytest.mark.parametrize(("processes", "expected"), [(1, "all"), (2, "0,2")])
@@ -106,4 +76,4 @@ def test_joining_sets_the_gpus_and_keeps_the_bind_address(processes, expected, m
 def test_without_jaxs_private_client_each_process_keeps_the_gpus_that_it_has(monkeypatch):
     monkeypatch.delitem(sys.modules, "jax._src.distributed")
     with pytest.warns(UserWarning, match="JAX_LOCAL_DEVICE_IDS"):
-        cluster._take_own_gpus({})
+        devices._take_own_gpus({})

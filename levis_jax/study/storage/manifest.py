@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import pydantic
 
+from levis_jax.learners import BUILT_IN, StepLearner
 from levis_jax.study.spelling import printable
 from levis_jax.study.storage import ranges
 
-FORMAT = 3  # the newest that this version reads
+FORMAT = 3  # which this version writes. It reads the older ones too.
 
 
 class _Record(pydantic.BaseModel):
@@ -62,6 +63,8 @@ class CellRecord(_Record):
     truths: int = 1  # with several, `optimal_value` is their mean, and `b_star` and `misfit` their largest
     misfit: float = 0.0
     visits: bool = False
+    time_limit: float | None = None  # the seconds after which a chunk of its seeds is stored as it stands
+    stepwise: bool | None = None  # whether the learner is a `StepLearner`. An older cell does not say.
     info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
     dtype: str | None = None  # this and `seeds` are the study's, up to format 2
     seeds: list[tuple[int, int]] = []
@@ -94,6 +97,13 @@ class CellRecord(_Record):
     @property
     def leaps(self) -> bool:
         return self.engine == "leaps"
+
+    @property
+    def by_steps(self) -> bool:
+        """Whether it makes no plans, so that its coverage and optimism were looked at only at checkpoints."""
+        if self.stepwise is None:
+            return issubclass(BUILT_IN.get(self.learner.name, object), StepLearner)
+        return self.stepwise
 
     @property
     def title(self) -> str:
@@ -142,14 +152,10 @@ class Manifest(_Record):
         return self.model_copy(update={"cells": cells, "shown": list(range(len(cells))), "undecided": False})
 
     def changed(self, **changes: Any) -> "Manifest":
-        """With these changes, in the oldest format that holds it. An older version refuses a newer format."""
+        """With these changes, in the newest format."""
         new = self.model_copy(update=changes)
         seeds = ranges.ends(part for slot in new.shown for part in new.cells[slot].requested)
-        alike = all((cell.dtype, cell.seeds, cell.goal) == (new.dtype, seeds, None) for cell in new.cells)
-        in_order = new.shown == list(range(len(new.cells)))
-        simple = alike and in_order and not new.undecided and not new.spec.get("tune")
-        version = 3 if not simple else 2 if any(cell.leaps for cell in new.cells) else 1
-        return new.model_copy(update={"seeds": seeds, "format": version})
+        return new.model_copy(update={"seeds": seeds, "format": FORMAT})
 
 
 def identify(dtype: str, cells: list[CellRecord]) -> str:
