@@ -117,7 +117,7 @@ def worst_case(
     with jax.enable_x64((parsed.dtype or default_dtype(jax.local_devices())) == "float64"):
         builder = Builder(folder)
         for index, point in enumerate(points(parsed)):
-            problem, (learner, part, _) = builder.problem(point.problem), builder.learner(point)
+            problem, (learner, part) = builder.problem(point.problem), builder.learner(point)
             typer.echo(f"{part.title} on {problem.record.title}")
             for text in problem.warnings:
                 warn(text)

@@ -39,6 +39,9 @@ def run(
     ] = None,
     chunk_size: Annotated[int | None, count("The most seeds to run at once.")] = None,
     save_every: Annotated[float, Option(help="Seconds between saves of an unfinished chunk.")] = 60.0,
+    keep_edited: Annotated[
+        bool, Option("--keep-edited", help="Keep the stored seeds of a learner whose edit changes no run.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the cells and the memory, and stop.")] = False,
     figures: Annotated[bool, Option(help="Draw the figures at the end.")] = True,
     distributed: Annotated[
@@ -58,6 +61,7 @@ def run(
     study.configure(cpu_devices=devices, jax_cache=False)
     sizes: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range}
     sizes |= {"dtype": dtype, "engine": engine, "devices": devices, "chunk_size": chunk_size}
+    sizes["keep_edited"] = keep_edited
     if spec is None:
         typer.echo(
             "A reconstruction of the paper's Figure 1, whose d, B*, Δ and K the paper does not give.",

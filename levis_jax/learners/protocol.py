@@ -151,6 +151,7 @@ class Learner(Frozen):
 
     _declares_leaps = _declares_hidden_costs = False
     _compiled = True
+    _revision = 1  # of a built-in learner. It rises when the law of its runs changes, and parts stored cells.
     _uses_features = True  # so that its memory is estimated as that of `evi`
 
     def __init_subclass__(

@@ -62,7 +62,7 @@ from unittest import mock
 import levis_jax as lj
 {after}
 def steps():
-    return lj.simulate(lj.instances.hard(d=2), lj.PosteriorSampling(), episodes=50, seeds=3).steps.tolist()
+    return lj.simulate(lj.instances.hard(d=2), lj.PosteriorSampling(), episodes=50, seeds=9).epochs.tolist()
 first = steps()
 mock.patch.stopall()
 print(json.dumps([first, steps()]))

@@ -156,4 +156,5 @@ def test_the_command_keeps_a_helpers_seeds_and_leaves_no_process(number, folder)
     until(lambda: not any(x.is_running() and x.status() != psutil.STATUS_ZOMBIE for x in children))
     if number == signal.SIGINT:
         by_helper = study.load(folder / "out").cell().runs.info["process"][:, -1] != process.pid
-        assert "is saved" in said and "Warning" not in said and by_helper.sum() >= 10
+        assert "is saved" in said and "Warning" not in said, said
+        assert by_helper.sum() >= 10

@@ -11,7 +11,6 @@ import pytest
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.learners import paper_radius
-from levis_jax.simulation.programs import identity
 from tests.study.support import ROOT, spec
 
 HARD = {"name": "hard", "d": 2}
@@ -87,16 +86,20 @@ def test_a_notebooks_cell_and_an_edit_during_a_study(tmp_path, monkeypatch):
     assert not is_optimal(study.run(table, out=tmp_path))
     main["ACTION"] = 1
     assert is_optimal(study.run(table, out=tmp_path))
-    with pytest.raises(study.StudyError, match="changed while the study ran"):
-        study.run(table, out=tmp_path, seeds=9, progress=lambda *_: main.update(ACTION=0))
-    assert is_optimal(study.load(tmp_path))
+    assert is_optimal(study.run(table, out=tmp_path, seeds=9, progress=lambda *_: main.update(ACTION=0)))
 
 
-def test_after_an_upgrade_stored_seeds_are_run_again_to_tell(tmp_path, monkeypatch):
+def test_after_an_upgrade_stored_seeds_are_run_again_to_tell(tmp_path):
+    def as_from_another_version():
+        manifest = tmp_path / "out/manifest.json"
+        manifest.write_text(
+            manifest.read_text().replace('"traced_with": "levis-jax', '"traced_with": "older')
+        )
+
     run(tmp_path)
-    monkeypatch.setattr(identity, "BUILD", "9.0")
+    as_from_another_version()
     assert not run(tmp_path, seeds=5).retired
-    monkeypatch.setattr(identity, "BUILD", "9.1")
+    as_from_another_version()
     results = run(tmp_path, "ACTION = 1")
     assert is_optimal(results) and [cell.count for cell in results.retired] == [5]
 
@@ -107,6 +110,82 @@ def test_a_learner_that_calls_back_into_python_is_run_again_to_tell(tmp_path):
         (tmp_path / "data.txt").write_text(str(number))
         results = run(tmp_path, action=action)
         assert (is_optimal(results), len(results.retired)) == (bool(number), retired)
+
+
+PLAIN = """
+import numpy as np, levis_jax as lj
+from pathlib import Path
+import settings
+class Mine(lj.StepLearner, jit=False):
+    def start(self, model, rng):
+        return rng.random()
+    def act(self, model, luck, state, rng):
+        return int(luck < {share} * settings.FACTOR)
+    def observe(self, *step):
+        pass
+    def summary(self, model, luck):
+        return lj.learners.Epoch(None, value=np.array([{value}, 0]))
+"""
+
+
+def run_plain(folder, share="0.9", value="0", change=str, **options):
+    """Its first file holds one seed."""
+    (folder / "mine.py").write_text(change(PLAIN.format(share=share, value=value)))
+    (folder / "own.toml").write_text(OWN)
+    if not (folder / "out").exists():
+        (folder / "settings.py").write_text("FACTOR = 1.0")
+        study.run(folder / "own.toml", out=folder / "out", seeds=1)
+    return study.run(folder / "own.toml", out=folder / "out", seeds=24, **options)
+
+
+def test_a_cell_in_plain_python_is_kept_only_for_the_same_code(tmp_path):
+    first = run_plain(tmp_path).cell().runs.steps
+
+    def reformatted(text):
+        return text.replace("        pass", '        """Nothing."""\n\n        pass  # at all')
+
+    assert not run_plain(tmp_path, change=reformatted).retired
+    assert len(run_plain(tmp_path, share="0.9 + 1e-9").retired) == 1
+    assert len(run_plain(tmp_path, share="0.9 + 2e-9", keep_edited=True).retired) == 1
+    assert len(run_plain(tmp_path, share="0.9 + 2e-9").retired) == 1
+    changed = run_plain(tmp_path, share="0.8", keep_edited=True)
+    assert 0 < np.sum(changed.cell().runs.steps != first) <= 5 and len(changed.retired) == 2
+
+
+@pytest.mark.parametrize("how", ["its file", "at run time"])
+def test_so_must_the_modules_that_it_imports_be(how, tmp_path):
+    run_plain(tmp_path)
+    if how == "its file":
+        (tmp_path / "settings.py").write_text("FACTOR = 1.000000001")
+    else:
+        sys.modules["settings"].FACTOR = 1.000000001
+    assert len(run_plain(tmp_path).retired) == 1
+
+
+@pytest.mark.parametrize("edit", [{"share": f"0.9 - 0.1 * {READ}"}, {"value": f"9 * {READ}"}])
+def test_a_data_file_that_changes_a_few_seeds_or_only_their_optimism_is_noticed(edit, tmp_path):
+    for number, retired in [(0, 0), (0, 0), (1, 1)]:
+        (tmp_path / "data.txt").write_text(str(number))
+        assert len(run_plain(tmp_path, **edit).retired) == retired
+    assert "did not come out again" in study.prune(tmp_path / "out")[0]
+
+
+def test_a_patched_built_in_learner_is_not_pooled_with_the_unpatched_one(tmp_path, monkeypatch):
+    table, start = spec(problem=HARD), lj.UniformRandom.start
+    study.run(table, out=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(lj.UniformRandom, "start", lambda *x: start(*x).replace(policy=np.ones(2, int)))
+        assert is_optimal(study.run(table, out=tmp_path, seeds=7))
+    results = study.run(table, out=tmp_path)
+    assert [cell.count for cell in (results.cell(), *results.retired)] == [6, 7]
+    assert not is_optimal(results) and "with a patch" in study.prune(tmp_path)[0]
+
+
+def test_cells_of_another_revision_are_not_pooled(tmp_path):
+    study.run(spec(), out=tmp_path)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"revision": 1', '"revision": 0'))
+    assert "has changed what the learner" in study.prepare(spec(), out=tmp_path, keep_edited=True).retired[0]
 
 
 def test_builds_tell_themselves_apart(tmp_path):

@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import functools
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from levis_jax._compilation import patches
+from levis_jax._compilation.store import folder as programs_folder
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.learners import StepLearner
@@ -14,7 +17,7 @@ from levis_jax.simulation import MAX_SEED, Simulation
 from levis_jax.simulation.running.chunks import even_size
 from levis_jax.simulation.running.memory import chunk_budget
 from levis_jax.study.errors import StudyError
-from levis_jax.study.running.confirming import replayed
+from levis_jax.study.running.confirming import comes_out_again
 from levis_jax.study.running.devices import default_dtype, environment, local_devices
 from levis_jax.study.running.schedules import Job, Schedule, Stages
 from levis_jax.study.spec.building import Builder, blaming, noting_warnings
@@ -39,16 +42,17 @@ def prepare(
     chunk_size: int | None = None,
     engine: str | None = None,
     out: PathLike | None = None,
+    keep_edited: bool = False,
 ) -> Schedule:
     """Check a spec and build all of its cells, without running any. The arguments are those of `run`.
 
-    Where only that can tell whether a stored cell is of today's code, a few of its seeds are run again.
+    Where only that can tell whether a stored cell is of today's code, some of its seeds are run again.
 
     Raises:
         StudyError: the spec is wrong, or the study in `out` cannot be read.
     """
     parsed, folder = read_spec(spec, episodes=episodes, seeds=seeds, dtype=dtype, engine=engine)
-    scheduler = Scheduler(parsed, Builder(folder), out, seed_range, devices, chunk_size)
+    scheduler = Scheduler(parsed, Builder(folder), out, seed_range, devices, chunk_size, keep_edited)
     return scheduler.schedule([scheduler.job(point) for point in points(parsed)])
 
 
@@ -63,9 +67,11 @@ class Scheduler:
         seed_range: range | None = None,
         devices: int | None = None,
         chunk_size: int | None = None,
+        keep_edited: bool = False,
     ) -> None:
         start_afresh()
         self.settings, self.builder, self.chunk_size = settings, builder, chunk_size
+        self.keep_edited = keep_edited
         self.store = None if out is None else existing(Path(out))
         self.catalogue = Catalogue(self.store.manifest if self.store else None)
         self.seeds, self.stages = _seeds(settings, seed_range)
@@ -75,15 +81,22 @@ class Scheduler:
         self.dtype, self.budget = settings.dtype or default_dtype(self.devices), chunk_budget(self.devices)
         self.own = ranges.share(self.seeds, jax.process_index(), jax.process_count())
 
+    @functools.cached_property
+    def patched(self) -> bool:
+        return patches.patched_since_import() or patches.as_installed(programs_folder()) is False
+
     def job(self, point: Point) -> Job:
         with jax.enable_x64(self.dtype == "float64"):
             record, simulation = self._cell(point)
             largest = self.chunk_size or simulation.chunk_size(self.budget)
             seeds = self.stages.batch(len(self.own)) if self.stages else max(len(self.own), 1)
-            if point.time_limit:  # a replay would not keep to it
-                verdicts = dict.fromkeys(self.catalogue.uncertain(record), False)
-            else:
-                verdicts = replayed(self.store, self.catalogue, record, simulation) if self.store else {}
+            verdicts: dict[int, bool] = {}
+            for slot in self.catalogue.uncertain(record, edited=self.keep_edited):
+                assert self.store is not None
+                # A replay would not keep to a time limit.
+                verdicts[slot] = not point.time_limit and comes_out_again(self.store, slot, simulation)
+                if verdicts[slot]:
+                    break
         record = record.model_copy(update={"replayed": verdicts})
         return Job(record, simulation, even_size(seeds, largest), self.chunk_size)
 
@@ -116,7 +129,7 @@ class Scheduler:
         if recorded is not None:
             recorded = sorted(each for each in {*recorded, point.episodes} if each <= point.episodes)
         with noting_warnings() as said:
-            learner, part, own_code = self.builder.learner(point)
+            learner, part = self.builder.learner(point)
             if engine in (None, "auto"):
                 leaps = learner.declare().leaps
                 engine = self.catalogue.engine(problem.record, part, point.episodes, self.dtype, leaps=leaps)
@@ -131,8 +144,10 @@ class Scheduler:
                     engine=engine or "auto",
                     visits=bool(settings.visits),
                 )
-                if own_code:
-                    part = part.model_copy(update=simulation.fingerprint()._asdict())
+                if self.patched or part.source:
+                    part = part.model_copy(
+                        update=simulation.fingerprint()._asdict() | {"patched": self.patched}
+                    )
         record = CellRecord(
             problem=problem.record,
             learner=part,

@@ -84,7 +84,7 @@ def _rebuilt(record: CellRecord, found: list[Point], builder: Builder) -> tuple[
     for point in found:
         problem = builder.problem(point.problem)
         if not (changes := [*problem_differences(record.problem, problem.record)]):
-            learner, part, _ = builder.learner(point)
+            learner, part = builder.learner(point)
             with blaming(point.learner.place):
                 changes = [*learner_differences(record.learner, part, code=False)]
                 if not changes and record.learner.computes:

@@ -50,6 +50,7 @@ def run(
     save_every: float = 60.0,
     progress: bool | Progress = False,
     engine: str | None = None,
+    keep_edited: bool = False,
 ) -> Study:
     """Run the cells and seeds that the folder `out` does not have yet, and return the study.
 
@@ -64,6 +65,8 @@ def run(
         chunk_size: the most seeds to run at once. The default fits the devices' memory.
         save_every: seconds between saves of an unfinished chunk. SIGINT and SIGTERM also save it.
         progress: True draws a bar. A function gets the cell's title and the fraction that is done.
+        keep_edited: keep the stored cells of a learner whose code has changed, if some of their seeds still
+            come out the same. By default they are retired, and run again.
 
     Under `jax.distributed`, each process runs its share of the seeds and returns when that is done.
 
@@ -72,7 +75,8 @@ def run(
         Interrupted: after SIGINT or SIGTERM, once the work is saved.
     """
     options: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range, "dtype": dtype}
-    schedule = prepare(spec, **options, devices=devices, chunk_size=chunk_size, engine=engine, out=out)
+    options |= {"devices": devices, "chunk_size": chunk_size, "engine": engine, "keep_edited": keep_edited}
+    schedule = prepare(spec, **options, out=out)
     if progress is True:
         print(schedule._announcement(), file=sys.stderr)
     return execute(schedule, Path(out), progress, save_every)

@@ -10,6 +10,7 @@ from typing import Any
 
 from levis_jax import instances
 from levis_jax._host.errors import is_blamed
+from levis_jax._host.user_code import code_digest, sources_of
 from levis_jax.learners import BUILT_IN, FixedPolicy, Learner
 from levis_jax.problems import SSP, Solution
 from levis_jax.problems.coherence import require_one_model
@@ -76,8 +77,7 @@ class Builder:
             self._problems[key], problem.warnings = problem, said
         return self._problems[key]
 
-    def learner(self, point: Point) -> tuple[Learner, Part, bool]:
-        """Also whether any code of the user's went into it."""
+    def learner(self, point: Point) -> tuple[Learner, Part]:
         problem = self.problem(point.problem)
         with blaming(point.learner.place):
             return _learner(point.learner, problem, self._folder)
@@ -146,7 +146,7 @@ def _truths(
     return truths
 
 
-def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part, bool]:
+def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, Part]:
     built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, found = _constructor(choice, built_in, "learner", folder)
     signature = Signature(found.function)
@@ -171,8 +171,11 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     if learner is choice.source:
         implied |= {key: x for key, x in vars(learner).items() if isinstance(x, int | float | str)}
     record = _record(choice, signature, given, name, _LABELS.get(name, default), hashes, implied)
-    record = record.model_copy(update={"parameters": record.parameters | derived, "derived": [*derived]})
-    return learner, record, name not in built_in or len(sources) > 1
+    more = {"parameters": record.parameters | derived, "derived": [*derived], "revision": learner._revision}
+    if name not in built_in or len(sources) > 1:
+        named = [learner, *(each.function for each in sources.values())]
+        more["source"] = code_digest(sources_of(named, vars(learner).values()))
+    return learner, record.model_copy(update=more)
 
 
 def _constructor(choice: Choice, built_in: dict[str, Any], role: str, folder: Path) -> tuple[str, Found]:

@@ -18,6 +18,7 @@ from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 
 _LOADED: dict[str, Source] = {}  # what each of the user's modules held when it was last needed
+_FOLDER: dict[str, str] = {}  # the entry that the last spec put on `sys.path`
 _EXECUTED: set[str] = set()  # the modules beside a spec, by their keys in `sys.modules`
 
 
@@ -39,7 +40,9 @@ def is_reference(value: object) -> bool:
 def find(reference: str, folder: Path) -> Found:
     """The function or class `module:name`. A module in `folder` wins over an installed one."""
     module_name, name = reference.split(":")
-    sys.path.insert(0, str(folder.resolve()))
+    # As for a script, the folder stays on the path, for an import inside a function.
+    sys.path[:] = [str(folder.resolve()), *(entry for entry in sys.path if entry is not _FOLDER.get("last"))]
+    _FOLDER["last"] = sys.path[0]
     try:
         module, source = _import(module_name.removesuffix(".py"), folder)
     except Exception as error:
@@ -47,8 +50,6 @@ def find(reference: str, folder: Path) -> Found:
             f"cannot import {module_name!r} from {folder.resolve()} or the installed packages. "
             + explain(error)
         ) from error
-    finally:
-        sys.path.remove(str(folder.resolve()))
     if not hasattr(module, name):
         own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         name = match(name, own, f"name in {module_name}")

@@ -20,6 +20,8 @@ def differences(old: CellRecord, new: CellRecord, *, code: bool = True) -> Itera
         yield f"the info of the learner {old.learner.label!r} is {new.info}, not {old.info}"
     if old.visits != new.visits:
         yield f"visits is {str(new.visits).lower()}"
+    if old.time_limit != new.time_limit:
+        yield "the time limit differs"
     if old.leaps != new.leaps:
         yield f"the engine is {new.engine}, not {old.engine}"
     if (old.max_steps_given or new.max_steps_given) and old.max_steps != new.max_steps:
@@ -37,26 +39,30 @@ def learner_differences(old: Part, new: Part, *, code: bool = True) -> Iterator[
         yield f"the learner is {new.label!r} ({new.name}), not {old.label!r} ({old.name})"
         return
     yield from _parameter_differences("learner", old, new)
-    if not code or not has_own_code(new):
+    if old.revision != new.revision:
+        yield f"this version has changed what the learner {old.label!r} does"
+    if not code:
         return
-    if comparable(old, new):
-        changed = old.computes != new.computes
-    elif old.traced_with == new.traced_with:  # neither has a fingerprint, so only their files can tell
-        changed = old.code != new.code if old.code and new.code else old.hashes != new.hashes
-    else:
-        yield f"the code of the learner {old.label!r} has changed, or was last run with another version"
-        return
-    if changed:
+    if old.patched != new.patched:
+        how = "with" if old.patched else "without"
+        yield f"the learner {old.label!r} was run {how} a patch to JAX or levis_jax"
+    elif old.computes != new.computes if comparable(old, new) else not _same_source(old, new):
         yield f"the code of the learner {old.label!r} has changed"
-
-
-def has_own_code(learner: Part) -> bool:
-    return bool(":" in learner.name or learner.hashes or learner.code or learner.traced_with)
+    elif old.traced_with != new.traced_with:
+        yield f"the learner {old.label!r} was last run with another version, and may have changed since"
 
 
 def comparable(old: Part, new: Part) -> bool:
-    """Whether their fingerprints say if two learners are the same."""
+    """Whether their traces say if two learners are the same."""
     return bool(old.computes and new.computes and old.traced_with == new.traced_with)
+
+
+def _same_source(old: Part, new: Part) -> bool:
+    """By the best hash that both have."""
+    for name in ("source", "code"):
+        if getattr(old, name) and getattr(new, name):
+            return getattr(old, name) == getattr(new, name)
+    return old.hashes == new.hashes
 
 
 def _name(part: Part) -> str:
@@ -101,20 +107,20 @@ class Catalogue:
                 return cell.engine
         return None
 
-    def uncertain(self, cell: CellRecord) -> list[int]:
-        """The slots that hold this cell if their learner's code is its own, which no fingerprint can say."""
-        if not has_own_code(cell.learner):
+    def uncertain(self, cell: CellRecord, *, edited: bool) -> list[int]:
+        """The slots that hold this cell if their seeds come out again. With `edited`, any code may."""
+        new, near = cell.learner, self._slots[self._key(cell.problem, cell.learner, cell.episodes)]
+        alike = {
+            slot: self._cells[slot]
+            for slot in near
+            if not any(differences(self._cells[slot], cell, code=False))
+        }
+        same = [slot for slot, old in alike.items() if old.learner.patched == new.patched]
+        traced = [slot for slot in same if not new.traced_with or comparable(alike[slot].learner, new)]
+        if any(alike[slot].learner.computes == new.computes for slot in traced):
             return []
-        unsure = []
-        for slot in self._slots[self._key(cell.problem, cell.learner, cell.episodes)]:
-            old = self._cells[slot]
-            if any(differences(old, cell, code=False)):
-                continue
-            if not comparable(old.learner, cell.learner):
-                unsure.append(slot)
-            elif old.learner.computes == cell.learner.computes:
-                return []
-        return unsure
+        unsure = [slot for slot in same if slot not in traced and _same_source(alike[slot].learner, new)]
+        return list(dict.fromkeys([*unsure, *alike])) if edited else unsure
 
     def slots(self, cells: Sequence[CellRecord]) -> list[int | None]:
         """Where each cell is stored, if it is. No two get one slot, and equal titles are paired first."""
@@ -136,5 +142,6 @@ class Catalogue:
 
 def replaced_because(old: CellRecord, cells: Iterable[CellRecord]) -> str:
     """Why a retired cell is not among `cells`."""
-    heir = next((cell for cell in cells if cell.title == old.title), None)
-    return (summary(differences(old, heir)) if heir else "") or "it is not in the spec"
+    if (heir := next((cell for cell in cells if cell.title == old.title), None)) is None:
+        return "it is not in the spec"
+    return summary(differences(old, heir)) or "its seeds did not come out again"

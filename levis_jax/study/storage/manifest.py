@@ -32,6 +32,9 @@ class Part(_Record):
     code: dict[str, str] = {}  # of the user's code and its local imports, in a study from version 0.1
     computes: str | None = None  # for a learner with code of the user's: the parts of its `Fingerprint`
     traced_with: str | None = None
+    source: str | None = None  # and the `code_digest` of that code
+    patched: bool = False  # whether the package or one of its libraries was patched
+    revision: int = 1  # of a built-in learner
     math_label: str | None = None  # in place of `label`, in figures and in LaTeX
 
     @pydantic.field_validator("label", "title", "math_label")
@@ -76,7 +79,9 @@ class CellRecord(_Record):
     replayed: dict[int, bool] = pydantic.Field(default={}, exclude=True)
 
     def with_token(self) -> "CellRecord":
-        learner = self.learner.model_dump(include={"name", "parameters", "computes", "hashes"})
+        learner = self.learner.model_dump(
+            include={"name", "parameters", "computes", "hashes", "source", "revision"}
+        )
         for name in self.learner.derived:
             del learner["parameters"][name]
         run = self.model_dump(include={"episodes", "checkpoints", "dtype", "engine"})
