@@ -58,10 +58,7 @@ class _Certain(Oracle):
     kernel: Kernel
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        successor, probability = kernel = self.kernel
-        mean = (
-            dot(probability, take(value, successor)) if self.model._rounds_freely else kernel.expected(value)
-        )
+        mean = dot(self.kernel.probability, take(value, self.kernel.successor))
         return Bounds(mean, mean), cache
 
 

@@ -92,32 +92,23 @@ class Joint(Oracle):
 class Segment(Oracle):
     """One free direction: region ∩ valid set is a segment, and every minimum is at one of its ends."""
 
-    outer: Array  # [2, d], ends that are certainly not inside it
-    inner: Array  # [2, d], and ends that are certainly not outside
-
-    @classmethod
-    def of(cls, joint: Joint) -> "Segment":
-        valid, signs = joint.model.valid.polytope(), jnp.array([1.0, -1.0])
-        origin, along = real(valid.origin), real(valid.basis)[:, 0]
-        found = joint.block.minimise(joint.block.cold(2), along[:, None] * signs, jnp.ones(2, bool), real(1))[
-            0
-        ]
-        outer, inner = (origin + (signs * x - total(origin * along))[:, None] * along for x in found)
-        return cls(joint.model, joint.empty, joint.converged, outer, inner)
+    ends: Bounds  # [2], on the least z and on the least -z, where θ = origin + z·basis
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        phi = computed_once(self.model.phi(value))
-        ends = (
-            jnp.minimum(*(total(x[:, None, None] * phi) for x in two)) for two in (self.outer, self.inner)
-        )
-        return Bounds(*ends), cache
+        valid, phi = self.model.valid.polytope(), computed_once(self.model.phi(value))
+        level, slope = (dot(x[:, None, None], phi) for x in (valid.origin, valid.basis[:, 0]))
+        return Bounds(*(level + jnp.where(slope > 0, slope * x[0], -slope * x[1]) for x in self.ends)), cache
 
 
 def for_sweeps(oracle: Oracle) -> Oracle:
-    """The quickest one with the same minima, where a change of rounding is allowed."""
-    if isinstance(oracle, Joint) and oracle.model._rounds_freely and oracle.model.valid.dimension == 1:
-        return Segment.of(oracle)
-    return oracle
+    """The oracle with the same minima that is quickest to ask many times."""
+    if not (isinstance(oracle, Joint) and oracle.model.valid.dimension == 1):
+        return oracle
+    valid, block = oracle.model.valid.polytope(), oracle.block
+    outwards = valid.basis * real([1, -1])  # [d, 2]
+    found, _ = block.minimise(block.cold(2), outwards, jnp.ones(2, bool), valid.extent[0])
+    ends = Bounds(*(x - dot(valid.origin[:, None], outwards) for x in found))
+    return Segment(oracle.model, oracle.empty, oracle.converged, ends)
 
 
 class Separate(Oracle):

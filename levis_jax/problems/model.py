@@ -50,7 +50,6 @@ class Model(Frozen):
     cost_bound: Data = None  # [], if costs are hidden: the most that a step can cost
 
     tabular = _Tabular()
-    _rounds_freely = False  # whether plans may take the shortcuts that change their rounding
 
     @classmethod
     def _of(cls, frame: Frame, features: Features, valid: Polytope | Simplices) -> Self:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import levis_jax as lj
 from bench.reference import inner, problems
 from levis_jax._compilation.executables import forget
+from levis_jax.learners import nearest_valid
 
 PHI, THETA, COST = problems.mixture(5, 3, 4, seed=1)
 SSP, VALID = lj.from_features(PHI, THETA, COST), inner.paper_set(PHI, [4])
@@ -60,6 +61,52 @@ def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew
     assert (plan.status, plan.sweeps) == (lj.Status.OK, sweeps) and sweeps > 4
     np.testing.assert_allclose(plan.q, q, atol=1e-7)
     assert len(solves) == (sweeps - 1 if skew and states > 2 else 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "solver"),
+    [
+        ("hard", "arc"),
+        ("paper", "arc"),
+        ("tiny", "arc"),
+        ("simplex", "arc"),
+        ("simplex", "projected_gradient"),
+    ],
+)
+def test_one_free_direction_matches_the_literal_algorithm(kind, solver):
+    """Its minima are in closed form. The tiny θ has features a million times as large."""
+    phi, theta, cost = problems.hard(2) if kind == "hard" else problems.mixture(5, 3, 2, seed=4)
+    goals, scale = [len(phi) - 1], 1e6 if kind == "tiny" else 1.0
+    if kind == "simplex":
+        model, valid = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost).model, inner.simplices(1, 2)
+    else:
+        model, valid = lj.from_features(phi * scale, theta / scale, cost).model, inner.paper_set(phi, goals)
+    assert model.valid.dimension == 1
+    rng = np.random.default_rng(0)
+    regions = [
+        problems.confidence_set(phi, theta, t, rng, scale=x) for t in (3, 10**3, 10**7) for x in (1, 0)
+    ]
+    for center, precision, radius in [*regions, (theta + 10, np.eye(2), 0.1)]:
+        q, sweeps = inner.evi(phi, cost, goals, inner.Inner(valid, center, precision, radius), 1e-3, 1e-3)
+        region = lj.Ellipsoid(center / scale, precision * scale**2, radius)
+        for x64, above, below in [(True, 1e-7, 1e-6), (False, 2e-5, 1e-3)]:
+            with jax.enable_x64(x64):
+                plan = lj.evi(model, region, tolerance=1e-3, solver=solver)
+            assert plan.status == (lj.Status.OK if sweeps else lj.Status.EMPTY)
+            assert plan.sweeps == sweeps
+            assert np.all((q - below <= np.asarray(plan.q)) & (np.asarray(plan.q) <= q + above))
+    nearest = lj.evi(model, region, tolerance=1e-12, shrink=0, solver=solver, on_empty="nearest")
+    np.testing.assert_allclose(nearest.q, lj.plan(model, nearest_valid(model, region).theta).q, atol=1e-7)
+
+
+def test_one_free_direction_has_the_derivative_of_finite_differences():
+    phi, theta, cost = problems.mixture(5, 3, 2, seed=4)
+    model = lj.from_features(phi, theta, cost).model
+
+    def value(radius):
+        return lj.evi(model, lj.Ellipsoid(theta, np.eye(2), radius), tolerance=1e-13).value[0]
+
+    np.testing.assert_allclose(jax.grad(value)(0.02), (value(0.02001) - value(0.01999)) / 2e-5, rtol=1e-5)
 
 
 def test_knife_edge_at_t_3():
@@ -152,12 +199,14 @@ def test_inside_jit_vmap_and_scan_with_one_trace():
         np.testing.assert_allclose(plans.q[1, lane], alone.q, atol=1e-12)
 
 
-@pytest.mark.parametrize("case", ["polytope", "projected_gradient", "tabular"])
+@pytest.mark.parametrize("case", ["polytope", "segment", "projected_gradient", "tabular"])
 @pytest.mark.slow
 def test_inside_shard_map_and_lowered_for_accelerators(case):
     grid = lj.instances.gridworld(rows=1, columns=3, features="tabular" if case == "tabular" else "mixture")
     ssp, solver = (SSP, "arc") if case == "polytope" else (grid, "arc" if case == "tabular" else case)
-    precision = np.tile(np.eye(3), (12, 1, 1)) if case == "tabular" else np.eye(4)
+    if case == "segment":
+        ssp, solver = lj.instances.hard(d=2), "arc"
+    precision = np.tile(np.eye(3), (12, 1, 1)) if case == "tabular" else np.eye(len(ssp.theta))
 
     def plan(radius):
         return lj.evi(

@@ -32,7 +32,6 @@ class Pools(NamedTuple):
 class PooledModel(Model):
     """A model as a run holds it, if its entries fall into few pools."""
 
-    _rounds_freely = True
     pools: Data = None
 
 
