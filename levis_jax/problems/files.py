@@ -33,7 +33,7 @@ def save_problem(ssp: SSP, path: PathLike) -> None:
     if not isinstance(ssp, SSP):
         raise ValueError(f"save_problem takes a problem and then a path, not {type(ssp).__name__} first")
     arrays = schema.to_arrays(ssp)
-    header = {VERSION_KEY: np.array(schema.version(ssp)), CHECKSUM_KEY: np.array(_checksum(arrays))}
+    header = {VERSION_KEY: np.array(schema.VERSION), CHECKSUM_KEY: np.array(_checksum(arrays))}
     with atomic(Path(path)) as file:
         np.savez_compressed(file, **header, **arrays)  # type: ignore[arg-type]
 

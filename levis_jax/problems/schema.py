@@ -16,7 +16,7 @@ from levis_jax.problems.features import Dense, Product, Shared, Sparse, Tabular
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Polytope, Simplices
 
-VERSION = 2  # the newest that this version reads
+VERSION = 2  # the one that is written, and the newest that is read
 ROOT, ROOT_TAG = "ssp", "SSP"
 # Stored name: attribute.
 ROOT_PARTS = {
@@ -27,7 +27,7 @@ ROOT_PARTS = {
     "parameter": "parameter",  # [d], or absent
     "goal_features": "goal_features",  # [any, d], or absent
 }
-# Format 2 adds these, each absent unless it is used. A problem that uses none is stored in format 1.
+# Format 2 adds these, each absent unless it is used.
 ADDED_PARTS = {
     "fit_error": "fit_error",  # []
     "transition_cost": "transition_cost",  # [S, A, M]
@@ -86,11 +86,6 @@ _FINGERPRINTED = (
     *("successor", "probability", "start", "parameter", "goal_features"),
 )
 _ADDED_TO_FINGERPRINT = ("transition_cost", "bernoulli_scale", "hidden_cost", "model.cost_bound")
-
-
-def version(ssp: Any) -> int:
-    """The oldest format that holds the problem."""
-    return 2 if _used(ssp, ADDED_PARTS | TEXT_PARTS) else 1
 
 
 def _used(ssp: Any, parts: dict[str, str] = ADDED_PARTS) -> dict[str, str]:

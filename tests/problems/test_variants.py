@@ -147,7 +147,7 @@ def test_random_costs_keep_their_means_and_hidden_ones_leave_the_model():
             call()
 
 
-def test_files_hold_each_variant_and_plain_problems_keep_format_1(tmp_path):
+def test_files_hold_each_variant(tmp_path):
     plain = lj.instances.hard()
     variants = [plain, plain.with_model(lj.instances.hard(b_star=4.0).model), plain.with_bernoulli_cost(2)]
     variants += [
@@ -160,7 +160,7 @@ def test_files_hold_each_variant_and_plain_problems_keep_format_1(tmp_path):
         loaded = lj.load_problem(tmp_path / "a.npz")
         np.testing.assert_equal(jax.tree.leaves(vars(loaded)), jax.tree.leaves(vars(ssp)))
         assert loaded.fingerprint() == ssp.fingerprint()
-        assert np.load(tmp_path / "a.npz")["levis_jax_problem"] == (1 if ssp is plain else 2)
+        assert np.load(tmp_path / "a.npz")["levis_jax_problem"] == 2
     assert len({ssp.fingerprint() for ssp in variants}) == len(variants)
 
 
