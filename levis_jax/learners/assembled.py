@@ -46,7 +46,8 @@ class Assembled(Learner):
 
     @numpy_rules
     def start(self, model: Model, key: Array) -> Epoch:
-        (confidence, _, planner), plan = self.parts(), self.first_plan(model)
+        confidence, _, planner = self.parts()
+        plan = planner.first(model)  # line 2
         return self._begin(model, confidence.prior(model), plan, planner.policy(model, plan, key), 0)
 
     @numpy_rules
@@ -54,7 +55,7 @@ class Assembled(Learner):
         (confidence, _, planner), steps = self.parts(), visits.steps
 
         def plan_for(region: Ellipsoid) -> Plan:  # lines 14 and 15
-            return self.plan(model, region, steps, on_empty=planner.on_empty)
+            return planner.plan(model, region, steps)
 
         statistics = confidence.add(model, memory, visits)  # lines 7 and 8
         if planner.samples:
@@ -66,14 +67,6 @@ class Assembled(Learner):
         if confidence.covers and not planner.samples:
             return epoch.replace(region=region)
         return epoch.replace(status=jnp.where(plan.status == Status.EMPTY, 0, plan.status))
-
-    def first_plan(self, model: Model) -> Plan:
-        """Line 2."""
-        return self.parts().planner.first(model)
-
-    def plan(self, model: Model, region: Ellipsoid, steps: Array, *, on_empty: str = "zero") -> Plan:
-        """Lines 14 and 15."""
-        return self.parts().planner.replace(on_empty=on_empty).plan(model, region, steps)
 
     def _begin(self, model: Model, statistics: Any, plan: Plan, policy: Array, steps: Array | int) -> Epoch:
         confidence, rule, _ = self.parts()

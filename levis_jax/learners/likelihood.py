@@ -19,9 +19,8 @@ class LikelihoodLevis(Assembled, leaps=True):
             optimistic one. This postpones exploration: it lowers early regret, and not late regret.
         prior_count: smooths the running estimates. The guarantee holds for any.
         budget: of `LeverageRule`. A smaller one plans more often.
-        pooled: whether transitions with equal probabilities are summed first, which is much faster on large
-            problems and changes the rounding. None does so where that keeps a seed's run: in float64, under
-            steps, and with no guard.
+        pooled: transitions with equal probabilities are summed first, which is much faster on large problems.
+            False turns that off.
         failure_probability, cost_floor, max_sweeps, solver, radius_scale, on_empty: as in `Levis`.
 
     Raises:

@@ -11,7 +11,7 @@ import levis_jax as lj
 from levis_jax import study
 from levis_jax._numerics.arrays import in_float_type
 from levis_jax.cli import app
-from levis_jax.learners import Epoch, MixtureSet, Parts, SamplingPlanner, static
+from levis_jax.learners import Epoch, SamplingPlanner, static
 from levis_jax.learners.parts.entries import PooledModel, with_pools
 from levis_jax.learners.parts.sparse_posterior import SparsePosterior
 from levis_jax.learners.protocol import most_outcomes
@@ -109,10 +109,7 @@ def test_options_are_compiled_in_and_anything_else_is_named():
         lj.simulate(lj.instances.hard(), Options(other="text"), episodes=1)
 
 
-def test_a_sampler_says_which_options_it_has_no_use_for():
-    class Sampler(lj.learners.Assembled):
-        def parts(self):
-            return Parts(MixtureSet(), lj.learners.LeverageRule(), SamplingPlanner(on_empty="zero"))
-
-    with pytest.warns(lj.LevisWarning, match="on_empty='zero' has no effect"):
-        Sampler().check(lj.instances.hard().model)
+def test_a_sampler_takes_no_options_of_the_inner_problem():
+    for option in ({"on_empty": "zero"}, {"solver": "arc"}):
+        with pytest.raises(TypeError, match=next(iter(option))):
+            SamplingPlanner(**option)

@@ -115,9 +115,11 @@ def test_the_nearest_valid_theta_is_valid_and_none_is_nearer(case):
     assert broken.status == lj.Status.INVALID and np.isnan(broken.theta).all()
 
 
-@pytest.mark.parametrize(("guard", "action"), [(0, 0), (0.99, 0), (1.01, 5)])
+@pytest.mark.parametrize(
+    ("guard", "action"), [(0, 0), (0.99, 0), (1 - 1e-5, 0), (1 - 1e-12, 5), (1, 5), (1 + 1e-12, 5), (1.01, 5)]
+)
 def test_the_guard_takes_a_bold_action_only_within_its_widths(guard, action):
-    # Along φ_V, a round set of radius r has the half-width r·V·√(d - 1).
+    # Along φ_V, a round set of radius r has the half-width r·V·√(d - 1). So guard = 1 is a tie.
     region, value = lj.Ellipsoid(HARD.theta, np.eye(5), 0.01), np.array([3.0, 0.0])
     full = np.full((2, 16), 9.0)
     full[0, [0, 5]] = 3, 3 + 2 * 0.06
@@ -130,6 +132,21 @@ def test_the_guard_takes_a_bold_action_only_within_its_widths(guard, action):
         HARD.model, plan_for, region, jax.random.key(0)
     )
     assert policy[0] == action and np.array_equal(plan.q, full)
+
+
+def test_rounding_does_not_decide_the_guard_where_the_widths_are_zero():
+    region, value = lj.Ellipsoid(HARD.theta, np.eye(5), 0.0), np.array([3.0, 0.0])
+    for x64 in (True, False):
+        with jax.enable_x64(x64):
+            full, bold = np.full((2, 2, 16), 9, np.float64 if x64 else np.float32)
+            full[0, 0] = bold[0, 5] = 3
+            full[0, 5] = np.nextafter(full[0, 0], full[0, 1])
+            for seed in range(8):
+                plans = iter(Plan(q, value, np.int32(1), np.int32(0)) for q in (full, bold))
+                _, policy = learners.GuardedPlanner().decide(
+                    HARD.model, lambda _, plans=plans: next(plans), region, jax.random.key(seed)
+                )
+                assert policy[0] == 5
 
 
 def test_tables_are_refused_with_the_name_of_a_learner_that_takes_them():

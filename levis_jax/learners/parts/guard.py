@@ -9,9 +9,10 @@ from levis_jax._host.scalars import check_number, is_traced
 from levis_jax._numerics.arrays import Array, Data, norm
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
-from levis_jax.learners.parts.planners import EviPlanner
+from levis_jax.learners.parts.planners import EviPlanner, tie_level
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.evi import Plan
+from levis_jax.planning.units import cost_unit
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
@@ -20,7 +21,8 @@ class GuardedPlanner(EviPlanner):
     """Plans twice: with the region, and with `boldness` times its radius.
 
     A state takes the bold action a if Q(s, a) - min Q(s, ·) <= 2·guard·W(s, a). Q is the optimistic plan's,
-    and W is the region's half-width along φ_V. With guard = 0 it plans once, as `EviPlanner` does.
+    and W is the region's half-width along φ_V. The two sides tie as actions do in `greedy_policy`, and a
+    tie passes. With guard = 0 it plans once, as `EviPlanner` does.
 
     Args:
         cost_floor, max_sweeps, solver, on_empty, absolute: as in `EviPlanner`.
@@ -57,8 +59,9 @@ class GuardedPlanner(EviPlanner):
             _, full, bold = once(once(first)) if self.guard > 0 else once(first)
 
         optimistic, daring = self.policy(model, full, key), self.policy(model, bold, key)
-        excess = full.q - full.value[:, None]
-        passes = excess <= 2 * self.guard * model.spread(half_width(model, region, full.value).T)
+        allowance = 2 * self.guard * model.spread(half_width(model, region, full.value).T)
+        unit = cost_unit(model, self.cost_floor)
+        passes = (full.q - allowance) / unit <= tie_level(full.q / unit)
         kept = jnp.take_along_axis(passes, daring[:, None], axis=1)[:, 0]
         status = jnp.where(bold.status == Status.EMPTY, full.status, jnp.maximum(full.status, bold.status))
         return full._replace(status=status), jnp.where(kept, daring, optimistic)

@@ -1,7 +1,7 @@
 """What `Assembled` asks of its rule for triggers and of its planner. `ConfidenceSet` has the third part."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol
 
 from levis_jax._numerics.arrays import Array, Data
 from levis_jax.learners.parts.confidence import ConfidenceSet
@@ -23,9 +23,6 @@ class Planner(Protocol):
     def cost_floor(self) -> Data: ...
     @property
     def max_sweeps(self) -> Data: ...
-    @property
-    def on_empty(self) -> str: ...
-    def replace(self, **changes: Any) -> Self: ...
 
     def check(self, model: Model) -> None:
         """Raise ValueError if it cannot serve the model."""
