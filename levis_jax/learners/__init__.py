@@ -1,36 +1,26 @@
 """Learners, and the parts that they are built from. docs/own_learners.md shows how to write one."""
 
 from levis_jax._numerics.frozen import static
-from levis_jax.learners.assembled import Assembled, Parts
-from levis_jax.learners.baselines import FixedPolicy, UniformRandom
-from levis_jax.learners.bernstein import BernsteinLevis
-from levis_jax.learners.bernstein_ssp import BernsteinSsp
-from levis_jax.learners.betting import Betting
-from levis_jax.learners.eb_ssp import EbSsp
-from levis_jax.learners.greedy import Greedy
-from levis_jax.learners.levis import Levis
-from levis_jax.learners.likelihood import LikelihoodLevis
-from levis_jax.learners.linear_posterior import LinearPosteriorSampling
-from levis_jax.learners.parts.bernstein_set import BernsteinSet
-from levis_jax.learners.parts.confidence import ConfidenceSet, RidgeSet
-from levis_jax.learners.parts.guard import GuardedPlanner
-from levis_jax.learners.parts.likelihood_set import LikelihoodSet
-from levis_jax.learners.parts.mixture_set import MixtureSet
-from levis_jax.learners.parts.planners import EviPlanner, greedy_policy
+from levis_jax.learners.fixed import FixedPolicy, UniformRandom
+from levis_jax.learners.linear.assembled import Assembled, DoublingRule, LeverageRule, Parts
+from levis_jax.learners.linear.confidence import BernsteinSet, ConfidenceSet, MixtureSet, RidgeSet
+from levis_jax.learners.linear.heuristics import Greedy, LinearPosteriorSampling
+from levis_jax.learners.linear.levis import BernsteinLevis, Levis, LikelihoodLevis, TightLevis
+from levis_jax.learners.linear.likelihood import LikelihoodSet
+from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner, SamplingPlanner
+from levis_jax.learners.linear.regression import Design, Regression
 from levis_jax.learners.parts.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
-from levis_jax.learners.parts.regression import Design, Regression
-from levis_jax.learners.parts.rules import DoublingRule, LeverageRule
-from levis_jax.learners.parts.sampling import SamplingPlanner
 from levis_jax.learners.parts.triggers import Doubling, Leverage, VisitLimit
-from levis_jax.learners.posterior import PosteriorSampling
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits, count_type
-from levis_jax.learners.q_learning import QLearning
-from levis_jax.learners.real_time import RealTimeBetting
 from levis_jax.learners.stepwise import StepLearner
-from levis_jax.learners.tight import TightLevis
-from levis_jax.learners.uc_ssp import UcSsp
-from levis_jax.learners.vi_ssp import ViSsp
+from levis_jax.learners.tabular.baselines import BernsteinSsp, EbSsp, UcSsp
+from levis_jax.learners.tabular.betting import Betting
+from levis_jax.learners.tabular.posterior import PosteriorSampling
+from levis_jax.learners.tabular.q_learning import QLearning
+from levis_jax.learners.tabular.real_time import RealTimeBetting
+from levis_jax.learners.tabular.vi_ssp import ViSsp
 from levis_jax.planning.points import nearest_valid, sample
+from levis_jax.planning.tolerances import greedy_policy
 
 # The names that a study's spec can use.
 BUILT_IN: dict[str, type[Learner]] = {

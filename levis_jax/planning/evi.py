@@ -15,7 +15,7 @@ from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.minimisers import minimisers
 from levis_jax.planning.oracle import SOLVERS, Oracle, for_sweeps, with_oracle
-from levis_jax.planning.units import cost_unit
+from levis_jax.planning.tolerances import cost_unit
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 

@@ -12,9 +12,9 @@ from levis_jax import study
 from levis_jax._numerics.arrays import in_float_type
 from levis_jax.cli import app
 from levis_jax.learners import Epoch, SamplingPlanner, static
-from levis_jax.learners.parts.entries import PooledModel, with_pools
-from levis_jax.learners.parts.sparse_posterior import SparsePosterior
+from levis_jax.learners.linear.likelihood import PooledModel, with_pools
 from levis_jax.learners.protocol import most_outcomes
+from levis_jax.learners.tabular.posterior import SparsePosterior
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.study.running import progress
 from tests.study.support import spec

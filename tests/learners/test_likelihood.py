@@ -10,7 +10,7 @@ import scipy.optimize
 
 import levis_jax as lj
 from levis_jax import learners
-from levis_jax.learners.parts.likelihood_set import least_curvature
+from levis_jax.learners.linear.likelihood import least_curvature
 from levis_jax.planning import Plan
 from tests.learners.test_parts import visits_under
 from tests.planning import test_derivatives as cases

@@ -10,8 +10,8 @@ import levis_jax as lj
 from bench.reference import problems
 from bench.reference.levis import Bernstein
 from levis_jax.learners import Design, Regression, Visits, greedy_policy
-from levis_jax.learners.parts.dirichlet import dirichlet
 from levis_jax.learners.protocol import policy_rows
+from levis_jax.learners.tabular.posterior import dirichlet
 
 
 def visits_under(ssp, policy, each, rng, steps=1):

@@ -14,7 +14,7 @@ import levis_jax as lj
 from bench.peers.compiled.basics import EPSILON, inlined, kernel, threefry
 from bench.peers.compiled.levis import TRUNCATED, CompiledRuns
 from levis_jax.learners.parts.bets import BETS, NEWTON_STEPS, WEIGHTS
-from levis_jax.learners.real_time import SETTLED, STALE
+from levis_jax.learners.tabular.real_time import SETTLED, STALE
 
 STEP, START, ACTION = 0, 1, 4  # streams of one seed
 BLOCK = 256  # steps whose random numbers are drawn at once

@@ -1,1 +1,1 @@
-"""What learners are assembled from: confidence sets, triggers and planners."""
+"""The formulas that learners are built from: radii, betting bounds and triggers."""

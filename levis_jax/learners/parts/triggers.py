@@ -56,23 +56,17 @@ class Leverage(Trigger, stays_due=True):
 
 
 class Quota(Trigger, stays_due=True):
-    """Due when a pair's visits pass their quota, or past a number of episodes."""
+    """Due past a number of episodes, when a pair's visits pass their quota, or at a deadline."""
 
-    visits: Array  # [n], the quota of each pair of the policy
     episodes: Array  # [], the most that may be finished in all
+    visits: Array | None = None  # [n], the quota of each pair of the policy
+    deadline: Array | None = None  # []
 
     def due(self, visits: Visits) -> Array:
-        return jnp.any(visits.count > self.visits) | (visits.episodes > self.episodes)
-
-
-class Attempt(Trigger, stays_due=True):
-    """Due when the episode ends, or at a deadline."""
-
-    episodes: Array  # [], those finished before it
-    deadline: Array  # []
-
-    def due(self, visits: Visits) -> Array:
-        return (visits.episodes > self.episodes) | (visits.steps >= self.deadline)
+        due = visits.episodes > self.episodes
+        if self.visits is not None:
+            due |= jnp.any(visits.count > self.visits)
+        return due if self.deadline is None else due | (visits.steps >= self.deadline)
 
 
 class VisitLimit(Trigger, stays_due=True):

@@ -10,21 +10,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from levis_jax.learners.betting import Ledger
-from levis_jax.learners.eb_ssp import Skewed
-from levis_jax.learners.parts.bernstein_set import Moments
-from levis_jax.learners.parts.bet_iteration import Solved
-from levis_jax.learners.parts.likelihood_set import Likelihood
-from levis_jax.learners.parts.outcome_lists import OutcomeLists
-from levis_jax.learners.parts.outcomes import Outcomes
-from levis_jax.learners.parts.regression import Design, Regression
-from levis_jax.learners.parts.sparse_posterior import SparsePosterior
-from levis_jax.learners.parts.triggers import Attempt, Doubling, Leverage, Quota, VisitLimit
-from levis_jax.learners.posterior import Posterior
-from levis_jax.learners.q_learning import QTable
-from levis_jax.learners.real_time import Bounds
-from levis_jax.learners.uc_ssp import Attempts
-from levis_jax.learners.vi_ssp import Estimates
+from levis_jax.learners.linear.confidence import Moments
+from levis_jax.learners.linear.likelihood import Likelihood
+from levis_jax.learners.linear.regression import Design, Regression
+from levis_jax.learners.parts.triggers import Doubling, Leverage, Quota, VisitLimit
+from levis_jax.learners.tabular.baselines import Attempts, Skewed
+from levis_jax.learners.tabular.betting import Ledger, Solved
+from levis_jax.learners.tabular.outcome_lists import OutcomeLists
+from levis_jax.learners.tabular.outcomes import Outcomes
+from levis_jax.learners.tabular.posterior import Posterior, SparsePosterior
+from levis_jax.learners.tabular.q_learning import QTable
+from levis_jax.learners.tabular.real_time import Bounds
+from levis_jax.learners.tabular.vi_ssp import Estimates
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import Decision
 from levis_jax.simulation.core.state import RunState, Trajectory
@@ -61,11 +58,10 @@ _NAMES: dict[type, dict[str, str]] = {
     Bounds: _same("outcomes", "q", "value", "solved", "tangent", "fresh"),
     OutcomeLists: _same("first", "visits", "link", "next_state", "arrivals", "cost", "used", "overflowed"),
     VisitLimit: _same("limit"),
-    Attempt: _same("episodes", "deadline"),
     Attempts: _same("outcomes", "episodes", "value"),
     Skewed: _same("outcomes", "counts", "plans"),
     Estimates: _same("outcomes", "q", "value", "bound"),
-    Quota: _same("visits", "episodes"),
+    Quota: _same("visits", "episodes", "deadline"),
 }
 
 

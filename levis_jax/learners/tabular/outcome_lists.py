@@ -1,16 +1,22 @@
-"""The outcomes that each pair has led to, as linked lists in one pool.
+"""The outcomes that each pair has led to, as linked lists in one pool, and a learner that keeps them.
 
 So memory follows the number of transitions, and the work on a pair follows the outcomes that it has had.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from dataclasses import KW_ONLY
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
+from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, T, put, take
+from levis_jax._numerics.frozen import static
+from levis_jax.learners.protocol import Epoch
+from levis_jax.learners.stepwise import StepLearner, one_of, random_words
 from levis_jax.problems.model import Model
+from levis_jax.status import Status
 
 ONLINE_OUTCOMES = 16  # for each pair on average, where the environment is not known
 
@@ -61,8 +67,33 @@ class OutcomeLists(NamedTuple):
 
     def fold(self, first: Array, add: Callable[[Array, T], T], total: T) -> T:
         """`total = add(entry, total)` for each entry of the list that begins at `first`."""
-        return jax.lax.while_loop(
-            lambda carry: carry[0] > 0,
-            lambda carry: (take(self.link, carry[0]), add(*carry)),
-            (first, total),
-        )[1]
+
+        def step(carry: tuple[Array, T]) -> tuple[Array, T]:
+            return take(self.link, carry[0]), add(*carry)
+
+        return jax.lax.while_loop(lambda carry: carry[0] > 0, step, (first, total))[1]
+
+
+class ListLearner(StepLearner):
+    """Takes a least Q at each step, with ties at random. Its memory has `outcomes`, q[S, A] and value[S]."""
+
+    _: KW_ONLY
+    failure_probability: float = 0.01
+    cost_floor: float = 0.0
+    transitions: int | None = static(default=None)
+
+    def __post_init__(self) -> None:
+        check_number("failure_probability", self.failure_probability, above=0, below=1)
+        check_number("cost_floor", self.cost_floor, at_least=0)
+        if self.transitions is not None:
+            check_count("transitions", self.transitions, at_most=2**31 - 2)
+
+    def _sized(self, transitions: int) -> Self:
+        return self.replace(transitions=self.transitions or transitions)
+
+    def act(self, model: Model, memory: Any, state: Array, key: Array) -> Array:
+        return one_of(take(memory.q, state) <= take(memory.value, state), random_words(key)[0])
+
+    def summary(self, model: Model, memory: Any) -> Epoch:
+        status = jnp.where(memory.outcomes.overflowed, Status.UNCONVERGED, Status.OK)
+        return Epoch(memory.q.argmin(axis=1), status=status, value=memory.value)

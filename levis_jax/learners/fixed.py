@@ -1,4 +1,4 @@
-"""The paper's two baselines."""
+"""The paper's two baselines, which never change their policy."""
 
 from typing import Any
 

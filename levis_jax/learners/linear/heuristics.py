@@ -1,15 +1,38 @@
-"""Posterior sampling that uses the features."""
+"""Learners that use the features with no optimism, and so have no guarantee."""
 
 from dataclasses import KW_ONLY
 
 from levis_jax._host.scalars import check_choice
-from levis_jax.learners.assembled import Assembled, Parts
-from levis_jax.learners.parts.likelihood_set import LikelihoodSet
-from levis_jax.learners.parts.mixture_set import MixtureSet
-from levis_jax.learners.parts.rules import LeverageRule
-from levis_jax.learners.parts.sampling import SamplingPlanner
+from levis_jax.learners.linear.assembled import Assembled, DoublingRule, LeverageRule, Parts
+from levis_jax.learners.linear.confidence import MixtureSet, PointEstimate
+from levis_jax.learners.linear.likelihood import LikelihoodSet
+from levis_jax.learners.linear.planners import EviPlanner, SamplingPlanner
 
 METHODS = ("laplace", "least_squares")
+
+
+class Greedy(Assembled, leaps=True):
+    """Certainty equivalence: plans with the valid θ nearest to the estimate, in the norm of Σ. No guarantee.
+
+    Args:
+        ridge, cost_floor, max_sweeps, solver: as in `Levis`.
+
+    Raises:
+        ValueError: a parameter is out of range.
+    """
+
+    _: KW_ONLY
+    cost_floor: float = 0.0
+    max_sweeps: int = 10_000
+    solver: str = "arc"
+    ridge: float = 1.0
+
+    def parts(self) -> Parts:
+        return Parts(
+            PointEstimate(self.ridge, self.cost_floor),
+            DoublingRule(),
+            EviPlanner(self.cost_floor, self.max_sweeps, self.solver, on_empty="nearest"),
+        )
 
 
 class LinearPosteriorSampling(Assembled, leaps=True):

@@ -1,16 +1,19 @@
-"""Counts of the outcomes that each state and action has led to so far."""
+"""Counts of the outcomes that each pair has led to so far, and value iteration over such tables."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array
-from levis_jax._numerics.xla import total
+from levis_jax._numerics.arrays import Array, Data, epsilon
+from levis_jax._numerics.lanes import select, until_done
+from levis_jax._numerics.xla import least, total
 from levis_jax.learners.protocol import Visits, count_type, most_outcomes
 from levis_jax.problems.model import Model
 
 ONLINE_OUTCOMES = 64  # slots for each pair, where the environment is not known
+MAX_SWEEPS = 10_000
 
 
 class Outcomes(NamedTuple):
@@ -53,3 +56,24 @@ class Outcomes(NamedTuple):
     def lost(self) -> Array:
         """[A, n]: the visits whose outcomes found no slot."""
         return self.visits - total(self.counts)
+
+
+def value_iteration(
+    model: Model, backup: Callable[[Array], Array], tolerance: Data, *, first: Array | None = None
+) -> tuple[Array, Array]:
+    """Q[A, n] = backup(V[S]) from V = `first` or 0, once V changes by at most `tolerance`, and whether so."""
+    available = model.available[model.live].T
+
+    def sweep(last: Any) -> Any:
+        q = jnp.where(available, backup(last[1]), jnp.inf)
+        value = model.spread(least(q))
+        settled = jnp.all(jnp.abs(value - last[1]) <= jnp.maximum(tolerance, 8 * epsilon() * value))
+        return select(pending(last), (q, value, settled, last[3] + 1), last)
+
+    def pending(last: tuple[Array, ...]) -> Array:
+        return ~last[2] & (last[3] < MAX_SWEEPS)
+
+    value = jnp.zeros(model.states) if first is None else first
+    blank = jnp.zeros(available.shape), value, jnp.bool(False), jnp.int32(0)
+    q, _, settled, _ = until_done(pending, sweep, blank)
+    return q, settled

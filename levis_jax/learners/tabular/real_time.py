@@ -1,23 +1,20 @@
 """Tabular optimism from betting, one visited state at a time. docs/guarantees.md derives it."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._host.scalars import check_count, check_number
+from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, epsilon, numpy_rules, put, real, take
-from levis_jax._numerics.frozen import static
 from levis_jax._numerics.lanes import any_lane, until_done
 from levis_jax.learners.parts.bets import BETS, NEWTON_STEPS, WEIGHTS
-from levis_jax.learners.parts.outcome_lists import OutcomeLists
 from levis_jax.learners.parts.triggers import fraction_of, later
-from levis_jax.learners.protocol import Epoch
-from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
+from levis_jax.learners.stepwise import row_least
+from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
 from levis_jax.problems.model import Model
-from levis_jax.status import Status
 
 # Both are fractions of a bound's distance from the average. They cost tightness, and never optimism.
 STALE, SETTLED = 0.01, 0.15  # the error of a tangent, and the length of Newton's last step
@@ -33,7 +30,7 @@ class Bounds(NamedTuple):
     fresh: Array  # [] int32, the pair that was backed up last, if its state was the next to act in
 
 
-class RealTimeBetting(StepLearner, hidden_costs=True):
+class RealTimeBetting(ListLearner, hidden_costs=True):
     """The bounds of `Betting`, without its sweeps: it backs up only the state that it arrives at.
 
     With probability 1 - δ its values are optimistic at every step. No regret bound is derived.
@@ -50,35 +47,22 @@ class RealTimeBetting(StepLearner, hidden_costs=True):
     """
 
     _: KW_ONLY
-    failure_probability: float = 0.01
     growth: float = 0.1
-    cost_floor: float = 0.0
-    transitions: int | None = static(default=None)
 
     def __post_init__(self) -> None:
-        check_number("failure_probability", self.failure_probability, above=0, below=1)
+        super().__post_init__()
         check_number("growth", self.growth, at_least=0)
-        check_number("cost_floor", self.cost_floor, at_least=0)
-        if self.transitions is not None:
-            check_count("transitions", self.transitions, at_most=2**31 - 2)
 
     def check(self, model: Model) -> None:
         if model.cost_bound is not None and self.cost_floor > 0:
             raise ValueError("RealTimeBetting cannot put a floor under costs that are hidden. Betting can.")
 
-    def _sized(self, transitions: int) -> Self:
-        return self.replace(transitions=self.transitions or transitions)
-
     @numpy_rules
     def start(self, model: Model, key: Array) -> Bounds:
         known = jnp.where(model.goal[:, None], 0, jnp.fmax(real(model.cost), self.cost_floor))
         q, outcomes = jnp.where(model.available, known, jnp.inf), OutcomeLists.start(model, self.transitions)
-        return Bounds(
-            outcomes, q, q.min(axis=1), outcomes.visits, jnp.zeros((len(outcomes.link), 2)), jnp.int32(-1)
-        )
-
-    def act(self, model: Model, memory: Bounds, state: Array, key: Array) -> Array:
-        return one_of(take(memory.q, state) <= take(memory.value, state), random_words(key)[0])
+        tangent = jnp.zeros((len(outcomes.link), 2))
+        return Bounds(outcomes, q, q.min(axis=1), outcomes.visits, tangent, jnp.int32(-1))
 
     @numpy_rules
     def observe(
@@ -107,10 +91,6 @@ class RealTimeBetting(StepLearner, hidden_costs=True):
         memory, _, _, last = until_done(lambda c: c[2] > 0, back_up, (*first, jnp.int32(left), fresh))
         return memory._replace(outcomes=outcomes, fresh=jnp.where(ended, -1, last))
 
-    def summary(self, model: Model, memory: Bounds) -> Epoch:
-        status = jnp.where(memory.outcomes.overflowed, Status.UNCONVERGED, Status.OK)
-        return Epoch(memory.q.argmin(axis=1), status=status, value=memory.value)
-
     def _backed_up(self, model: Model, bounds: Bounds, pair: Array, wanted: Array) -> tuple[Bounds, Array]:
         """With a pair's Q raised to its bound if that is `wanted`, and whether it is still the least."""
         outcomes, visits = bounds.outcomes, take(bounds.outcomes.visits, pair)
@@ -118,12 +98,8 @@ class RealTimeBetting(StepLearner, hidden_costs=True):
 
         def add(entry: Array, sums: Any) -> Any:
             x, (low, high) = outcomes.sample(entry, bounds.value), take(bounds.tangent, entry)
-            terms = (
-                jnp.where(x > 0, low / x, 0),
-                jnp.where(x > 0, high * x, 0),
-                take(outcomes.arrivals, entry) * x,
-            )
-            return tuple(total + term for total, term in zip(sums, terms, strict=True))
+            inverse, upper = jnp.where(x > 0, low / x, 0), jnp.where(x > 0, high * x, 0)
+            return sums[0] + inverse, sums[1] + upper, sums[2] + take(outcomes.arrivals, entry) * x
 
         # The harmonic mean of the samples' growth gives a lower bound, and the arithmetic mean its error.
         inverse, upper, total = outcomes.fold(first, add, (real(0),) * 3)
@@ -136,20 +112,13 @@ class RealTimeBetting(StepLearner, hidden_costs=True):
             listed, guess = jnp.where(stale, first, 0), jnp.where(mean > 0, mean, average)
             new, tangent = _solved(outcomes, bounds.value, carry[2], listed, visits, level, guess, average)
             due = jnp.where(stale, later(visits, fraction_of(visits, self.growth)), take(carry[3], pair))
-            return (
-                jnp.bool(False),
-                jnp.where(stale, jnp.fmax(new, mean), mean),
-                tangent,
-                put(carry[3], pair, due),
-            )
+            raised = jnp.where(stale, jnp.fmax(new, mean), mean)
+            return jnp.bool(False), raised, tangent, put(carry[3], pair, due)
 
-        _, mean, tangent, solved = until_done(
-            lambda carry: carry[0], solve, (stale, mean, bounds.tangent, bounds.solved)
-        )
-        state, action = (
-            jax.lax.div(pair, jnp.int32(model.actions)),
-            jax.lax.rem(pair, jnp.int32(model.actions)),
-        )
+        unsolved = stale, mean, bounds.tangent, bounds.solved
+        _, mean, tangent, solved = until_done(lambda carry: carry[0], solve, unsolved)
+        actions = jnp.int32(model.actions)
+        state, action = jax.lax.div(pair, actions), jax.lax.rem(pair, actions)
         old, known = take(bounds.q, state), 0 if outcomes.cost is not None else model.cost[state, action]
         raised = jnp.maximum(old[action], jnp.where(wanted, jnp.maximum(known, self.cost_floor) + mean, 0))
         row = jnp.where(jnp.arange(model.actions) == action, raised, old)
@@ -177,11 +146,8 @@ def _solved(
         def add(entry: Array, sums: Any) -> Any:
             count, ratio = take(outcomes.arrivals, entry), outcomes.sample(entry, value) / point
             gain = bets * (ratio - 1)
-            return (
-                sums[0] + count * jnp.log1p(gain),
-                sums[1] + count * bets * ratio / (1 + gain),
-                sums[2] - count,
-            )
+            logs = sums[0] + count * jnp.log1p(gain)
+            return logs, sums[1] + count * bets * ratio / (1 + gain), sums[2] - count
 
         logs, slopes, zeros = outcomes.fold(first, add, (real(np.log(WEIGHTS)), 0 * bets, visits))
         logs += zeros * real(np.log1p(-BETS))
@@ -190,12 +156,8 @@ def _solved(
         step = (logs.max() + jnp.log(shares.sum()) - level) * shares.sum() / slope
         mean = point * jnp.exp(step)
         settled = jnp.abs(step) <= SETTLED * jnp.log(average / jnp.maximum(point, mean)) + 16 * epsilon()
-        return (
-            jnp.where(settled | (jnp.maximum(mean, last[1]) <= least), 0, last[0] - 1),
-            mean,
-            point,
-            shares / slope,
-        )
+        left = jnp.where(settled | (jnp.maximum(mean, last[1]) <= least), 0, last[0] - 1)
+        return left, mean, point, shares / slope
 
     start = jnp.where(first > 0, jnp.int32(NEWTON_STEPS), 0), jnp.minimum(guess, average), average, bets
     _, mean, point, shares = jax.lax.while_loop(lambda last: last[0] > 0, newton, start)

@@ -1,20 +1,16 @@
 """VI-SSP (Dann, Wei and Zimmert, ALT 2023, Algorithm 4)."""
 
 from dataclasses import KW_ONLY
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_count
+from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, numpy_rules, put, real, take
-from levis_jax._numerics.frozen import static
-from levis_jax.learners.parts.outcome_lists import OutcomeLists
-from levis_jax.learners.parts.tabular import check_baseline
-from levis_jax.learners.protocol import Epoch
-from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
+from levis_jax.learners.stepwise import row_least
+from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
 from levis_jax.problems.model import Model
-from levis_jax.status import Status
 
 
 class Estimates(NamedTuple):
@@ -24,7 +20,7 @@ class Estimates(NamedTuple):
     bound: Array  # [], B
 
 
-class ViSsp(StepLearner):
+class ViSsp(ListLearner):
     """Backs up the pair that it has just taken, with a Bernstein bonus. It finds a bound on V* by doubling.
 
     Its authors prove optimism and a regret bound for a large enough c₁, whose value they leave open.
@@ -40,25 +36,15 @@ class ViSsp(StepLearner):
     """
 
     _: KW_ONLY
-    failure_probability: float = 0.01
     bonus_scale: float = 1.0
-    cost_floor: float = 0.0
-    transitions: int | None = static(default=None)
 
     def __post_init__(self) -> None:
-        check_baseline(self.failure_probability, self.bonus_scale, self.cost_floor)
-        if self.transitions is not None:
-            check_count("transitions", self.transitions, at_most=2**31 - 2)
-
-    def _sized(self, transitions: int) -> Self:
-        return self.replace(transitions=self.transitions or transitions)
+        super().__post_init__()
+        check_number("bonus_scale", self.bonus_scale, at_least=0)
 
     def start(self, model: Model, key: Array) -> Estimates:
         q = jnp.where(model.available, real(0), jnp.inf)
         return Estimates(OutcomeLists.start(model, self.transitions), q, jnp.zeros(model.states), real(1))
-
-    def act(self, model: Model, memory: Estimates, state: Array, key: Array) -> Array:
-        return one_of(take(memory.q, state) <= take(memory.value, state), random_words(key)[0])
 
     @numpy_rules
     def observe(
@@ -73,27 +59,19 @@ class ViSsp(StepLearner):
 
         n = real(take(outcomes.visits, pair))
         mean, square = (x / n for x in outcomes.fold(take(outcomes.first, pair), add, (real(0), real(0))))
-        variance, paid = (
-            jnp.maximum(square - mean**2, 0),
-            jnp.maximum(model.cost[state, action], self.cost_floor),
-        )
+        variance = jnp.maximum(square - mean**2, 0)
+        paid = jnp.maximum(model.cost[state, action], self.cost_floor)
         level = jnp.log(len(model.live) * model.actions / real(self.failure_probability))
 
         def doubled(last: tuple[Array, Array]) -> tuple[Array, Array]:
             bound = 2 * last[0]
             iota = level + jnp.log(jnp.maximum(jnp.log(bound * n), 1))
-            return bound, paid + mean - jnp.maximum(
-                c1 * jnp.sqrt(variance * iota / n), 2 * c1**2 * bound * iota / n
-            )
+            bonus = jnp.maximum(c1 * jnp.sqrt(variance * iota / n), 2 * c1**2 * bound * iota / n)
+            return bound, paid + mean - bonus
 
         # It ends once B has passed paid + mean, at the latest.
-        bound, target = jax.lax.while_loop(
-            lambda last: last[1] > last[0], doubled, (memory.bound / 2, real(jnp.inf))
-        )
+        first = memory.bound / 2, real(jnp.inf)
+        bound, target = jax.lax.while_loop(lambda last: last[1] > last[0], doubled, first)
         old = take(memory.q, state)
         row = jnp.where(jnp.arange(model.actions) == action, jnp.maximum(old, target), old)
         return Estimates(outcomes, put(memory.q, state, row), put(memory.value, state, row_least(row)), bound)
-
-    def summary(self, model: Model, memory: Estimates) -> Epoch:
-        status = jnp.where(memory.outcomes.overflowed, Status.UNCONVERGED, Status.OK)
-        return Epoch(memory.q.argmin(axis=1), status=status, value=memory.value)

@@ -1,4 +1,4 @@
-"""Tabular optimism from betting martingales."""
+"""Tabular optimism from betting martingales, and value iteration on their bounds."""
 
 from dataclasses import KW_ONLY
 from typing import NamedTuple
@@ -7,19 +7,103 @@ import jax.numpy as jnp
 
 from levis_jax._compilation.kernels import traced_once
 from levis_jax._host.scalars import check_count, check_number
-from levis_jax._numerics.arrays import Array, numpy_rules, real
+from levis_jax._numerics.arrays import Array, Data, epsilon, numpy_rules, power_of_two, real, take
 from levis_jax._numerics.frozen import static
+from levis_jax._numerics.lanes import pick, select, until_done
 from levis_jax._numerics.xla import least
-from levis_jax.learners.parts.bet_iteration import Solved, Wagers, iterate
-from levis_jax.learners.parts.outcomes import Outcomes
-from levis_jax.learners.parts.planners import greedy_policy
+from levis_jax.learners.parts.bets import lower_bound
 from levis_jax.learners.parts.triggers import Quota, fraction_of
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
-from levis_jax.planning.units import cost_unit
+from levis_jax.learners.tabular.outcomes import Outcomes
+from levis_jax.planning.tolerances import cost_unit, greedy_policy
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
+TILE, MOST_TILES = 16, 32  # the bounds that are solved at once, and the tiles that all of them make
 TOLERANCE = 1e-3  # of a plan, in units of cost, until 1/√t is smaller
+
+
+class Solved(NamedTuple):
+    mean: Array  # [J], each bound
+    samples: Array  # [M, J], what it was solved for
+
+
+class Wagers(NamedTuple):
+    """J bounds. Bound j is for the mean of offset + V(next_state). Its pair's Q is at least base + that."""
+
+    next_state: Array  # [M, J]
+    offset: Array  # [M, J]
+    counts: Array  # [M, J] floats
+    zeros: Array  # [J] floats, further samples that count as 0
+    base: Array  # [J], with J a multiple of A·n
+    level: Array  # [], the log of the wealth that rules a mean out
+
+    def samples(self, value: Array) -> Array:
+        return jnp.where(self.counts > 0, self.offset + take(value, self.next_state), 0)
+
+
+class Iterate(NamedTuple):
+    q: Array  # [A, n]
+    solved: Solved
+    sweeps: Array  # [] int32
+    settled: Array  # [] bool
+    exact: Array  # [] bool, whether every bound so far has settled
+
+
+def _iterate(
+    model: Model, wagers: Wagers, q: Array, solved: Solved, changed: Array, tolerance: Array, max_sweeps: Data
+) -> Iterate:
+    """Sweep from q[A, n], which never falls. changed[J] marks the bounds with new counts.
+
+    A bound rises with its samples, and scales with them. So if the samples have grown by factors from a to b,
+    the new bound is between a and b times the old one. It is solved again only when that range is too wide.
+    """
+
+    def running(last: Iterate) -> Array:
+        return ~last.settled & (last.sweeps < max_sweeps)
+
+    def sweep(last: Iterate) -> Iterate:
+        go, value = running(last), least(last.q)
+        samples = wagers.samples(model.spread(value))
+        close = jnp.maximum(tolerance, 8 * epsilon() * value.max())
+        low, high = _bracket(last.solved, samples)
+        stale = go & ((changed & (last.sweeps == 0)) | (high - low > close / 2))
+        solved, exact = _solve(wagers, last.solved, samples, low, stale, close / 2)
+        backed_up = (wagers.base + jnp.where(stale, solved.mean, low)).reshape(-1, *q.shape).max(axis=0)
+        new = select(go, jnp.fmax(last.q, backed_up), last.q)
+        settled = last.settled | (go & (jnp.max(least(new) - value) <= close))
+        return Iterate(new, solved, last.sweeps + go, settled, last.exact & exact)
+
+    return until_done(running, sweep, Iterate(q, solved, jnp.int32(0), jnp.bool(False), jnp.bool(True)))
+
+
+def _bracket(solved: Solved, samples: Array) -> tuple[Array, Array]:
+    """[J] twice: what the bounds lie between, for new samples[M, J]."""
+    known = solved.samples > 0
+    ratio = samples / jnp.where(known, solved.samples, 1)
+    low = solved.mean * jnp.where(solved.mean > 0, least(jnp.where(known, ratio, jnp.inf)), 0)
+    high = solved.mean * -least(jnp.where(known, -ratio, 0))
+    return low, jnp.where(jnp.any(~known & (samples > 0), axis=0), jnp.inf, high)
+
+
+def _solve(
+    wagers: Wagers, solved: Solved, samples: Array, guess: Array, stale: Array, tolerance: Array
+) -> tuple[Solved, Array]:
+    """With the stale[J] bounds solved again, a tile at a time, and whether they all settled."""
+    size = len(stale)
+    width = min(size, max(TILE, power_of_two(size) // MOST_TILES))
+
+    def tile(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        means, pending, exact = state
+        chosen, wanted = pick(jnp.where(pending, 0, -jnp.inf), width)
+        own, counts, zeros = (x[..., chosen] for x in (samples, wagers.counts, wagers.zeros))
+        bound = lower_bound(jnp.where(wanted, own, 0), counts, zeros, wagers.level, guess[chosen], tolerance)
+        targets = jnp.where(wanted, chosen, size)
+        means = means.at[targets].set(bound.mean, mode="drop")
+        return means, pending.at[targets].set(False, mode="drop"), exact & bound.settled.all()
+
+    means, _, exact = until_done(lambda state: state[1], tile, (solved.mean, stale, jnp.bool(True)))
+    return Solved(means, jnp.where(stale, samples, solved.samples)), exact
 
 
 class Ledger(NamedTuple):
@@ -80,7 +164,7 @@ class Betting(Learner, leaps=True, hidden_costs=True):
         tolerance = self._unit(model) * jnp.minimum(TOLERANCE, real(visits.steps) ** -0.5)
         paid = model.available[model.live].T & (cost > 0)
         tolerance = jnp.minimum(tolerance, jnp.min(cost, where=paid, initial=jnp.inf) / 2)
-        end = iterate(model, wagers, memory.q, memory.solved, changed, tolerance, self.max_sweeps)
+        end = _iterate(model, wagers, memory.q, memory.solved, changed, tolerance, self.max_sweeps)
         status = jnp.where(end.settled & end.exact & ~outcomes.lost.any(), Status.OK, Status.UNCONVERGED)
         return self._epoch(model, Ledger(outcomes, end.q, end.solved), status, key)
 
@@ -100,9 +184,8 @@ class Betting(Learner, leaps=True, hidden_costs=True):
     def _epoch(self, model: Model, ledger: Ledger, status: Array | int, key: Array) -> Epoch:
         policy = greedy_policy(model.spread(ledger.q.T) / self._unit(model), key)
         seen = ledger.outcomes.visits[policy[model.live], jnp.arange(len(model.live))]
-        trigger = Quota(
-            fraction_of(seen, self.growth), jnp.asarray(jnp.iinfo(count_type()).max, count_type())
-        )
+        never = jnp.asarray(jnp.iinfo(count_type()).max, count_type())
+        trigger = Quota(never, fraction_of(seen, self.growth))
         return Epoch(policy, trigger, ledger, status, model.spread(least(ledger.q)))
 
     def _known_cost(self, model: Model) -> Array:

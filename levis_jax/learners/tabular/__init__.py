@@ -1,0 +1,1 @@
+"""The learners that ignore the features, and keep a table for each state and action."""
