@@ -9,9 +9,11 @@ import scipy.stats
 import levis_jax as lj
 from bench.reference import problems
 from bench.reference.levis import Bernstein
+from levis_jax._numerics.arrays import in_float_type
 from levis_jax.learners import Design, Regression, Visits, greedy_policy
 from levis_jax.learners.protocol import policy_rows
 from levis_jax.learners.tabular.posterior import dirichlet
+from levis_jax.simulation.running.snapshots import named
 
 
 def visits_under(ssp, policy, each, rng, steps=1):
@@ -156,3 +158,52 @@ def test_bernsteins_own_variance_bound(scale):
         assert np.all(found >= kernel @ value**2 - (kernel @ value) ** 2)
         bounds += found.tolist()
     assert scale == 1 or min(bounds) < bound**2 / 2  # the small scale takes the error terms off their caps
+
+
+def under(path, names):
+    return " ".join(f"{path}.{name}" for name in names.split())
+
+
+REGRESSION, DESIGN = "triangle ridge", "features value weight baseline"
+OUTCOMES = under("outcomes", "next_state counts visits")
+LISTS = under("outcomes", "first visits link next_state arrivals used overflowed")
+RIDGE, BETS = f"{under(0, REGRESSION)} {under(1, DESIGN)}", "q solved.mean solved.samples"
+MOMENTS = " ".join(f"{under(x, REGRESSION)} {under(f'{x}_design', DESIGN)}" for x in ("first", "second"))
+LIKELIHOOD, TANGENTS = under(0, "counts estimate excess root") + " 1", "q value solved tangent fresh"
+FEATURES = lj.instances.hard(d=3).model
+HIDDEN, TABLE = FEATURES.with_hidden_cost(1), lj.Model.tabular(2, 2, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("learner", "model", "memory", "trigger"),
+    [
+        (lj.Levis(3.0), FEATURES, RIDGE, "whitened deadline"),
+        (lj.Levis(3.0), TABLE, f"{RIDGE} 1.block", "whitened deadline"),
+        (lj.TightLevis(), FEATURES, RIDGE, "whitened deadline"),
+        (lj.Greedy(), FEATURES, RIDGE, "whitened deadline"),
+        (lj.BernsteinLevis(3.0), FEATURES, MOMENTS, "whitened deadline"),
+        (lj.LikelihoodLevis(), FEATURES, LIKELIHOOD, "leverage budget deadline"),
+        (lj.LinearPosteriorSampling(), FEATURES, LIKELIHOOD, "leverage budget deadline"),
+        (lj.Betting(), FEATURES, f"{OUTCOMES} {BETS}", "visits episodes"),
+        (lj.Betting(), HIDDEN, f"{OUTCOMES} outcomes.cost {BETS}", "visits episodes"),
+        (lj.PosteriorSampling(), FEATURES, "counts episodes", "visits episodes"),
+        (lj.PosteriorSampling(prior_mass=1.0), FEATURES, f"{OUTCOMES} episodes value", "visits episodes"),
+        (lj.EbSsp(3.0), FEATURES, f"{OUTCOMES} counts plans", "limit"),
+        (lj.BernsteinSsp(), FEATURES, "next_state counts visits", "limit"),
+        (lj.UcSsp(), FEATURES, f"{OUTCOMES} episodes value", "episodes deadline"),
+        (lj.RealTimeBetting(), FEATURES, f"{LISTS} {TANGENTS}", None),
+        (lj.RealTimeBetting(), HIDDEN, f"{LISTS} outcomes.cost {TANGENTS}", None),
+        (lj.ViSsp(), FEATURES, f"{LISTS} q value bound", None),
+        (lj.QLearning(), FEATURES, "q visits", None),
+    ],
+    ids=lambda x: type(x).__name__ if isinstance(x, lj.Learner) else "",
+)
+def test_what_a_learner_keeps_has_its_stored_names(learner, model, memory, trigger):
+    """Snapshots and agents hold these. To rename an attribute, map it in the table of `snapshots.py`."""
+
+    def names(tree):
+        return {name for name, _ in named(tree)}
+
+    first = jax.eval_shape(learner.start, in_float_type(model), jax.random.key(0))
+    assert names(first if trigger is None else first.memory) == set(memory.split())
+    assert trigger is None or names(first.trigger) == set(trigger.split())

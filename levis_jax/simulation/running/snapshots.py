@@ -1,7 +1,8 @@
 """The stored form of a batch: named arrays, each with one row for each seed.
 
 Every stored name in this file is permanent. A class or an attribute can be renamed, as long as the table
-still maps it to that name. What a user's learner keeps is stored under its own pytree paths.
+still maps it to that name. What a learner keeps is stored under its pytree paths, and a test holds those of
+the built-in learners to their stored names.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,18 +11,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from levis_jax.learners.linear.confidence import Moments
-from levis_jax.learners.linear.likelihood import Likelihood
-from levis_jax.learners.linear.regression import Design, Regression
-from levis_jax.learners.parts.triggers import Doubling, Leverage, Quota, VisitLimit
-from levis_jax.learners.tabular.baselines import Attempts, Skewed
-from levis_jax.learners.tabular.betting import Ledger, Solved
-from levis_jax.learners.tabular.outcome_lists import OutcomeLists
-from levis_jax.learners.tabular.outcomes import Outcomes
-from levis_jax.learners.tabular.posterior import Posterior, SparsePosterior
-from levis_jax.learners.tabular.q_learning import QTable
-from levis_jax.learners.tabular.real_time import Bounds
-from levis_jax.learners.tabular.vi_ssp import Estimates
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import Decision
 from levis_jax.simulation.core.state import RunState, Trajectory
@@ -34,7 +23,7 @@ def _same(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
 
-# For each class, attribute: stored name.
+# For each class, attribute: stored name. Any other class's attributes are stored under their own names.
 _NAMES: dict[type, dict[str, str]] = {
     RunState: _same("seed", "used", "records", "reports")
     | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
@@ -43,25 +32,6 @@ _NAMES: dict[type, dict[str, str]] = {
     Decision: _same("policy", "trigger", "memory", "weights"),
     Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "leaps", "overshoots", "info")
     | _same("uncovered_step", "unoptimistic_step"),
-    Regression: _same("triangle", "ridge"),
-    Design: _same("features", "block", "value", "weight", "baseline"),
-    Moments: _same("first", "second", "first_design", "second_design"),
-    Posterior: _same("counts", "episodes"),
-    Likelihood: _same("counts", "estimate", "excess", "root"),
-    Ledger: _same("outcomes", "q", "solved"),
-    Outcomes: _same("next_state", "cost", "counts", "visits"),
-    Solved: _same("mean", "samples"),
-    Leverage: _same("leverage", "budget", "deadline"),
-    Doubling: _same("whitened", "deadline"),
-    SparsePosterior: _same("outcomes", "episodes", "value"),
-    QTable: _same("q", "visits"),
-    Bounds: _same("outcomes", "q", "value", "solved", "tangent", "fresh"),
-    OutcomeLists: _same("first", "visits", "link", "next_state", "arrivals", "cost", "used", "overflowed"),
-    VisitLimit: _same("limit"),
-    Attempts: _same("outcomes", "episodes", "value"),
-    Skewed: _same("outcomes", "counts", "plans"),
-    Estimates: _same("outcomes", "q", "value", "bound"),
-    Quota: _same("visits", "episodes", "deadline"),
 }
 
 
