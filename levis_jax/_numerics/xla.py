@@ -21,11 +21,8 @@ import numpy as np
 T = TypeVar("T")
 Options = tuple[tuple[str, Any], ...]  # the compiler's
 SHORT = 16
-FOR_SCALARS = (
-    "one_kernel",
-    "writes_in_place",
-    "separate_accesses",
-)  # only a loop over single numbers has these
+# Only a loop over single numbers has these.
+FOR_SCALARS = ("one_kernel", "writes_in_place", "separate_accesses")
 
 
 class Workaround(NamedTuple):

@@ -60,7 +60,7 @@ def lower_bound(ssp: SSP, *, tie_tolerance: float = TIE, rank_tolerance: float =
 
 def searched(ssp: SSP, tie_tolerance: float, rank_tolerance: float) -> tuple[LowerBound, list[Cut]]:
     """With the alternatives behind the bound."""
-    from levis_jax.bounds.detours import detours
+    from levis_jax.bounds.detours import detours  # here, since it loads Clarabel
 
     _require_small_and_plain(ssp)
     check_number("rank_tolerance", rank_tolerance, at_least=0)
@@ -94,11 +94,11 @@ def _require_small_and_plain(ssp: SSP) -> None:
     model = ssp.model
     numbers = 0 if model.tabular else model.cost.size * model.states * model.valid.dimension
     if model.states > MOST_STATES or model.cost.size > MOST_PAIRS or numbers > MOST_NUMBERS:
+        features = "" if model.tabular else f", with d = {model.dimension:,}"
         raise TooLargeError(
             f"The lower bound is offered up to {MOST_STATES} states, {MOST_PAIRS:,} pairs and S²·A·d = "
             f"{MOST_NUMBERS:,}. This problem has {model.states:,} states and {model.cost.size:,} pairs"
-            + f", with d = {model.dimension:,}" * (not model.tabular)
-            + ". `bounds.hardness` takes any size."
+            f"{features}. `bounds.hardness` takes any size."
         )
     if ssp.misfit:
         raise ValueError(

@@ -22,9 +22,8 @@ class Hardness:
 
     def __str__(self) -> str:
         names = "B*", "T*", "diameter", "c_min", "smallest gap"
-        return ", ".join(
-            f"{name} = {x:.6g}" for name, x in zip(names, dataclasses.astuple(self), strict=True)
-        )
+        numbers = zip(names, dataclasses.astuple(self), strict=True)
+        return ", ".join(f"{name} = {x:.6g}" for name, x in numbers)
 
 
 def hardness(ssp: SSP, *, tie_tolerance: float = TIE) -> Hardness:

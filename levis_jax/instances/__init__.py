@@ -1,11 +1,8 @@
 """Named problems. Each takes plain keyword arguments with defaults, so that a spec file can name it."""
 
-from levis_jax.instances.delivery import taxi
-from levis_jax.instances.exploration import chain, riverswim
-from levis_jax.instances.racing import racetrack
+from levis_jax.instances.classic import chain, gridworld, racetrack, riverswim, taxi, zero_cost_cycles
 from levis_jax.instances.seeded import base_models, factored, random_mixture, sparse_mixture
 from levis_jax.instances.two_state import hard, lower_bound
-from levis_jax.instances.walks import gridworld, zero_cost_cycles
 
 __all__ = [
     "base_models",

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_factors, from_features, from_kernels, inputs
-from levis_jax.problems.families import FEATURE_BYTES, KERNEL_BYTES
+from levis_jax.problems.entries import FEATURE_BYTES, KERNEL_BYTES
 
 
 def random_mixture(
@@ -25,10 +25,8 @@ def random_mixture(
     d = inputs.count("d", d, 1)
     if valid not in ("simplex", "paper"):
         raise ValueError(f'valid must be "simplex" or "paper", not {valid!r}')
-    require_memory(
-        FEATURE_BYTES * d * states**2 * actions,
-        f"A dense mixture of {states:,} states (see `sparse_mixture`)",
-    )
+    what = f"A dense mixture of {states:,} states (see `sparse_mixture`)"
+    require_memory(FEATURE_BYTES * d * states**2 * actions, what)
     kernels = rng.dirichlet(np.full(states, 0.5), (d, states, actions))
     kernels[:, -1] = np.arange(states) == states - 1
     weights, cost = rng.dirichlet(np.ones(d)), rng.uniform(0.1, 1.0, (states, actions))
@@ -123,9 +121,8 @@ def factored(*, states: int = 7, actions: int = 3, rank: int = 2, seed: int = 0)
         raise ValueError(f"rank must be below the number of states, {states}, not {rank}")
     require_memory(KERNEL_BYTES * states**2 * actions, f"A factored problem of {states:,} states")
     leaves = np.linspace(0.05, 0.25, rank)
-    moves = rng.uniform(0.5, 1.0, (states - 1, 1)) * (
-        np.arange(states - 1)[:, None] % rank == np.arange(rank)
-    )
+    own = np.arange(states - 1)[:, None] % rank == np.arange(rank)
+    moves = rng.uniform(0.5, 1.0, (states - 1, 1)) * own
     psi2 = np.vstack([moves / moves.sum(axis=0) * (1 - leaves), leaves])
     psi1 = rng.dirichlet(np.full(rank, 0.5), (states, actions))
     psi1[-1] = 0.0

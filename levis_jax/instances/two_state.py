@@ -7,7 +7,7 @@ import numpy as np
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_features, inputs
-from levis_jax.problems.families import FEATURE_BYTES
+from levis_jax.problems.entries import FEATURE_BYTES
 
 
 def hard(
@@ -33,11 +33,8 @@ def hard(
         ValueError: a number is out of range, or the problem is past the memory limit.
     """
     d = inputs.count("d", d, 2)
-    b_star, gap, cost = (
-        inputs.number("b_star", b_star),
-        inputs.number("gap", gap),
-        inputs.number("cost", cost),
-    )
+    b_star, gap = inputs.number("b_star", b_star), inputs.number("gap", gap)
+    cost = inputs.number("cost", cost)
     if not 0 < cost <= b_star:
         raise ValueError(f"the hard instance needs 0 < cost <= b_star, not cost={cost:g}, b_star={b_star:g}")
     base = cost / b_star - gap
@@ -46,9 +43,8 @@ def hard(
             f"gap must be above 0 and below cost / (2·b_star) = {cost / b_star / 2:.6g}, so that the base "
             f"exit probability exceeds it, not {gap:.6g}"
         )
-    require_memory(
-        FEATURE_BYTES * 4 * d * 2 ** min(d - 1, 1000), f"The hard instance with d = {d} (2^{d - 1} actions)"
-    )
+    what = f"The hard instance with d = {d} (2^{d - 1} actions)"
+    require_memory(FEATURE_BYTES * 4 * d * 2 ** min(d - 1, 1000), what)
     best = np.ones(d - 1) if signs is None else inputs.finite("signs", signs, coordinate=d - 1)
     if np.any(np.abs(best) != 1):
         raise ValueError(f"signs must each be -1 or 1, not {best.tolist()}")

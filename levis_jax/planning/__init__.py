@@ -1,8 +1,7 @@
 """Optimistic planning: confidence sets, the inner solvers, and extended value iteration."""
 
-from levis_jax.planning.certain import plan
 from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.evi import Plan, evi
+from levis_jax.planning.evi import Plan, evi, plan
 from levis_jax.planning.expectation import (
     Expectation,
     bellman_residual,

@@ -2,14 +2,18 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from levis_jax._host.scalars import is_traced
 from levis_jax._numerics.arrays import Array, Data, einsum, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
+from levis_jax._numerics.lanes import varying_like
 from levis_jax._numerics.triangular import cholesky
 from levis_jax._numerics.xla import total
+from levis_jax.problems.coherence import require_model
+from levis_jax.problems.model import Model
 
 
 class Ellipsoid(Frozen):
@@ -100,3 +104,25 @@ def _checked(center: Any, matrix: Any, radius: Any, name: str) -> tuple[Data, Da
             f"radius. Got {center.shape}, {matrix.shape} and {radius.shape}."
         )
     return center, matrix, radius
+
+
+def sanitised(region: Ellipsoid, others: Any) -> tuple[Ellipsoid, Array]:
+    """The region, typed like all the other inputs under `shard_map`, and whether its numbers make sense."""
+    region = varying_like((region, others), region)
+    factor, size = region.factor, region.factor.shape[-1]
+    above = jax.lax.broadcasted_iota(jnp.int32, (size, size), 1) - jnp.arange(size, dtype=jnp.int32)[:, None]
+    triangular = jnp.isfinite(factor) & jnp.where(factor == 0, above != 0, above <= 0)
+    return region, jnp.all(jnp.isfinite(region.center)) & jnp.all(triangular) & (region.radius >= 0)
+
+
+def check_region(model: Model, region: Ellipsoid) -> None:
+    require_model(model)
+    if not isinstance(region, Ellipsoid):
+        raise ValueError(
+            f"region must be an Ellipsoid(center, precision, radius), and is {type(region).__name__}."
+        )
+    if region.center.shape != (model.dimension,):
+        raise ValueError(
+            f"The region's center has the shape {region.center.shape}, and the model has d = "
+            f"{model.dimension}. For a batch of regions, use jax.vmap."
+        )

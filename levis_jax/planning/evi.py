@@ -1,4 +1,4 @@
-"""Extended value iteration: Algorithm 2."""
+"""Extended value iteration (Algorithm 2), and the same sweeps for one given θ."""
 
 from typing import Any, NamedTuple, Self
 
@@ -7,15 +7,27 @@ import numpy as np
 
 from levis_jax._compilation.kernels import kept_jit
 from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
-from levis_jax._numerics.arrays import Array, as_argument, epsilon, in_float_type, numpy_rules, real
-from levis_jax._numerics.lanes import until_done
-from levis_jax._numerics.xla import least
-from levis_jax.planning.checks import check_region, is_tight, sanitised, status_of
+from levis_jax._numerics.arrays import (
+    Array,
+    as_argument,
+    by_dtype,
+    dot,
+    epsilon,
+    in_float_type,
+    numpy_rules,
+    real,
+    take,
+)
+from levis_jax._numerics.lanes import until_done, varying_like
+from levis_jax._numerics.xla import least, total
 from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.minimisers import minimisers
-from levis_jax.planning.oracle import SOLVERS, Oracle, for_sweeps, with_oracle
+from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
+from levis_jax.planning.oracle import SOLVERS, Oracle, for_sweeps, is_tight, status_of, with_oracle
+from levis_jax.planning.points import minimisers
+from levis_jax.planning.solvers.geometry import Bounds
 from levis_jax.planning.tolerances import cost_unit
+from levis_jax.problems.coherence import require_model
+from levis_jax.problems.features import Kernel
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
@@ -128,9 +140,7 @@ def _evi(solver: str, on_empty: str, model: Model, region: Ellipsoid, settings: 
         settings = settings.or_tolerance(model, 1e-6)
         region, sound = sanitised(region, settings)
         sound &= settings.sound(model)
-        return with_oracle(
-            model, region, solver, lambda oracle: iterate(for_sweeps(oracle), settings, sound, on_empty)
-        )
+        return with_oracle(model, region, solver, lambda oracle: _iterate(oracle, settings, sound, on_empty))
 
     def tangent(plan: Plan, change: Any, model: Model, region: Ellipsoid, settings: Settings) -> Any:
         found = minimisers(model, region, plan.value)
@@ -155,11 +165,11 @@ class _Iterate(NamedTuple):
     exact: Array  # [], whether every inner minimum so far was
 
 
-def iterate(oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "zero") -> Plan:
+def _iterate(oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "zero") -> Plan:
     """The sweeps of Algorithm 2, with the oracle's inner minima. The plan is INVALID unless `sound`."""
     import chex  # here, so that a program from the cache does not wait for it
 
-    model, (tolerance, shrink, _, max_sweeps) = oracle.model, settings
+    oracle, model, (tolerance, shrink, _, max_sweeps) = for_sweeps(oracle), oracle.model, settings
     available, cost = model.available[model.live].T, settings.backed_up(model, real(0))
 
     def running(last: _Iterate) -> Array:  # line 5
@@ -199,12 +209,8 @@ def iterate(oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "z
     end, _ = until_done(lambda state: running(state[0]), sweep, (first, oracle.cold()))
     status = status_of(sound, end.settled & end.exact, oracle.empty)
     chex.assert_shape(end.q, (model.actions, len(model.live)))
-    return Plan(
-        jnp.where(sound, model.spread(end.q.T), jnp.nan),
-        jnp.where(sound, end.value, jnp.nan),
-        end.sweeps,
-        status,
-    )
+    q, value = (jnp.where(sound, x, jnp.nan) for x in (model.spread(end.q.T), end.value))
+    return Plan(q, value, end.sweeps, status)
 
 
 def _multiple(value: Array, solved: Array) -> Array:
@@ -215,3 +221,66 @@ def _multiple(value: Array, solved: Array) -> Array:
     """
     ratio = jnp.min(value / solved, where=solved > 0, initial=jnp.inf) * (1 - epsilon())
     return jnp.where(jnp.all(value <= ratio * solved * (1 + 8 * epsilon())), ratio, 0)
+
+
+@numpy_rules
+def plan(
+    model: Model,
+    theta: Any,
+    *,
+    tolerance: Any = None,
+    shrink: Any = 0.0,
+    cost_floor: Any = 0.0,
+    max_sweeps: Any = 10_000,
+) -> Plan:
+    """Value iteration from 0 for theta[d], or for theta[S, A, d] with one θ for each state and action.
+
+    The options are those of `evi`, but nothing is shrunk by default, and the default tolerance is 1e-10 units
+    of cost. The plan is INVALID if θ gives no kernel. It can be differentiated once, in θ and in the costs.
+
+    Args:
+        theta: [d] or [S, A, d].
+        model, tolerance, shrink, cost_floor, max_sweeps: as in `evi`.
+
+    Raises:
+        ValueError: theta has another shape or is not finite, or as in `evi`.
+    """
+    require_model(model)
+    if np.shape(theta) not in ((model.dimension,), (*model.cost.shape, model.dimension)):
+        raise ValueError(
+            f"theta must have the shape ({model.dimension},) or {(*model.cost.shape, model.dimension)}, and "
+            f"has {np.shape(theta)}. For a batch, use jax.vmap."
+        )
+    if not is_traced(theta) and not np.isfinite(theta).all():
+        raise ValueError("theta holds NaN or infinity.")
+    settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)
+    return _plan(in_float_type(model), as_argument(theta), settings)
+
+
+class _Certain(Oracle):
+    kernel: Kernel
+
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+        mean = dot(self.kernel.probability, take(value, self.kernel.successor))
+        return Bounds(mean, mean), cache
+
+
+def _planned(model: Model, theta: Array, settings: Settings) -> Plan:
+    settings, kernel = settings.or_tolerance(model, 1e-10), model.kernel(varying_like(settings, theta))
+    error = jnp.maximum(jnp.abs(total(kernel.probability) - 1), -least(kernel.probability))
+    sound = jnp.all((error <= by_dtype(1e-6, 1e-4)) | ~model.available[model.live].T) & settings.sound(model)
+    return _iterate(_Certain(model, jnp.bool(False), jnp.bool(True), kernel), settings, sound)
+
+
+def _tangent(plan: Plan, change: Any, model: Model, theta: Array, settings: Settings) -> tuple[Array, Array]:
+    def backup(model: Model, theta: Array, settings: Settings) -> Array:
+        return settings.backed_up(model, model.kernel(theta).expected(plan.value))
+
+    kernel = model.kernel(theta)
+    kernel = kernel._replace(probability=(1 - settings.shrink) * kernel.probability)
+    return fixed_point_tangent(model, plan.q, kernel, change(backup), plan.status == Status.OK)
+
+
+@kept_jit("plan")
+def _plan(model: Model, theta: Array, settings: Settings) -> Plan:
+    return with_tangent(_planned, _tangent)(model, theta, settings)

@@ -6,15 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from levis_jax._compilation.kernels import kept_jit
-from levis_jax._host.scalars import check_choice
+from levis_jax._host.scalars import check_choice, is_traced
 from levis_jax._numerics.arrays import Array, as_argument, in_float_type, numpy_rules
 from levis_jax.limits import require_memory
-from levis_jax.planning.checks import check_region, checked_value, is_tight, sanitised, status_of
 from levis_jax.planning.derivatives import with_tangent, without_derivative
-from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
 from levis_jax.planning.evi import ON_EMPTY, Plan, Settings
-from levis_jax.planning.minimisers import minimisers
-from levis_jax.planning.oracle import Oracle, with_oracle
+from levis_jax.planning.oracle import Oracle, is_tight, status_of, with_oracle
+from levis_jax.planning.points import minimisers
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
@@ -46,7 +45,7 @@ def optimistic_expectation(
         ValueError: a shape does not fit the model, or a value is not finite.
     """
     check_region(model, region)
-    return _expectation(solver, "zero", *in_float_type((model, region)), checked_value(model, value))
+    return _expectation(solver, "zero", *in_float_type((model, region)), _checked_value(model, value))
 
 
 @numpy_rules
@@ -64,7 +63,7 @@ def optimistic_parameters(model: Model, region: Ellipsoid, value: Any) -> Array:
     """
     check_region(model, region)
     require_memory(16 * model.cost.size * model.dimension, f"A θ in d = {model.dimension:,} for each pair")
-    return _parameters(*in_float_type((model, region)), checked_value(model, value))
+    return _parameters(*in_float_type((model, region)), _checked_value(model, value))
 
 
 @numpy_rules
@@ -151,3 +150,11 @@ def _residual(
     swept = jnp.where((low.status == Status.EMPTY) & (on_empty == "zero"), 0, swept)
     change = jnp.where(available, swept, 0) - jnp.where(available, q, 0)
     return jnp.where(settings.sound(model) & (low.status != Status.INVALID), jnp.abs(change).max(), jnp.nan)
+
+
+def _checked_value(model: Model, value: Any) -> Array:
+    if np.shape(value) != (model.states,):
+        raise ValueError(f"value must have the shape ({model.states},), and has {np.shape(value)}.")
+    if not is_traced(value) and not np.isfinite(value).all():
+        raise ValueError(f"value is NaN or infinite at state {np.argmin(np.isfinite(value))}.")
+    return as_argument(value)

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, T, dot, epsilon, matmul, norm, real, take
+from levis_jax._host.scalars import check_choice
+from levis_jax._numerics.arrays import Array, T, by_dtype, dot, epsilon, matmul, norm, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import branch, select, until_done, varying_like
 from levis_jax._numerics.triangular import triangularize
@@ -14,11 +15,11 @@ from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.solvers.arc import ArcSolver
-from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack
-from levis_jax.planning.solvers.interface import Solver
+from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack, Solver
 from levis_jax.planning.solvers.projected_gradient import GradientSolver
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Simplices
+from levis_jax.status import Status
 
 SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": GradientSolver}
 
@@ -130,16 +131,14 @@ def with_oracle(
     model: Model, region: Ellipsoid, solver: str, run: Callable[[Oracle], T], *, shortcut: bool = True
 ) -> T:
     """`run` on the cheapest oracle that is exact for this model and region. Only a `shortcut` is the base."""
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {list(SOLVERS)}, and is {solver!r}.")
+    check_choice("solver", solver, SOLVERS)
     if model.tabular and region.factor.shape[:-1] == (model.states * model.actions, model.states):
         return _with_separate(model, region, SOLVERS[solver], run, shortcut)
     pairs, size = model.actions * len(model.live), model.valid.dimension
-    numbers = 4 * model.dimension**2 + pairs * (2 * size**2 * (solver == "arc") + 8 * model.dimension)
-    require_memory(
-        numbers * region.factor.dtype.itemsize,
-        f'Planning {pairs:,} state-action pairs in d = {model.dimension:,} with solver="{solver}"',
-    )
+    faces = 2 * size**2 if solver == "arc" else 0
+    numbers = 4 * model.dimension**2 + pairs * (faces + 8 * model.dimension)
+    what = f'Planning {pairs:,} state-action pairs in d = {model.dimension:,} with solver="{solver}"'
+    require_memory(numbers * region.factor.dtype.itemsize, what)
     return run(_joint(model, region, SOLVERS[solver]))
 
 
@@ -168,18 +167,14 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     if solver is None:
         distance, noise, converged = _point_distance(model, center, factor), jnp.zeros(()), jnp.bool(True)
     else:
-        distance, noise, converged = (
-            solver.geometry.distance,
-            solver.geometry.noise,
-            solver.geometry.converged,
-        )
+        geometry = solver.geometry
+        distance, noise, converged = geometry.distance, geometry.noise, geometry.converged
     empty = _misses(distance, radius, center, factor, shape.slack)
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
         vertices = _vertex_squares(center, factor) <= radius**2
-    return Joint(
-        model, empty & converged, converged, Block(solver, RadiusSlack.of(radius, distance, noise), vertices)
-    )
+    block = Block(solver, RadiusSlack.of(radius, distance, noise), vertices)
+    return Joint(model, empty & converged, converged, block)
 
 
 def _point_distance(model: Model, center: Array, factor: Array) -> Array:
@@ -226,3 +221,12 @@ def _misses(distance: Array, radius: Array, center: Array, factor: Array, slack:
     """Whether the region misses the valid set by more than rounding."""
     rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
     return distance > radius + rounding
+
+
+def is_tight(inner: Bounds, value: Array, wanted: Array) -> Array:
+    return jnp.all(~wanted | (inner.upper - inner.lower <= by_dtype(1e-7, 1e-3) * jnp.max(jnp.abs(value))))
+
+
+def status_of(sound: Array, converged: Array, empty: Array) -> Array:
+    status = jnp.where(converged, jnp.where(empty, Status.EMPTY, Status.OK), Status.UNCONVERGED)
+    return jnp.where(sound, status, Status.INVALID).astype(jnp.int32)

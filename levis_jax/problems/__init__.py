@@ -2,13 +2,12 @@
 
 from levis_jax._host.errors import LevisWarning
 from levis_jax.problems.constructors.discounted import from_discounted
-from levis_jax.problems.constructors.linear_factored import from_factors
-from levis_jax.problems.constructors.mixtures import from_features, from_kernels
+from levis_jax.problems.constructors.mixtures import from_factors, from_features, from_kernels
 from levis_jax.problems.constructors.transitions import from_transitions
 from levis_jax.problems.exact.values import Evaluation, Solution, evaluate, policy_probabilities, solve
 from levis_jax.problems.model import Model
+from levis_jax.problems.readers.csv_files import from_csv
 from levis_jax.problems.readers.storm import from_storm
-from levis_jax.problems.readers.tables import from_csv
 from levis_jax.problems.readers.toy_text import from_gymnasium, to_gymnasium
 from levis_jax.problems.ssp import SSP, zero_cost_cycle
 

@@ -98,8 +98,9 @@ def difference(first: Model, second: Model, *, features: bool = True) -> str | N
         one, other = (x.cost.shape if name == "cost.shape" else getattr(x, name) for x in (first, second))
         if isinstance(one, Polytope) and isinstance(other, Polytope):
             one, other = one.origin, other.origin  # the same features derive the same set, up to rounding
+        allowed = 1e-6 if name == "valid" else 0
         if not same_structure(one, other) or not all(
-            np.shape(a) == np.shape(b) and np.allclose(a, b, 0, 1e-6 * (name == "valid"), equal_nan=True)
+            np.shape(a) == np.shape(b) and np.allclose(a, b, 0, allowed, equal_nan=True)
             for a, b in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
         ):
             return words

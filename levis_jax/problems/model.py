@@ -11,8 +11,16 @@ from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.entries import normalised, packed_features, require_absorbing
-from levis_jax.problems.families import PAIR_BYTES, FeatureTable, Mixture, tabular_simplices
+from levis_jax.problems.entries import (
+    PAIR_BYTES,
+    FeatureTable,
+    checked_shares,
+    mixture_family,
+    normalised,
+    packed_features,
+    require_absorbing,
+    tabular_simplices,
+)
 from levis_jax.problems.features import Features, Kernel, Tabular
 from levis_jax.problems.frame import NO_START, Frame
 from levis_jax.problems.polytope.derive import NO_KERNEL
@@ -58,7 +66,7 @@ class Model(Frozen):
     @classmethod
     def from_features(cls, phi: Any, cost: Any, *, goal: Any = -1, available: Any = None) -> Self:
         """The model of `lj.from_features`, with no θ."""
-        frame, entries, at_goals = table = FeatureTable.checked(phi, cost, NO_START, goal, available)
+        frame, entries, at_goals = table = FeatureTable.of_features(phi, cost, NO_START, goal, available)
         if not entries.sums(frame)[frame.acting.ravel()].any(axis=1).all():
             raise ValueError(f"{NO_KERNEL}: those of some state and action sum to 0. Is it not `available`?")
         valid = table.valid_set(None)[0]
@@ -74,8 +82,9 @@ class Model(Frozen):
         cls, kernels: Any, cost: Any, *, psi: Any = None, goal: Any = -1, available: Any = None
     ) -> Self:
         """The model of `lj.from_kernels`, with no weights."""
-        mixture = Mixture.checked(kernels, psi, cost, NO_START, goal, available)
-        return cls._of(mixture.frame, *mixture.family())
+        frame, entries, _ = FeatureTable.of_kernels(kernels, cost, NO_START, goal, available)
+        psi = None if psi is None else checked_shares(frame, psi)
+        return cls._of(frame, *mixture_family(frame, entries, psi))
 
     def with_hidden_cost(self, bound: float) -> Self:
         """The same model, which says of costs only that each step's is from 0 to `bound`."""
@@ -99,9 +108,8 @@ class Model(Frozen):
 
     def spread(self, rows: Array) -> Array:
         """From rows[n, ...] over the live states to [S, ...], with zeros at the goals."""
-        live_index = (
-            jnp.zeros(self.states, jnp.int32).at[self.live].set(jnp.arange(len(self.live), dtype=jnp.int32))
-        )
+        indices = jnp.arange(len(self.live), dtype=jnp.int32)
+        live_index = jnp.zeros(self.states, jnp.int32).at[self.live].set(indices)
         return jnp.where(jnp.reshape(self.goal, (-1,) + (1,) * (rows.ndim - 1)), 0, take(rows, live_index))
 
     def phi(self, value: Array) -> Array:

@@ -55,11 +55,8 @@ class Names(NamedTuple):
         for name in map(cleaned, items):
             if name not in places:
                 close = difflib.get_close_matches(name, list(places)[:10_000], n=1)
-                guess = (
-                    f"Did you mean {close[0]!r}?"
-                    if close
-                    else f"They are {self.listing(np.arange(len(places)))}"
-                )
+                some = self.listing(np.arange(len(places)))
+                guess = f"Did you mean {close[0]!r}?" if close else f"They are {some}"
                 raise ValueError(f"{what} is {name!r}, which is not one of the states. {guess}")
         return {places[cleaned(item)] for item in items}
 

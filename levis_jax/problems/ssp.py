@@ -9,11 +9,10 @@ import numpy as np
 from levis_jax.limits import require_memory
 from levis_jax.problems import graph, inputs, schema
 from levis_jax.problems.coherence import difference, require_coherent, require_model
-from levis_jax.problems.costs import cost_table, mean_costs, transition_costs
-from levis_jax.problems.misfit import nearest_theta
+from levis_jax.problems.fitting import nearest_theta, true_kernel
+from levis_jax.problems.frame import cost_table, mean_costs, transition_costs
 from levis_jax.problems.model import Model
 from levis_jax.problems.names import Names
-from levis_jax.problems.true_kernel import true_kernel
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -49,11 +48,10 @@ class SSP:
 
     def __repr__(self) -> str:
         model = self.model
+        misfit = f", misfit={self.misfit:.3g}" if self.misfit else ""
         return (
             f"SSP(states={model.states}, actions={model.actions}, d={model.dimension}, "
-            f"features={type(model.features).__name__}, valid={type(model.valid).__name__}"
-            + f", misfit={self.misfit:.3g}" * (self.misfit > 0)
-            + ")"
+            f"features={type(model.features).__name__}, valid={type(model.valid).__name__}{misfit})"
         )
 
     @property
@@ -74,9 +72,8 @@ class SSP:
     def kernel(self) -> np.ndarray:
         """The true kernel as a dense [S, A, S']."""
         states, actions = self.model.cost.shape
-        require_memory(
-            8 * states**2 * actions, f"The dense kernel of {states:,} states and {actions:,} actions"
-        )
+        what = f"The dense kernel of {states:,} states and {actions:,} actions"
+        require_memory(8 * states**2 * actions, what)
         return graph.pair_matrix(self.successor, self.probability).toarray().reshape(states, actions, states)
 
     def with_cost(self, cost: Any) -> "SSP":
@@ -138,10 +135,8 @@ class SSP:
         if part := difference(self.model, model, features=False):
             raise ValueError(f"The problem and the model have different {part}. Only features may differ.")
         kernel = graph.pair_matrix(self.successor, self.probability)
-        parameter, error = (None, None) if model.tabular else nearest_theta(model, kernel)
-        return dataclasses.replace(
-            self, model=model, parameter=parameter, fit_error=error, goal_features=None
-        )
+        theta, error = (None, None) if model.tabular else nearest_theta(model, kernel)
+        return dataclasses.replace(self, model=model, parameter=theta, fit_error=error, goal_features=None)
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The successor, the probability and the cost of each way that a step can go. All are [S, A, any]."""
@@ -182,7 +177,9 @@ class SSP:
 
 def require_problem(ssp: Any) -> None:
     if not isinstance(ssp, SSP):
-        hint = " Pass the problem itself: its `.model` lacks the true kernel." * isinstance(ssp, Model)
+        hint = (
+            " Pass the problem itself: its `.model` lacks the true kernel." if isinstance(ssp, Model) else ""
+        )
         raise ValueError(
             f"Expected a problem, such as from_features gives, and got {type(ssp).__name__}.{hint}"
         )
@@ -196,7 +193,7 @@ def zero_cost_cycle(ssp: SSP) -> np.ndarray:
 
 def cycle_within(ssp: SSP, pairs: np.ndarray) -> np.ndarray:
     """The live states from which a policy that keeps to pairs[S, A] can avoid the goal for ever."""
-    allowed = ssp.model.available & ~ssp.model.goal[:, None] & pairs
+    allowed = ssp._acting & pairs
     if not allowed.any():
         return np.zeros(0, np.intp)
     return graph.closed_states(graph.pair_matrix(ssp.successor, ssp.probability), allowed)

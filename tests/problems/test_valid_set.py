@@ -6,7 +6,7 @@ from scipy.spatial import ConvexHull
 
 from levis_jax import instances
 from levis_jax.problems import from_factors, from_features
-from levis_jax.problems.polytope import hull, inequalities
+from levis_jax.problems.polytope import inequalities
 from tests.problems.oracles import dense_features, mixture, paper_minimum, polytope_minimum, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:the norm of theta")
@@ -124,9 +124,9 @@ def test_no_redundant_row_is_left():
 def test_pruning_finds_qhulls_vertices_and_keeps_them_when_it_runs_out_of_work(monkeypatch):
     points = np.random.default_rng(0).normal(size=(6000, 4))
     expected = np.sort(ConvexHull(points).vertices)
-    np.testing.assert_array_equal(hull.vertices(points), expected)
-    monkeypatch.setattr(hull, "WORK", 1e7)
-    kept = hull.vertices(points)
+    np.testing.assert_array_equal(inequalities.vertices(points), expected)
+    monkeypatch.setattr(inequalities, "WORK", 1e7)
+    kept = inequalities.vertices(points)
     assert len(expected) < len(kept) < len(points) and np.isin(expected, kept).all()
 
 

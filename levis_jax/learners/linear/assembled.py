@@ -14,8 +14,7 @@ from levis_jax.learners.linear.confidence import ConfidenceSet
 from levis_jax.learners.linear.planners import Planner
 from levis_jax.learners.parts.triggers import Doubling, Leverage, fraction_of, later
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.planning.evi import Plan
+from levis_jax.planning import Ellipsoid, Plan
 from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
@@ -49,11 +48,10 @@ class Assembled(Learner):
     def declare(self) -> Declaration:
         """What the learner's own attributes leave open is taken from its parts."""
         own, (confidence, _, planner) = super().declare(), self.parts()
-        implied: dict[str, Any] = {
-            name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")
-        }
+        implied = {name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")}
         implied |= {"cost_floor": planner.cost_floor, "max_sweeps": planner.max_sweeps}
-        return own._replace(**{name: x for name, x in implied.items() if getattr(own, name) is None})
+        left: dict[str, Any] = {name: x for name, x in implied.items() if getattr(own, name) is None}
+        return own._replace(**left)
 
     @numpy_rules
     def start(self, model: Model, key: Array) -> Epoch:
@@ -86,8 +84,7 @@ class Assembled(Learner):
         return Epoch(policy, trigger, memory, plan.status, plan.value)
 
     def _prepared(self, model: Model) -> Model:
-        confidence = self.parts().confidence
-        return confidence.prepared(model) if isinstance(confidence, ConfidenceSet) else model
+        return self.parts().confidence.prepared(model)
 
     def _workspace(self, model: Model) -> int:
         return self.parts().confidence.workspace(model)

@@ -197,11 +197,8 @@ def valid_geometry(model: Model) -> tuple[Array, Array, Array]:
         corner = 1 - 1 / valid.size  # the squared distance from the middle of a simplex to a vertex
         origin, reach = valid.middle().ravel(), jnp.sqrt(real(len(valid.free) * corner))
         return origin, reach, real(VARIANCE * (valid.size - 1) / corner)
-    return (
-        real(valid.origin),
-        norm(real(valid.extent)),
-        VARIANCE * valid.dimension / jnp.max(valid.extent) ** 2,
-    )
+    mixing = VARIANCE * valid.dimension / jnp.max(valid.extent) ** 2
+    return real(valid.origin), norm(real(valid.extent)), mixing
 
 
 class Moments(NamedTuple):
@@ -229,9 +226,8 @@ class BernsteinSet(_BoundedSet):
         self, model: Model, statistics: Regressions, value: Array, policy: Array, steps: Array | int
     ) -> Moments:
         moments = Moments(*statistics, Design.of(model, value, policy), Design.of(model, value**2, policy))
-        variance = jnp.maximum(
-            self.value_bound**2 / model.dimension, self.variance_bound(model, moments, steps)
-        )
+        least = self.value_bound**2 / model.dimension
+        variance = jnp.maximum(least, self.variance_bound(model, moments, steps))
         return moments._replace(first_design=moments.first_design.replace(weight=variance**-0.5))
 
     def watched(self, memory: Moments) -> tuple[Regression, Design]:

@@ -184,10 +184,8 @@ class LikelihoodSet(ConfidenceSet):
         return 8 * math.prod(entry_shape(model)) * (4 * model.valid.dimension + 8)
 
     def prior(self, model: Model) -> Likelihood:
-        size = model.valid.dimension
-        blank = Likelihood(
-            jnp.zeros(entry_shape(model), count_type()), jnp.zeros(size), real(0), jnp.eye(size)
-        )
+        size, counts = model.valid.dimension, jnp.zeros(entry_shape(model), count_type())
+        blank = Likelihood(counts, jnp.zeros(size), real(0), jnp.eye(size))
         return self._fitted(Entries.of(model), blank)
 
     def watch(

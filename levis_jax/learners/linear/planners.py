@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from levis_jax import planning
 from levis_jax._host.errors import warn
 from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
 from levis_jax._numerics.arrays import Array, Data, norm, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
-from levis_jax.planning import certain
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.evi import ON_EMPTY, Plan, evi
 from levis_jax.planning.oracle import SOLVERS
@@ -174,5 +174,5 @@ class SamplingPlanner(Planner):
     def plan(self, model: Model, region: Ellipsoid, steps: Array) -> Plan:
         """For the valid θ nearest to the centre."""
         theta, status = nearest_valid(model, region)
-        plan = certain.plan(model, theta, **self._settings(model, steps))
+        plan = planning.plan(model, theta, **self._settings(model, steps))
         return plan._replace(status=jnp.maximum(plan.status, status))

@@ -12,8 +12,7 @@ from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
 from levis_jax._numerics.lanes import pick, repeat, select, varying_like
 from levis_jax._numerics.xla import target
 from levis_jax.planning.solvers.face import Arc, follow
-from levis_jax.planning.solvers.geometry import Bounds, Certificate, RadiusSlack, Support, support_of
-from levis_jax.planning.solvers.interface import Solver
+from levis_jax.planning.solvers.geometry import Bounds, Certificate, RadiusSlack, Solver, Support, support_of
 
 Known = tuple[Certificate, Support]
 
@@ -50,17 +49,10 @@ class ArcSolver(Solver):
 
     def solve(self, gradient: Array, wanted: Array, slack: Array) -> Known:
         """Follow the arcs of gradient[k, J] from the anchor."""
-        geometry = self.geometry
-        start = Arc(
-            geometry.face, geometry.anchor.point, jnp.maximum(-geometry.anchor.lean, 0), real([0]), wanted
-        )
+        geometry, anchor = self.geometry, self.geometry.anchor
+        start = Arc(geometry.face, anchor.point, jnp.maximum(-anchor.lean, 0), real([0]), wanted)
         start = jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], len(wanted))), start)
-        end = follow(
-            geometry.normals,
-            geometry.offsets,
-            varying_like(gradient, start),
-            gradient,
-            geometry.radius(slack),
-        )
+        start, radius = varying_like(gradient, start), geometry.radius(slack)
+        end = follow(geometry.normals, geometry.offsets, start, gradient, radius)
         support = support_of(geometry.normals, geometry.offsets, geometry.blur, end)
         return geometry.certify(support, gradient, slack), support

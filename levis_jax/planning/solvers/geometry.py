@@ -1,11 +1,11 @@
-"""One confidence set and the valid set, whitened, and the bounds that a face of them certifies.
+"""One confidence set and the valid set, whitened, the bounds that a face certifies, and a `Solver`.
 
 Whitening turns the ellipsoid into a ball about 0 and the valid set into G·u <= h. Rounding, of the inputs and
 of the whitening, moves the ball by at most `blur` along each axis. So the polytope is widened by that much,
 and each lower bound gives up that much: rounding can enlarge the problem, and never shrinks it.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 
@@ -150,9 +150,8 @@ class Geometry(Frozen):
         sliver = dot(gradient, self.anchor.point) - slack * norm(gradient)
         lower = jnp.fmax(dual, jnp.where(self.converged, sliver, -jnp.inf))
 
-        best = computed_once(
-            support.foot - combine(support.frame, along) * jnp.where(speed > 0, room / speed, 0)
-        )
+        length = jnp.where(speed > 0, room / speed, 0)
+        best = computed_once(support.foot - combine(support.frame, along) * length)
         margin = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals, best))))
         feasible = margin >= -by_dtype(1e-13, 1e-6) * radius
         upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
@@ -180,6 +179,29 @@ def support_of(normals: Array, offsets: Array, blur: Array, arc: Arc) -> Support
     offset = jnp.where(free, 0, take(offsets, row))
     normal = jnp.where(free[:, None], 0, take(normals, row).swapaxes(1, 2))
     foot, widening = combine(frame, offset), rates(jnp.abs(normal), blur[:, None])
-    return Support(
-        frame, free, normal, offset, widening, foot, jnp.where(free, 0, rates(frame, foot)), arc.point
-    )
+    lean = jnp.where(free, 0, rates(frame, foot))
+    return Support(frame, free, normal, offset, widening, foot, lean, arc.point)
+
+
+class Solver(Frozen):
+    """Minimises linear objectives over one ellipsoid, whatever its radius, cut by the valid set."""
+
+    geometry: Geometry
+
+    @classmethod
+    def prepare(cls, valid: Polytope | Simplices, center: Array, factor: Array) -> Self:
+        """For center[d], and the precision factor[d, d]·factorᵀ."""
+        return cls(Geometry.of(valid, center, factor))
+
+    def cold(self, count: int, room: RadiusSlack) -> Any:
+        """A first cache for `count` objectives."""
+        raise NotImplementedError
+
+    def minimise(
+        self, cache: Any, objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
+    ) -> tuple[Bounds, Any]:
+        """Bound objectives[d, J], tightly where wanted[J]. Tolerances are shares of `scale`.
+
+        The cache of an objective that is not wanted is returned unchanged.
+        """
+        raise NotImplementedError

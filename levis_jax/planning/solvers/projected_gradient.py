@@ -14,12 +14,13 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, by_dtype, dot, einsum, epsilon, matmul, norm
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import least, total
-from levis_jax.planning.solvers.geometry import Bounds, Geometry, RadiusSlack, whitening_error
-from levis_jax.planning.solvers.interface import Solver
+from levis_jax.planning.solvers.geometry import Bounds, Geometry, RadiusSlack, Solver, whitening_error
 from levis_jax.problems.valid import Polytope, Simplices
 
 MAX_ITERATIONS = 50_000
 PATIENCE = 1000  # iterations at one τ, after which a gap within the worst case of rounding is accepted
+
+Cache = tuple[Array, Array]  # the last minimisers [d, J], and the last τ·‖g‖ [J]
 
 
 class Iterate(NamedTuple):
@@ -74,14 +75,13 @@ class GradientSolver(Solver):
         error = whitening_error(valid.polytope(), center, factor)[:, None]
         return cls(geometry, valid, root, 1 / curvature, anchor, residual, error)
 
-    def cold(self, count: int, room: RadiusSlack) -> tuple[Array, Array]:
-        """The last minimisers [d, J], and the last τ·‖g‖ [J]."""
+    def cold(self, count: int, room: RadiusSlack) -> Cache:
         guess = jnp.minimum(room.slack, self.geometry.reach) * jax.lax.rsqrt(self.step_size)
         return jnp.tile(self.anchor, (1, count)), jnp.full(count, guess)
 
     def minimise(
-        self, cache: tuple[Array, Array], objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
-    ) -> tuple[Bounds, tuple[Array, Array]]:
+        self, cache: Cache, objectives: Array, wanted: Array, room: RadiusSlack, scale: Array
+    ) -> tuple[Bounds, Cache]:
         geometry, tolerance = self.geometry, by_dtype(1e-8, 1e-4) * scale
         slack, whitened = jnp.minimum(room.slack, geometry.reach), matmul(geometry.lift, objectives)
         on_face = geometry.certify(geometry.anchor, whitened, slack)
@@ -91,13 +91,8 @@ class GradientSolver(Solver):
         return Bounds(jnp.fmax(first.lower, found.lower), jnp.fmin(first.upper, found.upper)), cache
 
     def _iterate(
-        self,
-        cache: tuple[Array, Array],
-        objectives: Array,
-        wanted: Array,
-        room: RadiusSlack,
-        tolerance: Array,
-    ) -> tuple[Bounds, tuple[Array, Array]]:
+        self, cache: Cache, objectives: Array, wanted: Array, room: RadiusSlack, tolerance: Array
+    ) -> tuple[Bounds, Cache]:
         slack = room.slack
         radius = jnp.hypot(norm(self.residual), slack)
         gradient = self.valid.tangent(objectives)
@@ -120,9 +115,8 @@ class GradientSolver(Solver):
             gap = self._linear_gap(iterate.point, weight * gradient + slope)
             # The ellipsoid lies in the half-space that touches it in the direction of `slope`.
             lower = value - (gap + distance * miss / (radius + distance)) / weight
-            rounding = (
-                dot(jnp.abs(moved + self.residual), self.error) + epsilon() * radius * distance
-            ) / weight
+            rounding = dot(jnp.abs(moved + self.residual), self.error) + epsilon() * radius * distance
+            rounding /= weight
             # Walking back to the anchor reaches the ellipsoid.
             share = jnp.minimum(slack**2 / (outward + jnp.sqrt(outward**2 + square * slack**2)), 1)
             bounds = Bounds(jnp.fmax(bounds.lower, lower - rounding), jnp.fmin(bounds.upper, share * value))
@@ -130,22 +124,19 @@ class GradientSolver(Solver):
             # The minimiser for this τ is within sqrt(2·gap), so this proves which side of the boundary it is.
             noise = self._rounding(slope) * jnp.minimum(search.waited / PATIENCE, 1) ** 2
             decided = gap <= jnp.maximum((radius - distance) ** 2 / 2, noise)
-            search = select(
-                decided, _next_weight(search, excess, miss), search._replace(waited=search.waited + 1)
-            )
+            waiting = search._replace(waited=search.waited + 1)
+            search = select(decided, _next_weight(search, excess, miss), waiting)
             return select(pending(state), State(iterate, search, bounds, left), state)
 
         point, weight = cache
         zero = jnp.zeros_like(length)
         floor = -self._linear_gap(self.anchor, gradient)
         start = Iterate(point, point, zero), Search(weight**2, zero, zero, zero, zero + jnp.inf, zero)
-        iterate, search, bounds, _ = repeat(
-            pending, step, State(*start, Bounds(floor, zero), -floor), MAX_ITERATIONS
-        )
+        first = State(*start, Bounds(floor, zero), -floor)
+        iterate, search, bounds, _ = repeat(pending, step, first, MAX_ITERATIONS)
         cache = select(wanted, (iterate.point, jnp.sqrt(search.square)), cache)
-        return Bounds(
-            level + length * bounds.lower, level + length * bounds.upper * (1 - room.rounding)
-        ), cache
+        upper = level + length * bounds.upper * (1 - room.rounding)
+        return Bounds(level + length * bounds.lower, upper), cache
 
     def _slope(self, point: Array) -> tuple[Array, Array]:
         """factorᵀ·(point - anchor), and the gradient of ½‖point - center‖² within the simplices."""
@@ -181,9 +172,8 @@ def _project(valid: Simplices, points: Array) -> Array:
     blocks = jnp.reshape(points, (valid.blocks, valid.size, -1))
     blocks = blocks - blocks.max(axis=1, keepdims=True)  # keeps the digits of the entries that survive
     blocks = jax.vmap(jax.vmap(optax.projections.projection_simplex, 1, 1))(blocks)
-    return jnp.where(valid.vertex[:, None, None] >= 0, valid.middle()[..., None], blocks).reshape(
-        points.shape
-    )
+    pinned = valid.vertex[:, None, None] >= 0
+    return jnp.where(pinned, valid.middle()[..., None], blocks).reshape(points.shape)
 
 
 def _next_weight(search: Search, excess: Array, miss: Array) -> Search:
@@ -196,6 +186,5 @@ def _next_weight(search: Search, excess: Array, miss: Array) -> Search:
     secant = square + miss * (square - search.last_square) / (excess - search.last_excess)
     fallback = jnp.where(above == jnp.inf, jnp.inf, jnp.sqrt(below) * jnp.sqrt(above))
     guess = jnp.where((secant > below) & (secant < above), secant, fallback)
-    return Search(
-        jnp.clip(guess, square / 100, square * 100), square, excess, below, above, jnp.zeros_like(miss)
-    )
+    guess = jnp.clip(guess, square / 100, square * 100)
+    return Search(guess, square, excess, below, above, jnp.zeros_like(miss))

@@ -15,13 +15,10 @@ from levis_jax._host.errors import warn
 from levis_jax._host.scalars import check_choice
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.listing import Listing, require_pairs
 from levis_jax.problems.constructors.mixtures import from_kernels
-from levis_jax.problems.constructors.transitions import from_listing
-from levis_jax.problems.costs import barred, pair_table
+from levis_jax.problems.constructors.transitions import Listing, from_listing, require_pairs
 from levis_jax.problems.entries import Entries
-from levis_jax.problems.frame import Frame
-from levis_jax.problems.selections import action_mask, goal_mask, start_distribution
+from levis_jax.problems.frame import Frame, action_mask, barred, goal_mask, pair_table, start_distribution
 from levis_jax.problems.ssp import SSP
 
 ENTRY_BYTES = 300  # at the peak, for each transition
@@ -71,9 +68,8 @@ def from_discounted(
             f"There are {states} states and {actions} actions, so the shape fits both orders of axes. It is "
             "read as [S, A, S']. Say which with `axes`."
         )
-    require_memory(
-        ENTRY_BYTES * len(matrices) * sum(each.nnz for each in matrices), "A problem of so many transitions"
-    )
+    entries = len(matrices) * sum(each.nnz for each in matrices)
+    require_memory(ENTRY_BYTES * entries, "A problem of so many transitions")
     listings = [
         Listing(pair // actions, pair % actions, x.col.astype(np.int64), x.data, (states, actions))
         for x in matrices
@@ -99,26 +95,35 @@ def from_discounted(
     return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
 
 
-def from_discounted_listing(
+def from_episodes(
     listing: Listing,
-    reward: np.ndarray,
-    discount: float,
+    cost: np.ndarray,
     start: np.ndarray,
     final: np.ndarray,
-    *,
+    discount: float | None,
+    dead_end_cost: float | None,
     ends: np.ndarray | None = None,
-    available: np.ndarray | bool = True,
+    *,
+    available: np.ndarray | None = None,
     least_offset: float = -np.inf,
 ) -> SSP:
-    """For reward[E] and start[S]. Nothing is earned after the states final[S] or the transitions ends[E]."""
-    discount, acting = (
-        _checked(discount),
-        listing.listed() & ~listing.barred(-reward) & available & ~final[:, None],
-    )
+    """A reader's problem, discounted or not, for cost[E] and start[S].
+
+    Nothing is paid after the states final[S] or the transitions ends[E], which get one more final state.
+    """
+    if ends is not None and discount is None:  # those that enter a goal need no other
+        ends = ends & ~final[listing.next_state] & ~final[listing.state]
     if ends is not None and ends.any():
-        listing, acting = listing.with_state("(ended)", ends), np.pad(acting, ((0, 1), (0, 0)))
+        listing = listing.with_state("(ended)", ends)
         start, final = np.append(start, 0.0), np.append(final, True)
-    cost, offset = _shifted(listing.mean("reward", reward, acting), acting, final, least_offset)
+        available = None if available is None else np.pad(available, ((0, 1), (0, 0)))
+    if discount is None:
+        return from_listing(listing, cost, start, final, available, dead_end_cost)
+    discount = _checked(discount)
+    acting = (
+        listing.listed() & ~listing.barred(cost) & action_mask(available, *listing.shape) & ~final[:, None]
+    )
+    cost, offset = _shifted(listing.mean("reward", 0.0 - cost, acting), acting, final, least_offset)
     ssp = from_listing(_with_exit(listing, acting, final, discount), cost, np.append(start, 0.0), len(final))
     return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
 
@@ -158,14 +163,8 @@ def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount
         # As features: those of an event that is certain under every valid θ.
         certain = entries.sums(frame)[own]
         staying = np.repeat(certain[:1], len(waiting), axis=0)
-        return np.concatenate(
-            [
-                discount * entries.weight,
-                discount * staying,
-                (1 - discount) * certain,
-                (1 - discount) * staying,
-            ]
-        )
+        going, leaving = np.concatenate([entries.weight, staying]), np.concatenate([certain, staying])
+        return np.concatenate([discount * going, (1 - discount) * leaving])
 
     columns = *np.divmod(pair, actions), successor, weights(truth)
     mixed = features and weights(features), theta, listing.mixture
@@ -185,9 +184,8 @@ def _mean_reward(
             return pair_table("reward", reward, acting), acting
         reward = reward if axes == "sas" else reward.swapaxes(0, 1)
         acting = acting & ~barred(-reward, states, actions)
-        table = inputs.shaped("reward", reward, state=states, action=actions, next_state=states).reshape(
-            -1, states
-        )
+        inputs.shaped("reward", reward, state=states, action=actions, next_state=states)
+        table = reward.reshape(-1, states)
     elif (table := _matrix("reward", reward, axes).tocsr()).shape != (acting.size, states):
         raise ValueError("reward by transition must have the shape of transitions")
     earned = [(each, np.asarray(table[each.pair, each.next_state])) for each in kernels]
@@ -219,12 +217,11 @@ def _matrix(name: str, table: Any, axes: str) -> sp.coo_array:
     table, shape = table if isinstance(table, tuple) else (table, table.shape)
     states = shape[-1]
     if len(shape) == 2:
-        shape = (
-            (states, shape[0] // states, states) if axes == "sas" else (shape[0] // states, states, states)
-        )
+        actions = shape[0] // states
+        shape = (states, actions, states) if axes == "sas" else (actions, states, states)
     if shape[axes.index("s")] != states or np.prod(shape) != np.prod(table.shape) or 0 in shape:
         other = "ass" if axes == "sas" else "sas"
-        advice = f' For {_LAYOUTS[other]}, pass axes="{other}".' * (shape[other.index("s")] == states)
+        advice = f' For {_LAYOUTS[other]}, pass axes="{other}".' if shape[other.index("s")] == states else ""
         raise ValueError(
             f"{name} must be laid out as {_LAYOUTS[axes]}, and has the shape {list(shape)}.{advice}"
         )

@@ -1,14 +1,28 @@
-"""Problems from a full table of features, and from mixtures of base kernels."""
+"""Linear mixtures from arrays: a full table of features, base kernels, or factors."""
 
 from typing import Any
 
 import numpy as np
 
+from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.assembly import assemble, settled
-from levis_jax.problems.constructors.dead_ends import acting_entries
-from levis_jax.problems.entries import normalised, packed_features, require_absorbing, unprinted_features
-from levis_jax.problems.families import FeatureTable, Mixture
+from levis_jax.problems.constructors.assembly import acting_entries, assemble, settled
+from levis_jax.problems.entries import (
+    FEATURE_BYTES,
+    KERNEL_BYTES,
+    Entries,
+    FeatureTable,
+    checked_shares,
+    mixture_family,
+    normalised,
+    packed_features,
+    require_absorbing,
+    unprinted_features,
+)
+from levis_jax.problems.features import Product, Shared
+from levis_jax.problems.frame import Frame, action_mask
+from levis_jax.problems.polytope.derive import Constraints, derive_polytope
+from levis_jax.problems.polytope.inequalities import distinct, extreme_rays
 from levis_jax.problems.ssp import SSP
 
 
@@ -39,7 +53,7 @@ def from_features(
         ValueError: a wrong shape or number, a row that is no distribution, a negative cost, an argument that
             could be read in two ways, a start that cannot avoid a dead end, or more memory than the limit.
     """
-    frame, entries, at_goals = table = FeatureTable.checked(phi, cost, start, goal, available)
+    frame, entries, at_goals = table = FeatureTable.of_features(phi, cost, start, goal, available)
     theta = inputs.finite("theta", theta, feature=entries.weight.shape[1])
     entries, theta = unprinted_features(frame, entries, theta)
     blur = max(table.rounding, inputs.rounding(theta))
@@ -76,12 +90,13 @@ def from_kernels(
     Raises:
         ValueError: as in `from_features`.
     """
-    frame, entries, psi = Mixture.checked(kernels, psi, cost, start, goal, available)
+    frame, entries, _ = FeatureTable.of_kernels(kernels, cost, start, goal, available)
     count = entries.weight.shape[1]
     if psi is None:
         theta = inputs.distributions("weights", weights, kernel=count)
         truth = normalised(frame, entries.mixed(theta, 0.0))
     else:
+        psi = checked_shares(frame, psi)
         width = psi.shape[2]
         matrix = inputs.finite("weights", weights, kernel=count, column=width)
         columns = inputs.distributions("each column of weights", matrix.T, column=width, kernel=count)
@@ -89,6 +104,74 @@ def from_kernels(
         mixed = sum(shares[entries.pair, i] * entries.mixed(columns[i], 0.0).weight for i in range(width))
         theta, truth = columns.ravel(), normalised(frame, entries.weighted(np.asarray(mixed)))
     frame = settled(frame, truth, dead_end_cost)
-    if psi is not None:
-        psi = np.where(psi.any(axis=2, keepdims=True), psi, 1 / psi.shape[2]) * frame.acting[..., None]
-    return assemble(frame, truth, *Mixture(frame, acting_entries(frame, entries), psi).family(), theta)
+    return assemble(frame, truth, *mixture_family(frame, acting_entries(frame, entries), psi), theta)
+
+
+def from_factors(
+    psi1: Any,
+    matrix: Any,
+    psi2: Any,
+    cost: Any,
+    *,
+    start: Any = 0,
+    goal: Any = -1,
+    available: Any = None,
+    dead_end_cost: float | None = None,
+) -> SSP:
+    """The problem P(s'|s, a) = psi1[s, a] @ matrix @ psi2[s'] of Example A.3, with θ = matrix.ravel().
+
+    The valid set is the paper's polytope. A probability is bilinear in the two factors, so the products
+    of their extreme rows are the only inequalities that it needs.
+
+    Args:
+        psi1: [S, A, d1]. A goal's rows must keep it where it is, or be all zero.
+        matrix: [d1, d2], the unknown.
+        psi2: [S, d2].
+        cost, start, goal, available, dead_end_cost: as in `from_features`.
+
+    Raises:
+        ValueError: as in `from_features`.
+    """
+    psi1 = inputs.finite("psi1", psi1, state=None, action=None, feature=None)
+    states, actions, width = psi1.shape
+    psi2 = inputs.finite("psi2", psi2, state=states, feature=None)
+    matrix = inputs.finite("matrix", matrix, psi1_feature=width, psi2_feature=psi2.shape[1])
+    psi1 = psi1 * action_mask(available, states, actions)[..., None]
+    frame = Frame.checked(states, actions, cost, start, goal, available, listed=psi1.any(axis=(1, 2)))
+    rounding = max(inputs.rounding(psi1), inputs.rounding(psi2))
+
+    kernel = _factored_kernel(psi1, matrix, psi2, max(rounding, inputs.rounding(matrix)))
+    truth = normalised(frame, kernel.within(frame.acting))
+    require_absorbing(frame, kernel.within(~frame.acting))
+    frame = settled(frame, truth, dead_end_cost, charged=False)
+
+    left = psi1[frame.acting]
+    right = psi2[extreme_rays(psi2, left.mean(axis=0) @ matrix)]
+    left = left[extreme_rays(left, matrix @ psi2.sum(axis=0))]
+    at_goals = psi1[frame.true_goal].reshape(-1, width)
+    at_goals = at_goals[distinct(at_goals)]
+    products = (len(left) + len(at_goals)) * len(right)
+    require_memory(FEATURE_BYTES * products * matrix.size, f"A valid set of {products:,} constraints")
+    sums, magnitude = np.kron(left, psi2.sum(axis=0)), np.kron(np.abs(left), np.abs(psi2).sum(axis=0))
+    constraints = Constraints(np.kron(left, right), sums, np.ones(len(left)), magnitude)
+    # Each goal's probabilities were just checked to be 0 or 1, so rounding recovers them exactly.
+    fixed = np.kron(at_goals, right)
+    constraints = constraints.with_equalities(fixed, np.round(fixed @ matrix.ravel()))
+    valid = derive_polytope(constraints, matrix.ravel(), 2 * rounding)
+
+    psi = np.ascontiguousarray((psi1 * frame.acting[..., None])[frame.live].T)
+    features = Product(psi, Shared(psi2.copy()))
+    return assemble(frame, truth, features, valid, matrix.ravel(), goal_features=at_goals)
+
+
+def _factored_kernel(psi1: np.ndarray, matrix: np.ndarray, psi2: np.ndarray, rounding: float) -> Entries:
+    """The probabilities, summed in a fixed order. Those that cancel to within `rounding` are left out."""
+    states, actions, _ = psi1.shape
+    what = f"The kernel of a factored problem with {states:,} states"
+    require_memory(KERNEL_BYTES * states**2 * actions, what)
+    total, size = np.zeros((2, states, actions, states))
+    for factor, row in zip(np.moveaxis(psi1, 2, 0), matrix, strict=True):
+        total += factor[..., None] * (psi2 * row).sum(axis=1)
+        size += np.abs(factor[..., None]) * np.abs(psi2 * row).sum(axis=1)
+    total[np.abs(total) <= 4 * rounding * size] = 0.0
+    return Entries.from_dense(total)

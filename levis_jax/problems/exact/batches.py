@@ -1,5 +1,6 @@
 """Solving many problems that share a model. Small ones are solved together, in dense arrays."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,10 +21,8 @@ def solve_all(problems: Sequence[SSP], cost_floor: float = 0.0) -> list[Solution
     if len(problems) > 1 and model.states <= MOST_STATES and together:
         for first in range(0, len(problems), together):
             found += _certified(problems[first : first + together], cost_floor)
-    return [
-        known or solve(ssp, cost_floor=cost_floor)
-        for ssp, known in zip(problems, found or [None] * len(problems), strict=True)
-    ]
+    pairs = itertools.zip_longest(problems, found)
+    return [known or solve(ssp, cost_floor=cost_floor) for ssp, known in pairs]
 
 
 def _certified(problems: Sequence[SSP], floor: float) -> list[Solution | None]:

@@ -69,9 +69,8 @@ def solve(ssp: SSP, *, cost_floor: float = 0.0) -> Solution:
     # Rounding must not give the optimal action a gap, or any action a negative one.
     q = np.maximum(q, value[:, None])
     q[np.arange(model.states), policy] = value
-    return Solution(
-        value, q, policy.astype(np.int32), _from_start(ssp, value), float(value.max()), float(time.max())
-    )
+    b_star, t_star = float(value.max()), float(time.max())
+    return Solution(value, q, policy.astype(np.int32), _from_start(ssp, value), b_star, t_star)
 
 
 def evaluate(ssp: SSP, policy: Any) -> Evaluation:

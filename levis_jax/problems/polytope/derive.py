@@ -11,7 +11,7 @@ import scipy.linalg
 
 from levis_jax.problems.inputs import ROUNDING64
 from levis_jax.problems.polytope import inequalities
-from levis_jax.problems.polytope.hull import distinct
+from levis_jax.problems.polytope.inequalities import distinct
 from levis_jax.problems.valid import Polytope
 
 DUST = 1e-14  # what float64 arithmetic leaves of a zero, next to numbers of size 1
@@ -86,9 +86,8 @@ def derive_polytope(constraints: Constraints, theta: np.ndarray | None, rounding
     if basis.size:
         extent = inequalities.reach(-rows @ flat.free, margins, basis.T @ (flat.free / scale[:, None]))
     slack = 4 * max(rounding, 2 * ROUNDING64) * (np.linalg.norm(origin) + np.linalg.norm(extent))
-    found = Polytope(
-        origin, basis, null, normals / length[:, None], margins / length, extent, np.array(slack)
-    )
+    normals, offsets = normals / length[:, None], margins / length
+    found = Polytope(origin, basis, null, normals, offsets, extent, np.array(slack))
     return found.replace(slack=np.array(max(slack, 2 * distance(found, theta)))) if known else found
 
 

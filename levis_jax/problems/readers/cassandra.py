@@ -1,6 +1,8 @@
 """Problems from Cassandra's .mdp files, as ZMDP, pomdp-solve and POMDPs.jl write them."""
 
 import itertools
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +10,17 @@ import numpy as np
 
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
-from levis_jax.problems.constructors.discounted import from_discounted_listing
-from levis_jax.problems.constructors.listing import Listing
-from levis_jax.problems.constructors.transitions import from_listing, resting_states
-from levis_jax.problems.costs import NO_GAIN
-from levis_jax.problems.names import Names
-from levis_jax.problems.readers.lines import reading
-from levis_jax.problems.readers.statements import ALL, Statements
-from levis_jax.problems.selections import goal_mask, start_distribution
+from levis_jax.limits import require_memory
+from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_episodes
+from levis_jax.problems.constructors.transitions import Listing, require_pairs, resting_states
+from levis_jax.problems.frame import NO_GAIN, goal_mask, start_distribution
+from levis_jax.problems.inputs import counted
+from levis_jax.problems.names import Names, cleaned
+from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
+
+ALL = -1
+_HEAD = re.compile(r"\s*(discount|values|states|actions|observations|start(?:\s+(?:in|ex)clude)?|[TOR])\s*:")
 
 
 def from_cassandra(
@@ -30,10 +34,10 @@ def from_cassandra(
     """`start` and `discount` replace the file's. With a discount of 1, states at rest are the goals."""
     with reading(path):
         with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
-            said = Statements(file)
+            said = _Statements(file)
         listing, costs = _listing(said), said.settings["values"] == "cost"
         names, states = listing.names, listing.shape[0]
-        paid = _values(said.rewards, listing) * (1 if costs else -1) + 0.0
+        paid = _earned(said.rewards, listing) * (1 if costs else -1) + 0.0
         discount = float(said.settings["discount"]) if discount is None else discount
         if goal is not None:
             final = goal_mask(names.numbered("goal", goal), states)
@@ -43,19 +47,196 @@ def from_cassandra(
             warn(f"{path} has no `start:`, so every state is equally likely. Pass `start` for another.")
         begins = np.ones(states, bool) if said.start is None else said.start
         begins = start_distribution(begins if start is None else names.numbered("start", start), final)
-        if discount != 1:
-            least = 0.0 if costs else -np.inf
-            return from_discounted_listing(listing, 0.0 - paid, discount, begins, final, least_offset=least)
-        if (wrong := (paid < 0) & ~final[listing.state]).any():
+        if discount == 1 and (wrong := (paid < 0) & ~final[listing.state]).any():
             at = wrong.argmax()
             raise ValueError(
                 f"state {names.state(listing.state[at])}, action {names.action(listing.action[at])} earns "
                 f"{-paid[at]:g}, {NO_GAIN}, pass a `discount` under 1"
             )
-        return from_listing(listing, paid, begins, final, dead_end_cost=dead_end_cost)
+        discount = None if discount == 1 else discount
+        least = 0.0 if costs else -np.inf
+        return from_episodes(listing, paid, begins, final, discount, dead_end_cost, least_offset=least)
 
 
-def _listing(said: Statements) -> Listing:
+class _Statements:
+    """What a file has said so far. A later statement overrides an earlier one, and `*` stands for all."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.settings: dict[str, str] = {}  # discount and values
+        self.counts: dict[str, int] = {}  # of states and actions
+        self.numbers: dict[str, dict[str, int]] = {"states": {}, "actions": {}}  # by name, if they have any
+        self.start: np.ndarray | None = None  # [S]
+        self.rows: dict[int, dict[int, float]] = {}  # the chance of each next state, by pair
+        self.lines: dict[int, int] = {}  # the last that wrote to each pair
+        self.rewards: list[tuple[int, int, int, float]] = []  # action, state, next state, value
+        self.written = self.checked = 0
+        for self.line, head, body in _statements(lines):
+            try:
+                self._take(head, body)
+            except ValueError as error:
+                error.args = bad_line(self.line, str(error)).args
+                raise
+        self._require("discount", "values", "states", "actions")
+
+    def _take(self, head: str, body: str) -> None:
+        if head in ("T", "R"):
+            if len(self.counts) < 2:
+                self._require("states", "actions")
+            *parts, last = body.split(":")
+            words = last.split() or [""]
+            (self._transition if head == "T" else self._reward)([*map(str.strip, parts), words[0]], words[1:])
+            return
+        if head in ("observations", "O"):
+            raise ValueError("it has observations, so it is a POMDP. Only an MDP can be read")
+        if ":" in body or not (words := body.split()):
+            raise ValueError(f"`{head}:` needs a value, and the next statement a line of its own")
+        if head in self.settings or head in self.counts:
+            raise ValueError(f"`{head}:` is given twice")
+        if head.startswith("start"):
+            self._require("states")
+            self.start = self._start(head, words)
+        elif head in self.numbers:
+            self._declare(head, words)
+        elif head == "values" and words not in (["reward"], ["cost"]):
+            raise ValueError(f"values must be reward or cost, not {' '.join(words)!r}")
+        elif head == "discount" and not 0 <= _values(words, 1)[0] <= 1:
+            raise ValueError(f"the discount is {words[0]}, which is not from 0 to 1")
+        else:
+            self.settings[head] = words[0]
+
+    def _require(self, *heads: str) -> None:
+        if lacking := [head for head in heads if head not in self.settings | self.counts]:
+            raise ValueError(f"`{lacking[0]}:` must be given, at the top")
+
+    def _declare(self, what: str, words: list[str]) -> None:
+        if len(words) == 1 and words[0].isdecimal():
+            self.counts[what] = int(words[0])
+        else:
+            self.counts[what], self.numbers[what] = len(words), {cleaned(x): i for i, x in enumerate(words)}
+            if len(self.numbers[what]) < len(words):
+                raise ValueError(f"two {what} have one name")
+        if not self.counts[what]:
+            raise ValueError(f"there are no {what}")
+        require_pairs(self.counts.get("states", 1), self.counts.get("actions", 1))
+
+    def _number(self, what: str, word: str) -> int:
+        if (number := self.numbers[what].get(word)) is not None:
+            return number
+        if word.isdecimal() and int(word) < self.counts[what]:
+            return int(word)
+        if word == "*":
+            return ALL
+        if cleaned(word) in self.numbers[what]:
+            return self.numbers[what][cleaned(word)]
+        raise ValueError(f"{word[:40]!r} is not one of the {self.counts[what]:,} {what}")
+
+    def _index(self, fields: list[str]) -> list[int]:
+        if len(fields) > 3:
+            raise ValueError("it has more fields than an action, a state and a next state. Is it a POMDP?")
+        return [self._number("states" if place else "actions", word) for place, word in enumerate(fields)]
+
+    def _start(self, head: str, words: list[str]) -> np.ndarray:
+        states = self.counts["states"]
+        if head == "start" and words == ["uniform"]:
+            return np.full(states, 1 / states)
+        listed = all(word in self.numbers["states"] for word in words) or (len(words) == 1 < states)
+        if head == "start" and not listed:
+            return np.array(_values(words, states))
+        chosen = np.isin(np.arange(states), [self._number("states", word) for word in words]) | ("*" in words)
+        chosen ^= head.endswith("exclude")
+        return chosen / max(chosen.sum(), 1)
+
+    def _transition(self, fields: list[str], words: list[str]) -> None:
+        index, states, actions = self._index(fields), self.counts["states"], self.counts["actions"]
+        action, state, to = (*index, ALL, ALL)[:3]
+        if min(action, state, to) != ALL:  # by far the commonest, in a large file
+            self._grow(1)
+            self.rows.setdefault(pair := state * actions + action, {})[to] = _chances(words, 1)[0]
+            self.lines[pair] = self.line
+            return
+        sources = range(states) if state == ALL else [state]
+        choices = range(actions) if action == ALL else [action]
+        rows: Iterable[dict[int, float]]
+        if words == ["identity"] and len(index) == 1:
+            rows = ({source: 1.0} for source in sources)
+        elif words != ["uniform"] and len(index) == 1:
+            rows = map(_sparse, np.reshape(_chances(words, states**2), (states, states)))
+        else:
+            row = {to: _chances(words, 1)[0]} if to != ALL else _sparse(self._row(words, len(index)))
+            self._grow(len(row) * len(sources) * len(choices), only_check=True)
+            rows = itertools.repeat(row)
+        for source, row in zip(sources, rows, strict=False):
+            self._grow(len(row) * len(choices))
+            for pair in (source * actions + choice for choice in choices):
+                if to == ALL:
+                    self.rows[pair] = {}
+                self.rows.setdefault(pair, {}).update(row)
+                self.lines[pair] = self.line
+
+    def _row(self, words: list[str], fields: int) -> np.ndarray:
+        """[S'], the same for each state that the statement covers."""
+        states = self.counts["states"]
+        if fields == 3:
+            return np.full(states, _chances(words, 1)[0])
+        if words == ["uniform"] or (words == ["reset"] and self.start is None):
+            return np.full(states, 1 / states)
+        return np.array(self.start if words == ["reset"] else _chances(words, states))
+
+    def _reward(self, fields: list[str], words: list[str]) -> None:
+        index, states = self._index(fields[:3] if fields[3:] == ["*"] else fields), self.counts["states"]
+        if len(index) == 3 or (len(index) == 2 and len(words) == 1):
+            self._grow(1)
+            self.rewards.append((index[0], index[1], (*index, ALL)[2], _values(words, 1)[0]))
+            return
+        values = np.reshape(_values(words, states ** (3 - len(index))), (-1, states))
+        self._grow(int(np.count_nonzero(values)))
+        for source, row in zip(index[1:] or range(states), values, strict=True):
+            earned = {ALL: 0.0} | _sparse(row)
+            self.rewards += [(index[0], source, to, value) for to, value in earned.items()]
+
+    def _grow(self, entries: int, *, only_check: bool = False) -> None:
+        if (total := self.written + entries) > self.checked:
+            require_memory(ENTRY_BYTES * total, f"A model of over {total:,} entries")
+            self.checked = total + total // 64
+        self.written = self.written if only_check else total
+
+
+def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str, str]]:
+    """Each one's line, keyword and text. It begins a line, so a state or an action may be called R."""
+    first, head, body = 0, "", list[str]()
+    for number, line in enumerate(lines, 1):
+        line = line.partition("#")[0]
+        if found := _HEAD.match(line):
+            if head:
+                yield first, head, " ".join(body)
+            first, head, body = number, found[1], [line[found.end() :]]
+        elif head:
+            body.append(line)
+        elif line.strip():
+            raise bad_line(number, f"{line.strip()[:40]!r} is no statement, such as `discount: 0.9`")
+    if head:
+        yield first, head, " ".join(body)
+
+
+def _values(words: list[str], count: int) -> list[float]:
+    if len(words) != count:
+        raise ValueError(f"it needs {counted(count, 'number')}, and has {' '.join(words)[:60]!r}")
+    return list(map(float, words))
+
+
+def _chances(words: list[str], count: int) -> list[float]:
+    values = _values(words, count)
+    for value in values:
+        if not 0 <= value <= 1:
+            raise ValueError(f"the probability is {value:g}, which is not from 0 to 1")
+    return values
+
+
+def _sparse(row: np.ndarray) -> dict[int, float]:
+    return dict(zip(np.flatnonzero(row).tolist(), row[row != 0].tolist(), strict=True))
+
+
+def _listing(said: _Statements) -> Listing:
     """A pair without transitions gets one of probability 0, so that its sum is reported."""
     states, actions = said.counts["states"], said.counts["actions"]
     rows = [
@@ -74,7 +255,7 @@ def _listing(said: Statements) -> Listing:
     return Listing(pair // actions, pair % actions, to, chance, (states, actions), names)
 
 
-def _values(rules: list[tuple[int, int, int, float]], listing: Listing) -> np.ndarray:
+def _earned(rules: list[tuple[int, int, int, float]], listing: Listing) -> np.ndarray:
     """[E]: what the last rule that covers each transition gives it, or else 0."""
     table, states = np.array(rules).reshape(-1, 4), listing.shape[0]
     index, last = table[:, :3].astype(np.int64), np.full(len(listing.state), -1)

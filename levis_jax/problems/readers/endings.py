@@ -11,9 +11,9 @@ from levis_jax._host.files import PathLike
 from levis_jax.problems.constructors.discounted import from_discounted
 from levis_jax.problems.constructors.transitions import from_transitions
 from levis_jax.problems.readers.cassandra import from_cassandra
+from levis_jax.problems.readers.csv_files import from_csv
+from levis_jax.problems.readers.racetracks import from_track
 from levis_jax.problems.readers.storm import from_storm
-from levis_jax.problems.readers.tables import from_csv
-from levis_jax.problems.readers.tracks import from_track
 from levis_jax.problems.ssp import SSP
 
 READERS: dict[str, Callable[..., SSP]] = {

@@ -101,9 +101,8 @@ def _roles(cells: list[str], places: dict[str, list[int]], row: int) -> dict[str
 def _features(cells: list[str], names: Sequence[str] | None) -> list[int]:
     if names is None:
         numbered = {place: _FEATURE.fullmatch(_folded(cell)) for place, cell in enumerate(cells)}
-        return [
-            place for _, place in sorted((int(found[1]), place) for place, found in numbered.items() if found)
-        ]
+        order = sorted((int(found[1]), place) for place, found in numbered.items() if found)
+        return [place for _, place in order]
     places = {name: _named(cells, name) for name in ([names] if isinstance(names, str) else names)}
     if wrong := [name for name, found in places.items() if len(found) != 1]:
         raise ValueError(

@@ -1,9 +1,11 @@
 """From the text of a CSV file to columns of numbers and names, with the row of each."""
 
 import collections
+import decimal
+import fractions
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -11,7 +13,6 @@ import numpy as np
 
 from levis_jax.limits import require_memory
 from levis_jax.problems.names import cleaned
-from levis_jax.problems.readers import numerals
 from levis_jax.problems.readers.headers import Header, find_header
 from levis_jax.problems.readers.lines import bad_line
 
@@ -24,6 +25,18 @@ _UNAVAILABLE = {"cost": np.inf, "reward": -np.inf}
 _TRUTH = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("false", "0", "0.0", "no", "n", "f", ""), 0.0
 )
+# Numbers as spreadsheets save them. One file has one decimal mark.
+MARKS = (".", ",")
+_NOISE = str.maketrans(dict.fromkeys("$€£¥") | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
+_FRACTION = re.compile(r"([-+]?)(?:(\d+) +)?(\d+) */ *(0*[1-9]\d*)")
+_INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
+_NUMERALS = {
+    mark: re.compile(
+        rf"([-+]?) ?([1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})+|\d+|(?=[{mark}]\d))"
+        rf"(?:[{mark}](\d*))?([eE][-+]?\d{{1,4}})?\s?(%?)"
+    )
+    for mark, other in zip(MARKS, reversed(MARKS), strict=True)
+}
 
 
 class Sheet(NamedTuple):
@@ -61,15 +74,13 @@ def read_sheet(
         said = re.sub(
             r"\b(line|row) (\d+)", lambda at: f"row {int(at[2]) + header.row - (at[1] == 'line')}", str(error)
         )
-        raise ValueError(
-            f"{said.rpartition('error: ')[2].strip()}. Check its quotes and delimiters"
-        ) from error
+        cause = said.rpartition("error: ")[2].strip()
+        raise ValueError(f"{cause}. Check its quotes and delimiters") from error
 
 
 def _require_room(rows: int, header: Header) -> None:
-    require_memory(
-        rows * (ROW_BYTES + FEATURE_BYTES * len(header.features)), f"A table of about {rows:,} rows"
-    )
+    each = ROW_BYTES + FEATURE_BYTES * len(header.features)
+    require_memory(rows * each, f"A table of about {rows:,} rows")
 
 
 def _numbering() -> dict[str, int]:
@@ -99,12 +110,8 @@ class _Reader:
         features = np.column_stack([columns.pop(index) for index in range(width)]) if width else None
         if "model" in columns:
             self._number(("model",), columns, row)
-        return Sheet(
-            row,
-            columns,
-            features,
-            *(self._number(roles, columns, row) for roles in (("state", "next_state"), ("action",))),
-        )
+        states = self._number(("state", "next_state"), columns, row)
+        return Sheet(row, columns, features, states, self._number(("action",), columns, row))
 
     def _chunks(self, file: TextIO) -> Iterator[tuple[np.ndarray, dict[Any, tuple[np.ndarray, np.ndarray]]]]:
         """The rows that hold a transition, and each column as codes into its distinct texts."""
@@ -138,16 +145,14 @@ class _Reader:
                         "row",
                     )
             if keep.any():
-                yield (
-                    rows[keep],
-                    {role: pd.factorize(table[place][keep]) for role, place in self.places.items()},
-                )
+                cells = {role: pd.factorize(table[place][keep]) for role, place in self.places.items()}
+                yield rows[keep], cells
 
     def _choose_mark(self, rows: np.ndarray, cells: dict[Any, tuple[np.ndarray, np.ndarray]]) -> None:
         doubt = None
         for role, (codes, texts) in cells.items():
             if self.mark is None and role not in (*self.texts, "terminated"):
-                self.mark, cell = numerals.mark_shown(texts, small=role == "probability")
+                self.mark, cell = _mark_shown(texts, small=role == "probability")
                 doubt = doubt or (cell and (role, rows[np.argmax(texts[codes] == cell)], cell))
         if self.mark is None and doubt:
             role, row, cell = doubt
@@ -168,12 +173,13 @@ class _Reader:
         elif mark == "." and not percent and (plain := _plain(texts)) is not None:
             values = plain
         else:
-            values = np.array([numerals.value(text, mark, percent=percent) for text in texts], float)
+            values = np.array([_number(text, mark, percent=percent) for text in texts], float)
         if (wrong := ~np.isfinite(values) & (values != _UNAVAILABLE.get(role, 0))).any():
             at = wrong[codes].argmax()
             text = texts[codes[at]].strip()
             kind = "true or false" if role == "terminated" else "a number"
-            kind += f" with the decimal mark {mark!r}" * ("," in text or "." in text)
+            if "," in text or "." in text:
+                kind += f" with the decimal mark {mark!r}"
             raise self._fault(role, rows[at], f"is {text!r}, which is not {kind}" if text else "is empty")
         return values
 
@@ -210,3 +216,38 @@ def _plain(texts: np.ndarray) -> np.ndarray | None:
         return texts.astype(float)
     except ValueError:
         return None
+
+
+def _number(cell: str, mark: str, *, percent: bool = False) -> float | None:
+    """None if it is no number under this mark. `percent` is for a column whose header has the sign."""
+    text = cell.translate(_NOISE).strip().removeprefix("'")
+    if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
+        text = f"-{text[1:-1]}"
+    if found := _INFINITY.fullmatch(text):
+        return float(f"{found[1]}inf")
+    if found := _NUMERALS[mark].fullmatch(text):
+        sign, whole, part, exponent, hundredths = found.groups("")
+        number = f"{sign}{whole if whole.isdigit() else re.sub(r'[^0-9]', '', whole)}.{part}0{exponent}"
+        return float(decimal.Decimal(number).scaleb(-2)) if hundredths or percent else float(number)
+    if found := _FRACTION.fullmatch(text):
+        sign, whole, above, below = found.groups("0")
+        size = float((int(whole) + fractions.Fraction(int(above), int(below))) / (100 if percent else 1))
+        return -size if sign == "-" else size
+    return None
+
+
+def _mark_shown(cells: Iterable[str], *, small: bool) -> tuple[str | None, str | None]:
+    """The mark that some cell is certain of, or else a cell such as 1,234 that depends on it.
+
+    With `small`, no value can be in the thousands.
+    """
+    doubtful = None
+    for cell in cells:
+        if "." in cell or "," in cell:
+            readings = {mark: x for mark in MARKS if (x := _number(cell, mark)) is not None}
+            if small and len(readings) > 1:
+                return min(readings, key=lambda mark: abs(readings[mark])), None
+            if len(readings) == 1:
+                return next(iter(readings)), None
+            doubtful = doubtful or (cell if readings else None)
+    return None, doubtful

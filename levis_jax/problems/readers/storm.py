@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,16 @@ import scipy.sparse as sp
 
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_choice
-from levis_jax.limits import require_memory
+from levis_jax.limits import memory_limit, require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.discounted import ENTRY_BYTES
-from levis_jax.problems.constructors.listing import Listing
-from levis_jax.problems.constructors.transitions import from_listing
+from levis_jax.problems.constructors.transitions import Listing, from_listing
 from levis_jax.problems.names import Names
-from levis_jax.problems.readers.lines import reading
-from levis_jax.problems.readers.storm_files import built, formulas, require_kind, storm_errors
+from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
 
 UNLABELLED = "[]"
+FIRST_STATES, MOST_STAGES = 2**12, 200
 
 
 def from_storm(
@@ -68,21 +68,19 @@ def from_storm(
     if ready and constants:
         raise ValueError("constants go with a file, and this model is built already")
     with contextlib.nullcontext() if ready else reading(source):
-        with storm_errors(stormpy):
-            model, found = (
-                (source, formulas(stormpy, goals, None))
-                if ready
-                else built(stormpy, Path(source), constants, goals)
-            )
-            require_kind(model)
+        with _storm_errors(stormpy):
+            if ready:
+                model, found = source, _formulas(stormpy, goals, None)
+            else:
+                model, found = _built(stormpy, Path(source), constants, goals)
+            _require_kind(model)
             if model.supports_parameters or model.supports_uncertainty:
                 raise ValueError(
                     "the model has parameters or intervals for probabilities. Give their values with "
                     "`constants`"
                 )
-            require_memory(
-                ENTRY_BYTES * model.nr_transitions, f"A model of {model.nr_transitions:,} transitions"
-            )
+            size = model.nr_transitions
+            require_memory(ENTRY_BYTES * size, f"A model of {size:,} transitions")
             final = set().union(*(_goal_states(stormpy, model, each, found.get(each)) for each in goals))
         by_label = actions == "labels" if actions else not all(map(model.labeling.contains_label, goals))
         listing, choice = _listing(model, by_label=by_label)
@@ -165,11 +163,7 @@ def _distinct(names: list[str]) -> np.ndarray:
 
 def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the column and the value of each entry."""
-    rows = (
-        (row, entry.column, float(entry.value))
-        for row in range(matrix.nr_rows)
-        for entry in matrix.get_row(row)
-    )
+    rows = ((row, x.column, float(x.value)) for row in range(matrix.nr_rows) for x in matrix.get_row(row))
     table = np.fromiter(rows, np.dtype((float, 3)))
     return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2]
 
@@ -194,3 +188,103 @@ def _paid(model: Any, cost: str | float | None, listing: Listing, choice: np.nda
         shape = model.transition_matrix.nr_rows, model.nr_states
         paid += sp.csr_array((value, (row, column)), shape)[choice, listing.next_state]
     return paid
+
+
+@contextlib.contextmanager
+def _storm_errors(stormpy: Any) -> Iterator[None]:
+    """As ValueError, and not on the terminal too."""
+    level = stormpy.developer.get_log_level()
+    stormpy.developer.set_log_level(stormpy.developer.LogLevel.OFF)
+    try:
+        yield
+    except (RuntimeError, stormpy.exceptions.StormError) as error:
+        cause = re.sub(r"^\w+Exception: |(in file |File )?\S*levis-copy\S*", "", str(error))
+        said = f"Storm cannot read it: {cause}"
+        line = re.search(r"(?:error at|line) (\d+)", said)
+        raise (bad_line(line[1], said) if line else ValueError(said)) from error
+    finally:
+        stormpy.developer.set_log_level(level)
+
+
+def _built(
+    stormpy: Any, path: Path, constants: Mapping[str, Any] | str | None, goals: Sequence[str]
+) -> tuple[Any, dict[str, Any]]:
+    """The model of a PRISM, JANI or DRN file, and the formula of each goal that is one."""
+    if constants is not None and not isinstance(constants, str):
+        constants = ",".join(f"{name}={str(x).lower()}" for name, x in dict(constants).items())
+    require_memory(8 * path.stat().st_size, "A file of this size")
+    text, ending = path.read_text("utf-8-sig", errors="replace"), path.suffix.lower()
+    with tempfile.TemporaryDirectory(prefix="levis-copy") as folder:  # Storm takes no byte-order mark
+        copy = Path(folder, "model")
+        if ending == ".drn":
+            if constants:
+                raise ValueError("a DRN file has no constants")
+            return _from_drn(stormpy, text, copy), _formulas(stormpy, goals, None)
+        copy.write_text(text, "utf-8")
+        if ending == ".jani":
+            program = stormpy.parse_jani_model(str(copy))[0]
+        else:
+            program = stormpy.parse_prism_program(str(copy), prism_compatibility=True)
+    _require_kind(program)
+    program = stormpy.instantiate_constants(program, constants or "")[0]
+    if unset := [each.name for each in program.constants if not each.defined]:
+        raise ValueError(f"it leaves {', '.join(unset)} open. Pass constants={{{unset[0]!r}: ...}}")
+    found = _formulas(stormpy, goals, program)
+    # Given one formula alone, Storm would stop exploring where it holds.
+    options = stormpy.BuilderOptions([*found.values()] * 2 or None, build_full=True)
+    options.set_build_choice_origins(False)
+    try:
+        return _explored(stormpy, program, options.set_exploration_checks(True)), found
+    except RuntimeError as error:
+        if "do not sum to one" not in str(error):
+            raise
+    # Probabilities such as 0.3333 are judged later, as in any other format.
+    options = options.set_exploration_checks(False).set_add_out_of_bounds_state(True)
+    model = _explored(stormpy, program, options)
+    if model.labeling.contains_label("out_of_bounds"):
+        raise ValueError(
+            "an update leaves a variable's range. Storm names it once all probabilities sum to 1"
+        )
+    return model, found
+
+
+def _formulas(stormpy: Any, goals: Sequence[str], program: Any) -> dict[str, Any]:
+    found = {}
+    for goal in goals:
+        with contextlib.suppress(RuntimeError, stormpy.exceptions.StormError):  # a label, or reported later
+            found[goal] = stormpy.parse_property(goal, program).get_raw_formula()
+    return found
+
+
+def _require_kind(model: Any) -> None:
+    if (kind := model.model_type.name.upper()) not in ("MDP", "DTMC"):
+        raise ValueError(
+            f"the model is a {kind}, and only an MDP or a discrete-time Markov chain (DTMC) is an SSP"
+        )
+
+
+def _from_drn(stormpy: Any, text: str, copy: Path) -> Any:
+    require_memory(ENTRY_BYTES * text.count(" : "), f"A model of {text.count(' : '):,} transitions")
+    # In its header, an empty line is an empty list, and must stand exactly there.
+    head, mark, body = text.partition("@model")
+    head = "".join(f"{line.strip()}\n" for line in head.splitlines() if line.strip())
+    head = re.sub(r"(@parameters|@reward_models)\n(?=@|$)", r"\1\n\n", head)
+    copy.write_text(head + mark + "\n".join(map(str.rstrip, body.splitlines())) + "\n", "utf-8")
+    options = stormpy.developer.DirectEncodingParserOptions()
+    options.build_choice_labeling = "@nr_choices" in head
+    return stormpy.build_model_from_drn(str(copy), options=options)
+
+
+def _explored(stormpy: Any, program: Any, options: Any) -> Any:
+    """Only a part at first. Then as many states as would just pass the limit, if the rest were like it."""
+    exploration, states = stormpy.developer.ExplicitModelBuilderOptions[float](), FIRST_STATES
+    for _ in range(MOST_STAGES):
+        exploration.exploration_state_limit = states
+        builder = stormpy.developer.make_explicit_model_builder[float](program, options, None, exploration)
+        model = builder.build()
+        nbytes = ENTRY_BYTES * model.nr_transitions
+        require_memory(nbytes, f"A model of at least {model.nr_transitions:,} transitions")
+        if model.nr_states < states:
+            break
+        states = int(model.nr_states * min(1.2 * memory_limit() / nbytes, 1024))
+    return model

@@ -1,18 +1,30 @@
 """Problems from and to Gymnasium environments that publish their table, such as the toy-text ones."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from levis_jax._host.errors import warn
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_discounted_listing
-from levis_jax.problems.constructors.listing import Listing
-from levis_jax.problems.constructors.transitions import final_states, from_episodes, resting_states
-from levis_jax.problems.costs import NEGATIVE_COST_ADVICE, barred, cost_table, pair_table
-from levis_jax.problems.readers.wrappers import wrapped
-from levis_jax.problems.selections import action_mask, start_distribution
+from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_episodes
+from levis_jax.problems.constructors.transitions import Listing, final_states, resting_states
+from levis_jax.problems.frame import (
+    NEGATIVE_COST_ADVICE,
+    action_mask,
+    barred,
+    cost_table,
+    pair_table,
+    start_distribution,
+)
 from levis_jax.problems.ssp import SSP, require_problem
+
+# Gymnasium's own that leave every step as it is.
+ONLOOKERS = (
+    "PassiveEnvChecker OrderEnforcing RecordEpisodeStatistics RecordVideo RenderCollection HumanRendering"
+)
+TRIALS = 8  # of a wrapper on each row, to see that it is a function
 
 
 def from_gymnasium(
@@ -47,13 +59,10 @@ def from_gymnasium(
     """
     inner = getattr(env, "unwrapped", env)
     arrays = isinstance(getattr(inner, "P", None), np.ndarray) and inner.P.ndim == 3
-    rows = wrapped(env, _array_rows(inner) if arrays else _rows(inner))
+    rows = _wrapped(env, _array_rows(inner) if arrays else _rows(inner))
     state, action, next_state = (inputs.integers("env.unwrapped.P", rows[:, i]) for i in range(3))
-    reward, terminated, listing = (
-        rows[:, 3],
-        rows[:, 4] != 0,
-        Listing.checked(state, action, next_state, rows[:, 5]),
-    )
+    reward, terminated = rows[:, 3], rows[:, 4] != 0
+    listing = Listing.checked(state, action, next_state, rows[:, 5])
     states, actions = listing.shape
 
     for name in ("initial_state_distrib", "initial_state_distribution"):
@@ -78,22 +87,13 @@ def from_gymnasium(
         arguments = (column.tolist() for column in (state, action, next_state, reward, terminated))
         paid = inputs.floats("cost", list(map(cost, *arguments)))
     elif (table := inputs.floats("cost", cost)).ndim == 3:
-        paid = inputs.shaped("cost", table, state=states, action=actions, next_state=states)[
-            state, action, next_state
-        ]
+        inputs.shaped("cost", table, state=states, action=actions, next_state=states)
+        paid = table[state, action, next_state]
     else:
         acting &= ~barred(table, states, actions)
-        paid = (cost_table(table, acting) if discount is None else pair_table("cost", table, acting))[
-            state, action
-        ]
-
-    if discount is None:
-        return from_episodes(
-            listing, paid, terminated, start, goal, available=acting, dead_end_cost=dead_end_cost
-        )
-    return from_discounted_listing(
-        listing, 0.0 - paid, discount, start, goal, ends=terminated, available=acting
-    )
+        table = cost_table(table, acting) if discount is None else pair_table("cost", table, acting)
+        paid = table[state, action]
+    return from_episodes(listing, paid, start, goal, discount, dead_end_cost, terminated, available=acting)
 
 
 def to_gymnasium(ssp: SSP) -> Any:
@@ -108,7 +108,7 @@ def to_gymnasium(ssp: SSP) -> Any:
     Raises:
         ImportError: Gymnasium is not installed.
     """
-    from levis_jax.problems.environment import Environment
+    from levis_jax.problems.gym_environment import Environment
 
     require_problem(ssp)
     return Environment(ssp)
@@ -125,9 +125,8 @@ def _array_rows(env: Any) -> np.ndarray:
     listed = kernel != 0
     listed[..., 0] |= ~listed.any(axis=2)  # so that its sum is reported
     index = np.nonzero(listed)
-    ends = np.array(
-        [env.is_terminal(state) if hasattr(env, "is_terminal") else False for state in range(states)]
-    )
+    is_terminal = getattr(env, "is_terminal", lambda state: False)
+    ends = np.array([is_terminal(state) for state in range(states)])
     earned = inputs.shaped("env.unwrapped.R", reward, **axes)[index[: reward.ndim]]
     return np.column_stack([*index, earned, ends[index[0]], kernel[index]])
 
@@ -160,3 +159,68 @@ def _rows(env: Any) -> np.ndarray:
     # An action whose outcomes are all impossible keeps them, so that its sum is reported.
     pair = np.unique(table[:, :2], axis=0, return_inverse=True)[1].ravel()
     return table[(table[:, 5] != 0) | (np.bincount(pair, np.abs(table[:, 5])) == 0)[pair]]
+
+
+def _wrapped(env: Any, rows: np.ndarray) -> np.ndarray:
+    """rows[E, 6] of the inner environment as `env` shows them. Wrappers that are left out get a warning."""
+    if getattr(env, "unwrapped", env) is env or not hasattr(env, "env"):
+        return rows
+    rows = _wrapped(env.env, rows)
+    if (changed := _applied(env, rows)) is None:
+        warn(
+            f"The wrapper {type(env).__name__} cannot be applied to a table, so the problem is the one "
+            "without it. If that is what you want, leave it out."
+        )
+    return rows if changed is None else changed
+
+
+def _applied(wrapper: Any, rows: np.ndarray) -> np.ndarray | None:
+    import gymnasium as gym
+
+    kind, inner = type(wrapper), wrapper.unwrapped
+
+    def plain(base: Any) -> bool:
+        return isinstance(wrapper, base) and kind.step is base.step and kind.reset is base.reset
+
+    if plain(gym.Wrapper) or any(kind is getattr(gym.wrappers, name) for name in ONLOOKERS.split()):
+        return rows
+    if kind is gym.wrappers.TimeLimit:  # `make` adds one unasked
+        usual = gym.registry.get(inner.spec.id) if inner.spec else None
+        return rows if usual and usual.max_episode_steps == wrapper._max_episode_steps else None
+    if plain(gym.RewardWrapper):
+        rewards = _answers(inner, wrapper.reward, rows[:, 2], rows[:, 3].tolist())
+        return None if rewards is None else np.column_stack([rows[:, :3], rewards, rows[:, 4:]])
+    states = np.unique(rows[:, 0]).astype(int)
+    if plain(gym.ActionWrapper) and isinstance(space := wrapper.action_space, gym.spaces.Discrete):
+        state, outer = np.repeat(states, space.n), np.tile(np.arange(space.n), len(states))
+        if (chosen := _answers(inner, wrapper.action, state, (outer + space.start).tolist())) is None:
+            return None
+        meant = chosen.reshape(len(states), -1)[np.searchsorted(states, rows[:, 0])]
+        entry, action = np.nonzero(meant == rows[:, 1:2])
+        return np.column_stack([rows[entry, 0], action, rows[entry, 2:]])
+    if plain(gym.ObservationWrapper):  # it changes nothing, if states can still be told apart
+        layers = [wrapper]
+        while layers[0].env is not inner:
+            layers.insert(0, layers[0].env)
+        seen = states.tolist()
+        for layer in layers:
+            seen = list(map(layer.observation, seen)) if isinstance(layer, gym.ObservationWrapper) else seen
+        return rows if len({str(np.asarray(each).tolist()) for each in seen}) == len(states) else None
+    return None
+
+
+def _answers(
+    inner: Any, function: Callable[[Any], Any], states: np.ndarray, given: list
+) -> np.ndarray | None:
+    """[n]: the function of each value, with the environment in its state. None if the answers vary."""
+    answers, rng = np.empty((TRIALS, len(given))), np.random.default_rng(0)
+    before = dict(vars(inner))
+    try:
+        for trial in answers:
+            for at in rng.permutation(len(given)):
+                inner.s = inner.state = int(states[at])
+                trial[at] = function(given[at])
+    finally:
+        vars(inner).clear()
+        vars(inner).update(before)
+    return answers[0] if (answers == answers[0]).all() else None

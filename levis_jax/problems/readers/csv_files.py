@@ -1,27 +1,32 @@
-"""Problems from CSV files of transitions."""
+"""Problems from CSV files of transitions, with warnings of what look like typing slips."""
 
+import difflib
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_choice
 from levis_jax.limits import require_memory
-from levis_jax.problems import inputs
-from levis_jax.problems.constructors.discounted import from_discounted_listing
-from levis_jax.problems.constructors.listing import Listing
-from levis_jax.problems.constructors.transitions import final_states, from_episodes
-from levis_jax.problems.costs import NO_GAIN
+from levis_jax.problems import graph, inputs
+from levis_jax.problems.constructors.discounted import from_episodes
+from levis_jax.problems.constructors.transitions import Listing, final_states
+from levis_jax.problems.frame import NO_GAIN, goal_mask, start_distribution
+from levis_jax.problems.inputs import TOLERANCE, unprinted
 from levis_jax.problems.names import Names, cleaned
-from levis_jax.problems.printing import TOLERANCE, unprinted
 from levis_jax.problems.readers.lines import bad_line, reading
-from levis_jax.problems.readers.numerals import MARKS
-from levis_jax.problems.readers.sheets import FEATURE_BYTES, Sheet, read_sheet
-from levis_jax.problems.readers.slips import require_one_spelling, warn_of_slips
-from levis_jax.problems.selections import goal_mask, start_distribution
+from levis_jax.problems.readers.sheets import FEATURE_BYTES, MARKS, Sheet, read_sheet
 from levis_jax.problems.ssp import SSP
+
+NAMED, COMPARED = 6, 10_000  # states in one warning, and names that each is compared with
+ALIKE = 0.75  # difflib's ratio, which two swapped letters among four just reach
+_START = re.compile(r"(start|init|begin|source).*|\D{0,6}0", re.IGNORECASE)
 
 
 def from_csv(
@@ -67,10 +72,8 @@ def from_csv(
     with reading(path):
         sheet = read_sheet(Path(path), dict(headers or {}), features, decimal, encoding)
         several = "model" in sheet.columns
-        listing, paid = (
-            _listing(sheet, None if several and sheet.features is None else theta),
-            _paid(sheet, cost),
-        )
+        listing = _listing(sheet, None if several and sheet.features is None else theta)
+        paid = _paid(sheet, cost)
         ends, first = sheet.columns.get("terminated", np.zeros(len(paid))) == 1, _first(start, listing)
         begins = start_distribution(_states("start", first, listing), np.zeros(listing.shape[0], bool))
         guessed = {"start"} if first is not start and first not in (0, "0") else set()
@@ -81,21 +84,15 @@ def from_csv(
         else:
             final = _only_goal(listing, sheet.row, discounted=discount is not None)
             guessed.add("goal" if discount is None else "end")
-        require_one_spelling(listing, sheet.row, final)
+        _require_one_spelling(listing, sheet.row, final)
         listing = _mixture(listing, sheet, theta, final) if several else listing
-        if discount is not None:
-            # Costs stay as they are, if they can.
-            least = -np.inf if "reward" in sheet.columns and cost is None else 0.0
-            ssp = from_discounted_listing(
-                listing, 0.0 - paid, discount, begins, final, ends=ends, least_offset=least
-            )
-        elif (wrong := (paid < 0) & ~final[listing.state]).any():
+        if discount is None and (wrong := (paid < 0) & ~final[listing.state]).any():
             gain = paid[wrong][0]
             what = f"the cost is {gain:g}" if "cost" in sheet.columns else f"the reward is {-gain:+g}"
             raise bad_line(sheet.row[wrong][0], f"{what}, {NO_GAIN}, pass `discount`", "row")
-        else:
-            ssp = from_episodes(listing, paid, ends, begins, final, dead_end_cost=dead_end_cost)
-    warn_of_slips(listing, sheet.row, begins, guessed, final)
+        least = -np.inf if "reward" in sheet.columns and cost is None else 0.0  # costs stay, if they can
+        ssp = from_episodes(listing, paid, begins, final, discount, dead_end_cost, ends, least_offset=least)
+    _warn_of_slips(listing, sheet.row, begins, guessed, final)
     return ssp
 
 
@@ -140,20 +137,16 @@ def _first(start: Any, listing: Listing) -> Any:
 
 def _states(what: str, given: Any, listing: Listing) -> Any:
     """States as the file writes them, whether they are given as text or as numbers."""
-    items = (
-        np.array(sorted(given, key=str) if isinstance(given, set | frozenset) else given, object)
-        .ravel()
-        .tolist()
-    )
+    ordered = sorted(given, key=str) if isinstance(given, set | frozenset) else given
+    items = np.array(ordered, object).ravel().tolist()
     if listing.names.states is None:
         if not any(isinstance(item, str) for item in items):
             return given
         if wrong := [item for item in items if not cleaned(item).isdecimal()]:
             raise ValueError(f"{what} is {wrong[0]!r}, but the states are numbers")
         return set(map(int, items))
-    by_state = len(items) == listing.shape[0] and all(
-        isinstance(x, bool | float) or x in (0, 1) for x in items
-    )
+    weights = all(isinstance(x, bool | float) or x in (0, 1) for x in items)
+    by_state = weights and len(items) == listing.shape[0]
     return given if by_state or not items else listing.names.numbered(what, [str(item) for item in items])
 
 
@@ -168,7 +161,7 @@ def _only_goal(listing: Listing, row: np.ndarray, *, discounted: bool) -> np.nda
             "without end"
         )
     if ends.sum() > 1:
-        require_one_spelling(listing, row, np.zeros(states, bool))
+        _require_one_spelling(listing, row, np.zeros(states, bool))
         shown = [
             f"{listing.names.state(x)} (row {row[np.argmax(listing.next_state == x)]})"
             for x in np.flatnonzero(ends)[:6]
@@ -202,9 +195,81 @@ def _mixture(listing: Listing, sheet: Sheet, weights: Any, final: np.ndarray) ->
             f"Their probabilities sum to {inputs.listing([f'{x:.6g}' for x in sums[pair[at]]])}",
             "row",
         )
-    theta = (
-        np.full(count, 1 / count) if weights is None else inputs.distributions("theta", weights, model=count)
-    )
+    equal = np.full(count, 1 / count)
+    theta = equal if weights is None else inputs.distributions("theta", weights, model=count)
     features = np.zeros((len(model), count))
     features[used, model[used]] = chance[used] / sums[pair, model][used]
     return listing._replace(probability=features @ theta, features=features, theta=theta, mixture=True)
+
+
+def _require_one_spelling(listing: Listing, row: np.ndarray, final: np.ndarray) -> None:
+    """A state that has no rows, and is spelt like another but for case, spacing or dots, is a slip."""
+    names, bare = listing.names.states, ~listing.listed().any(axis=1) & ~final
+    if names is None or not bare.any():
+        return
+    spellings: dict[str, list[str]] = {}
+    for name in names.tolist():
+        spellings.setdefault(_letters(name), []).append(name)
+    for state in np.flatnonzero(bare):
+        if len(alike := spellings[_letters(str(names[state]))]) > 1:
+            raise bad_line(
+                row[np.argmax(listing.next_state == state)],
+                f"the states {alike[0]!r} and {alike[1]!r} differ only in case, spacing or dots, and "
+                f"{listing.names.state(state)} has no rows. Spell them alike",
+                "row",
+            )
+
+
+def _warn_of_slips(
+    listing: Listing, row: np.ndarray, start: np.ndarray, guessed: set[str], final: np.ndarray
+) -> None:
+    """Of signs of a typing slip, given start[S] and the goals final[S]. The text is never corrected.
+
+    `guessed` has "start", "goal" and "end" of a discounted task.
+    """
+    names, states, first = listing.names, len(start), int(start.argmax())
+    moves = listing.state != listing.next_state
+    reversed_moves = listing.next_state[moves], listing.state[moves]
+    back = sp.csr_array((np.ones(moves.sum()), reversed_moves), (states, states))
+    entered = np.diff(back.indptr) > 0
+    lost = np.flatnonzero(listing.listed().any(axis=1) & ~final & ~graph.reaches(back, start > 0))
+
+    def shown(state: int) -> str:
+        at = row[np.argmax((listing.state == state) | (listing.next_state == state))]
+        like = _lookalike(names.states, state)
+        return f"{names.state(state)} (row {at}{f', and nearly {like!r}' if like else ''})"
+
+    said = []
+    if lost.size:
+        some = ", ".join(map(shown, lost[np.argsort(entered[lost], kind="stable")][:NAMED]))
+        more = f" and {len(lost) - NAMED:,} more" if len(lost) > NAMED else ""
+        said.append(f"The start cannot reach {some}{more}. Check for a slip, a ditto mark or a comment.")
+    if "start" in guessed:
+        plain = not entered[first] or names.states is None or _START.fullmatch(str(names.states[first]))
+        if lost.size or not plain or _lookalike(names.states, first):
+            said.append(f"The start is taken to be {shown(first)}. Say which it is with `start`.")
+    elif not entered[first] and _lookalike(names.states, first, cutoff=1):
+        said.append(f"No row enters the start {shown(first)}. They are read as two states.")
+    for state in np.flatnonzero(final)[:1]:
+        if "end" in guessed or ("goal" in guessed and _lookalike(names.states, state)):
+            said.append(
+                f"{shown(state)} is never left, so it is taken to be a goal. If so, pass it as `goal`."
+            )
+    if said:
+        warn(" ".join(said))
+
+
+def _lookalike(names: np.ndarray | None, state: int, cutoff: float = ALIKE) -> str | None:
+    """Another name that a slip could have turned into this one. Names that count, as s1 and s2, are not."""
+    if names is None:
+        return None
+    own, others = _letters(str(names[state])), {}
+    stem = re.sub(r"\d+", "", own)
+    for number, name in enumerate(names[:COMPARED].tolist()):
+        if number != state and ((letters := _letters(name)) == own or re.sub(r"\d+", "", letters) != stem):
+            others[letters] = name
+    return next((others[close] for close in difflib.get_close_matches(own, others, 1, cutoff)), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".").lstrip("#")

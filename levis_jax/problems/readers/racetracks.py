@@ -1,12 +1,22 @@
-"""Racetrack maps as they are published: bare, under their size (.track), or under settings (.racetrack)."""
+"""The racetrack (Barto, Bradtke and Singh, 1995), from maps as they are published.
 
+A map is bare, under its size (.track), or under settings (.racetrack).
+"""
+
+import dataclasses
+import functools
+import itertools
 import re
+from fractions import Fraction
 from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
 
 from levis_jax._host.files import PathLike
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.racing import FINISH, ROAD, START, WALL, from_cells
+from levis_jax.problems.constructors.mixtures import from_kernels
 from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
 
@@ -17,6 +27,12 @@ SETTINGS = ("discount", "errorProbability", "useErrorIsWind", "useMaxCost", "max
 _SIZE = re.compile(r"\s*(?:dim\s*:?\s*)?(\d+)[\s,x]+(\d+)[^\S\n]*\n", re.IGNORECASE)
 
 Lines = list[tuple[int, str]]  # each with its number
+WALL, ROAD, START, FINISH = "#@x", " .", "s", "fg"
+ACCELERATIONS = list(itertools.product((-1, 0, 1), repeat=2))  # to the right, and down
+CRASHED, FINISHED = -1, -2
+_STATE_BYTES = 2000  # for each outcome of a state's moves
+
+Car = tuple[int, int, int, int]  # its cell and its velocity
 
 
 def from_track(path: PathLike, slip: float | None = None) -> SSP:
@@ -39,10 +55,9 @@ def from_track_text(text: str, slip: float | None, *, spaced: bool = False) -> S
         lines = _sized(lines[size[0].count("\n") :], int(size[1]), int(size[2]))
     elif spaced:
         lines = [(number, line) for number, line in lines if line]
-    slip = inputs.number(
-        "slip", settings.get("errorProbability", USUAL_SLIP) if slip is None else slip, most=1.0
-    )
-    return from_cells(_cells(lines), slip, wind=bool(settings.get("useErrorIsWind")))
+    slip = settings.get("errorProbability", USUAL_SLIP) if slip is None else slip
+    slip = inputs.number("slip", slip, most=1.0)
+    return _from_cells(_cells(lines), slip, wind=bool(settings.get("useErrorIsWind")))
 
 
 def _settings(lines: Lines) -> dict[str, float]:
@@ -71,9 +86,7 @@ def _settings(lines: Lines) -> dict[str, float]:
 def _sized(lines: Lines, first: int, second: int) -> Lines:
     """Some publish the width first, and some the height. The map shows which."""
     longest = max((len(line.rstrip()) for _, line in lines), default=0)
-    width, height = sorted(
-        [(first, second), (second, first)], key=lambda x: (x[0] < longest, abs(x[0] - longest))
-    )[0]
+    width, height = min((first, second), (second, first), key=lambda x: (x[0] < longest, abs(x[0] - longest)))
     rows = _rows(lines, width, f"the size at the top is {first} by {second}")
     if len(rows) != height:
         raise ValueError(
@@ -101,3 +114,57 @@ def _cells(lines: Lines) -> dict[tuple[int, int], str]:
     if START not in cells.values() or not set(FINISH) & set(cells.values()):
         raise ValueError("the track needs a start cell `s` and a finish cell `f`")
     return cells
+
+
+def _from_cells(cells: dict[tuple[int, int], str], slip: float, *, wind: bool = False) -> SSP:
+    """With the chance `slip` an acceleration fails, or with `wind` one of the 8 others is added to it."""
+    changes = list(itertools.product(range(-2, 3), repeat=2)) if wind else ACCELERATIONS
+    cars: list[Car] = [(*place, 0, 0) for place, sign in cells.items() if sign == START]
+    starts, numbers = len(cars), {car: number for number, car in enumerate(cars)}
+    moves: list[list[int]] = []
+    for x, y, across, down in cars:  # it grows until no new car is met, or the memory limit is
+        if len(moves) % 4096 == 0:
+            nbytes = _STATE_BYTES * (starts + (9 if wind else 1)) * len(cars)
+            require_memory(nbytes, f"A racetrack of over {len(cars):,} states")
+        moves.append(ends := [])
+        for dx, dy in ((across + right, down + lower) for right, lower in changes):
+            signs = (cells.get((x + i, y + j), WALL[0]) for i, j in _crossed(dx, dy))
+            if stop := next((sign for sign in signs if sign in WALL + FINISH), None):
+                ends.append(CRASHED if stop in WALL else FINISHED)
+                continue
+            if (car := (x + dx, y + dy, dx, dy)) not in numbers:
+                numbers[car] = len(cars)
+                cars.append(car)
+            ends.append(numbers[car])
+    table = np.array(moves)
+
+    def kernel(times: int, right: int, lower: int) -> sp.coo_array:
+        """Under which the velocity changes by `times` the acceleration, plus (right, lower)."""
+        columns = [changes.index((times * x + right, times * y + lower)) for x, y in ACCELERATIONS]
+        return _kernel(table[:, columns], starts)
+
+    gusts = [kernel(1, *gust) for gust in ACCELERATIONS if wind and any(gust)]
+    fails = sum(gusts[1:], gusts[0]) / len(gusts) if wind else kernel(0, 0, 0)
+    ssp = from_kernels([kernel(1, 0, 0), fails], [1 - slip, slip], 1.0, start=set(range(starts)))
+    finish = [(y, x) for (x, y), sign in cells.items() if sign in FINISH]
+    places = [*((y, x) for x, y, _, _ in cars), finish[len(finish) // 2]]
+    return dataclasses.replace(ssp, grid_cells=np.array(places))
+
+
+@functools.cache
+def _crossed(dx: int, dy: int) -> list[tuple[int, int]]:
+    """The cells whose insides a move passes through, in order, as offsets."""
+    borders = {Fraction(2 * k + 1, 2 * abs(size)) for size in (dx, dy) for k in range(abs(size))}
+    times = [Fraction(0), *sorted(borders), Fraction(1)]
+    between = ((early + late) / 2 for early, late in itertools.pairwise(times))
+    return [(round(time * dx), round(time * dy)) for time in between]
+
+
+def _kernel(ends: np.ndarray, starts: int) -> sp.coo_array:
+    """[S·A, S'], from where each state and action ends[S - 1, A]."""
+    goal, pair, crashed = len(ends), np.arange(ends.size), ends.ravel() == CRASHED
+    rows = np.concatenate([pair[~crashed], np.repeat(pair[crashed], starts)])
+    arrivals = np.where(ends == FINISHED, goal, ends).ravel()[~crashed]
+    columns = np.concatenate([arrivals, np.tile(np.arange(starts), crashed.sum())])
+    chance = np.where(crashed[rows], 1 / starts, 1.0)
+    return sp.coo_array((chance, (rows, columns)), shape=((goal + 1) * ends.shape[1], goal + 1))
