@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from levis_jax.bounds.measures import gaps
+from levis_jax.bounds.theorems import gaps
 from levis_jax.problems import SSP, graph, solve
 
 

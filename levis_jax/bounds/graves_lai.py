@@ -9,7 +9,7 @@ import numpy as np
 from levis_jax._host.machine import one_thread
 from levis_jax._host.scalars import check_number
 from levis_jax.bounds.alternatives import Family, Truth, divergences
-from levis_jax.bounds.measures import TIE, Hardness, hardness
+from levis_jax.bounds.theorems import TIE, Hardness, hardness
 from levis_jax.limits import TooLargeError
 from levis_jax.problems.ssp import SSP, require_problem
 

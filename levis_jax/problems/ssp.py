@@ -177,12 +177,9 @@ class SSP:
 
 def require_problem(ssp: Any) -> None:
     if not isinstance(ssp, SSP):
-        hint = (
-            " Pass the problem itself: its `.model` lacks the true kernel." if isinstance(ssp, Model) else ""
-        )
-        raise ValueError(
-            f"Expected a problem, such as from_features gives, and got {type(ssp).__name__}.{hint}"
-        )
+        fault = f"Expected a problem, such as from_features gives, and got {type(ssp).__name__}."
+        hint = "Pass the problem itself: its `.model` lacks the true kernel."
+        raise ValueError(f"{fault} {hint}" if isinstance(ssp, Model) else fault)
 
 
 def zero_cost_cycle(ssp: SSP) -> np.ndarray:

@@ -119,10 +119,8 @@ def from_episodes(
         available = None if available is None else np.pad(available, ((0, 1), (0, 0)))
     if discount is None:
         return from_listing(listing, cost, start, final, available, dead_end_cost)
-    discount = _checked(discount)
-    acting = (
-        listing.listed() & ~listing.barred(cost) & action_mask(available, *listing.shape) & ~final[:, None]
-    )
+    discount, allowed = _checked(discount), action_mask(available, *listing.shape) & ~final[:, None]
+    acting = allowed & listing.listed() & ~listing.barred(cost)
     cost, offset = _shifted(listing.mean("reward", 0.0 - cost, acting), acting, final, least_offset)
     ssp = from_listing(_with_exit(listing, acting, final, discount), cost, np.append(start, 0.0), len(final))
     return dataclasses.replace(ssp, discount=discount, reward_offset=offset)

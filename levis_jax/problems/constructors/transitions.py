@@ -158,10 +158,8 @@ class Listing(NamedTuple):
         values = inputs.shaped(name, inputs.floats(name, values), entry=len(self.state))
         if np.isinf(values).any():  # at a transition that cannot happen, that is never paid
             values = np.where(np.isinf(values) & (self.probability == 0), 0.0, values)
-        values, pair = (
-            self.used(name, values, acting, least, advice),
-            self.pair[acting[self.state, self.action]],
-        )
+        values = self.used(name, values, acting, least, advice)
+        pair = self.pair[acting[self.state, self.action]]
         return np.where(acting, expected(pair, probability, values, acting.size).reshape(self.shape), 0.0)
 
     def merged(self, frame: Frame) -> tuple[Entries, Entries | None, np.ndarray | None]:
