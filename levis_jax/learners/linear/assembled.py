@@ -1,0 +1,124 @@
+"""Algorithm 1, for any confidence set and planner, and its rules for triggers.
+
+The simulator runs lines 3 to 5.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+
+from levis_jax._host.scalars import check_number
+from levis_jax._numerics.arrays import Array, Data, numpy_rules, real
+from levis_jax._numerics.frozen import Frozen
+from levis_jax.learners.linear.confidence import ConfidenceSet
+from levis_jax.learners.linear.planners import Planner
+from levis_jax.learners.parts.triggers import Doubling, Leverage, fraction_of, later
+from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
+from levis_jax.planning import Ellipsoid, Plan
+from levis_jax.problems.model import Model
+from levis_jax.status import Status
+
+
+class Rule(Protocol):
+    def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Trigger:
+        """For the epoch that begins after so many steps, with this memory of the set."""
+
+
+class Parts(NamedTuple):
+    confidence: ConfidenceSet
+    trigger: Rule
+    planner: Planner
+
+
+class Assembled(Learner):
+    """A learner that is its parameters and a choice of parts. Each part checks its own numbers."""
+
+    def parts(self) -> Parts:
+        """The confidence set, the rule for triggers and the planner, made from the learner's parameters."""
+        raise NotImplementedError(f"{type(self).__name__} must define parts().")
+
+    def __post_init__(self) -> None:
+        self.parts()
+
+    def check(self, model: Model) -> None:
+        confidence, _, planner = self.parts()
+        confidence.check(model)
+        planner.check(model)
+
+    def declare(self) -> Declaration:
+        """What the learner's own attributes leave open is taken from its parts."""
+        own, (confidence, _, planner) = super().declare(), self.parts()
+        implied = {name: getattr(confidence, name, None) for name in ("value_bound", "radius_scale")}
+        implied |= {"cost_floor": planner.cost_floor, "max_sweeps": planner.max_sweeps}
+        left: dict[str, Any] = {name: x for name, x in implied.items() if getattr(own, name) is None}
+        return own._replace(**left)
+
+    @numpy_rules
+    def start(self, model: Model, key: Array) -> Epoch:
+        confidence, _, planner = self.parts()
+        plan = planner.first(model)  # line 2
+        return self._begin(model, confidence.prior(model), plan, planner.policy(model, plan, key), 0)
+
+    @numpy_rules
+    def update(self, model: Model, memory: Any, visits: Visits, key: Array) -> Epoch:
+        (confidence, _, planner), steps = self.parts(), visits.steps
+
+        def plan_for(region: Ellipsoid) -> Plan:  # lines 14 and 15
+            return planner.plan(model, region, steps)
+
+        statistics = confidence.add(model, memory, visits)  # lines 7 and 8
+        if planner.samples:
+            region = confidence.estimate(model, statistics)
+        else:
+            region = confidence.region(model, statistics, steps)  # lines 12 and 13
+        plan, policy = planner.decide(model, plan_for, region, key)  # line 6
+        epoch = self._begin(model, statistics, plan, policy, steps)
+        if confidence.covers and not planner.samples:
+            return epoch.replace(region=region)
+        return epoch.replace(status=jnp.where(plan.status == Status.EMPTY, 0, plan.status))
+
+    def _begin(self, model: Model, statistics: Any, plan: Plan, policy: Array, steps: Array | int) -> Epoch:
+        confidence, rule, _ = self.parts()
+        memory = confidence.watch(model, statistics, plan.value, policy, steps)
+        trigger = rule.trigger(model, confidence, memory, steps)  # line 9
+        return Epoch(policy, trigger, memory, plan.status, plan.value)
+
+    def _prepared(self, model: Model) -> Model:
+        return self.parts().confidence.prepared(model)
+
+    def _workspace(self, model: Model) -> int:
+        return self.parts().confidence.workspace(model)
+
+
+class DoublingRule(Frozen):
+    """Line 9: an epoch ends when det Σ has doubled or, with `time_trigger`, when t has."""
+
+    time_trigger: bool = True
+
+    def __post_init__(self) -> None:
+        if self.time_trigger not in (True, False):
+            raise ValueError(f"time_trigger must be True or False, and is {self.time_trigger!r}.")
+
+    def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Doubling:
+        """For the epoch that begins after so many steps."""
+        regression, design = confidence.watched(memory)
+        return regression.doubling(design, steps, time_trigger=self.time_trigger)
+
+
+class LeverageRule(Frozen):
+    """An epoch ends when its steps' leverages sum to `budget`, or when t has grown by the share `growth`.
+
+    That sum bounds the rise in log det Σ, so a budget of 0.1 plans about seven times as often as line 9.
+    """
+
+    budget: Data = 0.1
+    growth: Data = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("budget", self.budget, above=0)
+        check_number("growth", self.growth, above=0)
+
+    def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Leverage:
+        """For the epoch that begins after so many steps."""
+        deadline = later(steps, fraction_of(steps, self.growth))
+        return Leverage(confidence.leverage(model, memory), real(self.budget), deadline)
