@@ -56,9 +56,17 @@ def patched_since_import() -> bool:
 
 
 def descriptions() -> dict[str, list[str]]:
-    """For each library module, what its names were first bound to, in words that any process would use."""
+    """For each library module, what its names were first bound to, in words that any process would use.
+
+    A private alias is left out: it may be the variable of a loop over a set, which ends anywhere.
+    """
     return {
-        module: [f"{name} {_origin(x)}" for _, first in spaces for name, x in first.items()]
+        module: [
+            f"{name} {_origin(x)}"
+            for _, first in spaces
+            for name, x in first.items()
+            if "._" not in f"{module}.{name}" or name == getattr(x, "__name__", None)
+        ]
         for module, spaces in list(_libraries.items())
     }
 

@@ -92,9 +92,7 @@ def test_a_notebooks_cell_and_an_edit_during_a_study(tmp_path, monkeypatch):
 def test_after_an_upgrade_stored_seeds_are_run_again_to_tell(tmp_path):
     def as_from_another_version():
         manifest = tmp_path / "out/manifest.json"
-        manifest.write_text(
-            manifest.read_text().replace('"traced_with": "levis-jax', '"traced_with": "older')
-        )
+        manifest.write_text(manifest.read_text().replace('"traced_with": "levis-jax', '"traced_with": "old'))
 
     run(tmp_path)
     as_from_another_version()

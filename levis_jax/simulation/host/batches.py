@@ -126,10 +126,8 @@ class PlainBatch:
         self._backend, self._most_helpers = backend, backend.processes - 1
         self._queue = collections.deque(seed for seed in self.seeds if seed not in self.done)
         self._helpers: Helpers | None = None
-        self._busy = self._confirmed_at = (
-            0.0  # this process's CPU seconds on seeds: now, and at the last repeat
-        )
-        self._seeds_run = 0
+        self._busy = self._confirmed_at = 0.0  # this process's seconds on seeds: now, and at the last repeat
+        self._computing, self._seeds_run = 0.0, 0  # those of its own thread, which does not compile
 
     @property
     def finished(self) -> bool:
@@ -179,9 +177,10 @@ class PlainBatch:
             self.current = plain_seed(backend.task, seeds[0], backend.programs)
             if backend.witness is None or not backend.witness.marks:
                 backend.witness = Witness(seeds[0], self.current.marks)
-        began = time.thread_time()
+        began, used = time.monotonic(), time.thread_time()
         self.current.run(seconds)
-        self._busy += time.thread_time() - began
+        self._busy += time.monotonic() - began
+        self._computing += time.thread_time() - used
         if not self.current.running:
             self.unconfirmed[self.current.seed], self.current = self.current.account.runs(), None
             self._seeds_run += 1
@@ -201,7 +200,7 @@ class PlainBatch:
 
     def _hire(self) -> None:
         """One more helper, if the work that is left pays for it."""
-        each = self._busy / max(self._seeds_run, 1)  # at least, until a seed has finished
+        each = self._computing / max(self._seeds_run, 1)  # at least, until a seed has finished
         hired, left, witness = len(self._helpers or ()), len(self._queue), self._backend.witness
         if witness and hired < min(self._most_helpers, left, int(each * left / WORTH_SECONDS)):
             if self._helpers is None:
@@ -213,4 +212,4 @@ class PlainBatch:
                     return
             self._helpers.hire(self)
         if self._helpers and self._seeds_run:
-            self._helpers.group = max(int(TURN_SECONDS / each), 1)
+            self._helpers.group = max(int(TURN_SECONDS * self._seeds_run / self._busy), 1)
