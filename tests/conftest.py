@@ -4,6 +4,7 @@ The setting is not in the key of JAX's caches, so it cannot change within a proc
 package's cache, in build/, so that each program is compiled once.
 """
 
+import collections
 import gc
 import os
 
@@ -54,3 +55,18 @@ def terminal(monkeypatch):
 def float32():
     with jax.enable_x64(False):
         yield
+
+
+@pytest.fixture
+def events():
+    """The names of the functions that JAX has "traced" and "compiled" since the test last cleared this."""
+    heard = collections.defaultdict(list)
+    kinds = {"jaxpr_trace_duration": "traced", "backend_compile_duration": "compiled"}
+
+    def listen(event, seconds, fun_name=None, **_):
+        if kind := kinds.get(event.rpartition("/")[2]):
+            heard[kind].append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield heard
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -8,9 +8,8 @@ from levis_jax.learners.linear.heuristics import Greedy, LinearPosteriorSampling
 from levis_jax.learners.linear.levis import BernsteinLevis, Levis, LikelihoodLevis, TightLevis
 from levis_jax.learners.linear.likelihood import LikelihoodSet
 from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner, SamplingPlanner
+from levis_jax.learners.linear.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
 from levis_jax.learners.linear.regression import Design, Regression
-from levis_jax.learners.parts.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
-from levis_jax.learners.parts.triggers import Doubling, Leverage, VisitLimit
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits, count_type
 from levis_jax.learners.stepwise import StepLearner
 from levis_jax.learners.tabular.baselines import BernsteinSsp, EbSsp, UcSsp
@@ -19,6 +18,7 @@ from levis_jax.learners.tabular.posterior import PosteriorSampling
 from levis_jax.learners.tabular.q_learning import QLearning
 from levis_jax.learners.tabular.real_time import RealTimeBetting
 from levis_jax.learners.tabular.vi_ssp import ViSsp
+from levis_jax.learners.triggers import Doubling, Leverage, VisitLimit
 from levis_jax.planning.points import nearest_valid, sample
 from levis_jax.planning.tolerances import greedy_policy
 

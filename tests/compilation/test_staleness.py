@@ -18,7 +18,7 @@ from levis_jax._compilation import environment, executables
 from levis_jax._compilation.code import OWNED, Code
 from levis_jax._host.user_code import is_installed
 from levis_jax.learners import Epoch
-from levis_jax.learners.parts import radii
+from levis_jax.learners.linear import radii
 from tests.study.support import ROOT, assert_same_runs
 
 HARD = lj.instances.hard(d=2)

@@ -145,7 +145,7 @@ LEAPT = spec(episodes=10**10, checkpoints=[10, 10**8], learner={"name": "optimal
 
 def test_a_leapt_study_resumes_and_merges(tmp_path):
     whole = study.run(LEAPT, out=tmp_path / "whole")
-    assert (whole.cells[0].engine, whole.manifest["format"]) == ("leaps", 2)
+    assert whole.cells[0].engine == "leaps"
     assert "none passed a trigger" in study.report(whole)
     interrupt(LEAPT, tmp_path / "resumed")
     assert_same_study(whole.folder, study.run(LEAPT, out=tmp_path / "resumed").folder)
@@ -158,10 +158,10 @@ def test_a_study_of_format_1_goes_on_by_steps(tmp_path):
     old = study.run(table, out=tmp_path / "old", engine="steps").folder
     manifest = json.loads((old / "manifest.json").read_text(encoding="utf-8"))
     del manifest["cells"][0]["engine"], manifest["spec"]["engine"]
-    (old / "manifest.json").write_text(json.dumps(manifest))
+    (old / "manifest.json").write_text(json.dumps(manifest | {"format": 1}))
     assert study.prepare(table).manifest.cells[0].engine == "leaps"
     extended = study.run(table, out=old, seeds=2)
-    assert (extended.cells[0].engine, extended.manifest["format"], extended.cells[0].count) == ("steps", 1, 2)
+    assert (extended.cells[0].engine, extended.manifest["format"], extended.cells[0].count) == ("steps", 3, 2)
     other = study.run(table, out=old, engine="leaps")
     assert [(cell.engine, cell.count) for cell in (*other.cells, *other.retired)] == [
         ("leaps", 1),

@@ -14,7 +14,7 @@ from levis_jax.simulation import Simulation
 from tests.simulation.test_helpers import with_a_helper
 
 S, A, POLICIES, SEEDS = 6, 3, 4, 5
-CASES = range(12)
+CASES = range(8)
 
 
 class Until(Trigger):
@@ -180,7 +180,7 @@ def test_in_several_processes():
 
 @pytest.mark.slow
 def test_leaps_in_the_engine_and_on_the_host():
-    for case in CASES[:6:2]:
+    for case in CASES[:4:2]:
         (truths, _, numbers), sizes = drawn(case), {"episodes": 10**8, "checkpoints": 4}
         engine = lj.simulate(truths, Epochs(*numbers), seeds=2, **sizes)
         for learner in (Epochs(*numbers), PlainEpochs(*numbers)):

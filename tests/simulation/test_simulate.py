@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import chex
 import jax
 import numpy as np
 import pytest
@@ -107,18 +106,12 @@ def test_the_step_counter_stops_at_its_limit():
     assert (runs.steps[0], runs.status[0]) == (MAX_STEPS, lj.Status.TRUNCATED)
 
 
-def test_a_sweep_over_numbers_compiles_once():
-    radius = chex.assert_max_traces(paper_radius, n=1)
-    results = [
-        lj.simulate(
-            lj.instances.hard(d=2, b_star=b),
-            lj.Levis(b, ridge=ridge, radius=radius),
-            episodes=k,
-            checkpoints=1,
-        )
-        for b, ridge, k in [(3, 1, 100), (3.5, 2.5, 200), (np.float32(4), 3, 300), (2, 1.0, 50), (3, 1, 100)]
-    ]
-    assert len({runs.steps[0] for runs in results}) == 4
+def test_a_sweep_over_numbers_compiles_once(events):
+    steps = set()
+    for b, ridge, k in [(3, 1, 100), (3.5, 2.5, 200), (np.float32(4), 3, 300), (2, 1.0, 50), (3, 1, 100)]:
+        learner = lj.Levis(b, ridge=ridge, radius=paper_radius)
+        steps.add(lj.simulate(lj.instances.hard(d=2, b_star=b), learner, episodes=k, checkpoints=1).steps[0])
+    assert len(steps) == 4 and events["traced"].count("advance") <= 1
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from levis_jax._numerics.arrays import Array, Data, norm, real
 from levis_jax._numerics.frozen import Frozen, static
 from levis_jax._numerics.triangular import triangularize
 from levis_jax._numerics.xla import total
+from levis_jax.learners.linear.radii import RADII, Evidence, bernstein_radius
 from levis_jax.learners.linear.regression import Design, Regression
-from levis_jax.learners.parts.radii import RADII, Evidence, bernstein_radius
 from levis_jax.learners.protocol import Visits
 from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.tolerances import cost_unit

@@ -9,7 +9,7 @@ from levis_jax.learners.linear.assembled import Assembled, DoublingRule, Leverag
 from levis_jax.learners.linear.confidence import BernsteinSet, MixtureSet, RidgeSet
 from levis_jax.learners.linear.likelihood import LikelihoodSet
 from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner
-from levis_jax.learners.parts.radii import Evidence
+from levis_jax.learners.linear.radii import Evidence
 
 
 class _Optimistic(Assembled):

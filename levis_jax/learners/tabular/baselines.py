@@ -10,9 +10,9 @@ from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, dot, numpy_rules, real, take
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
-from levis_jax.learners.parts.triggers import Quota, VisitLimit, later
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import MAX_SWEEPS, Outcomes, value_iteration
+from levis_jax.learners.triggers import Quota, VisitLimit, later
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
 from levis_jax.problems.model import Model
 from levis_jax.status import Status

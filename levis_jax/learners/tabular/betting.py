@@ -11,10 +11,10 @@ from levis_jax._numerics.arrays import Array, Data, epsilon, numpy_rules, power_
 from levis_jax._numerics.frozen import static
 from levis_jax._numerics.lanes import pick, select, until_done
 from levis_jax._numerics.xla import least
-from levis_jax.learners.parts.bets import lower_bound
-from levis_jax.learners.parts.triggers import Quota, fraction_of
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
+from levis_jax.learners.tabular.bets import lower_bound
 from levis_jax.learners.tabular.outcomes import Outcomes
+from levis_jax.learners.triggers import Quota, fraction_of
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
 from levis_jax.problems.model import Model
 from levis_jax.status import Status

@@ -14,9 +14,9 @@ from levis_jax._numerics.arrays import Array, by_dtype, dot, einsum, numpy_rules
 from levis_jax._numerics.lanes import repeat
 from levis_jax._numerics.triangular import eliminate, solve_upper
 from levis_jax._numerics.xla import computed_once, total
-from levis_jax.learners.parts.triggers import Quota
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import Outcomes, value_iteration
+from levis_jax.learners.triggers import Quota
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
 from levis_jax.problems.model import Model
 from levis_jax.status import Status

@@ -10,10 +10,10 @@ import numpy as np
 from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, epsilon, numpy_rules, put, real, take
 from levis_jax._numerics.lanes import any_lane, until_done
-from levis_jax.learners.parts.bets import BETS, NEWTON_STEPS, WEIGHTS
-from levis_jax.learners.parts.triggers import fraction_of, later
 from levis_jax.learners.stepwise import row_least
+from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
 from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
+from levis_jax.learners.triggers import fraction_of, later
 from levis_jax.problems.model import Model
 
 # Both are fractions of a bound's distance from the average. They cost tightness, and never optimism.

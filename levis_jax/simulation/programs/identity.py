@@ -114,12 +114,9 @@ def _asked(model: Model, learner: Learner, blank: Array) -> list[Any]:
 @contextlib.contextmanager
 def _noting_draws() -> Iterator[list[Any]]:
     """Afterwards, it lists the generators that were drawn from, and the calls that seeded new ones."""
-    held = gc.get_objects()
-    kinds = {
-        kind for kind in set(map(type, held)) if issubclass(kind, np.random.BitGenerator | random.Random)
-    }
-    generators = [x for x in held if type(x) in kinds and not isinstance(x, random.SystemRandom)]
-    del held
+    kinds = {*np.random.BitGenerator.__subclasses__(), random.Random, *random.Random.__subclasses__()}
+    kinds.discard(random.SystemRandom)  # which has no state
+    generators = [x for x in gc.get_objects() if type(x) in kinds]
 
     def state(x: Any) -> Any:
         return x.getstate() if isinstance(x, random.Random) else jax.tree.map(_listed, x.state)

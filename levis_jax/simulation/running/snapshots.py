@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
-from levis_jax.simulation.core.decisions import Decision
 from levis_jax.simulation.core.state import RunState, Trajectory
 from levis_jax.simulation.runs import NEVER, UNRECORDED
 

@@ -1,1 +1,0 @@
-"""The formulas that learners are built from: radii, betting bounds and triggers."""
