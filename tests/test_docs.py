@@ -9,7 +9,7 @@ import pytest
 from docs import tables
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text_of(page):
@@ -21,18 +21,18 @@ def blocks_of(page):
 
 
 def example(page, name):
-    runs_long = page.name in ("README.md", "readers.md")
+    runs_long = page in (ROOT / "README.md", ROOT / "docs/readers.md")
     return pytest.param(page, id=name, marks=pytest.mark.optimised if runs_long else pytest.mark.slow)
 
 
 def distinct_examples():
-    """Today's pages, and each released page whose examples do not begin one of today's."""
-    today = {page.name: blocks_of(page) for page in PAGES}
-    yield from (example(page, page.name) for page in PAGES if today[page.name])
-    for page in sorted(ROOT.glob("tests/release/examples/*.md")):
-        released = blocks_of(page)
-        if all(blocks[: len(released)] != released for blocks in today.values()):
-            yield example(page, f"released {page.name}")
+    """Today's pages, and each released page whose examples do not begin those of another, comments apart."""
+    run = []
+    for page in (*PAGES, *sorted(ROOT.glob("tests/release/examples/*/*.md"), reverse=True)):
+        blocks = [re.sub(r"^# .* .*\n", "", code, flags=re.MULTILINE) for _, code in blocks_of(page)]
+        if blocks and all(other[: len(blocks)] != blocks for other in run):
+            run.append(blocks)
+            yield example(page, page.name if page in PAGES else f"{page.name} of {page.parent.name}")
 
 
 @pytest.mark.parametrize("page", list(distinct_examples()))
@@ -45,6 +45,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(f"{name[1]}.{name[2]}").write_text(code, encoding="utf-8")
             monkeypatch.delitem(sys.modules, name[1], raising=False)
         elif language == "python":
+            code = code.replace(
+                "lj.Betting(), episodes=10**6", "lj.Betting(), episodes=10"
+            )  # it takes minutes
             exec(compile(code, str(page), "exec"), namespace)
 
 

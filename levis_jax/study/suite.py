@@ -38,7 +38,7 @@ RIVALS = {
     "Bernstein LEVIS": Rival("bernstein_levis", _SWEPT),
     "Tight LEVIS": Rival("tight_levis", _SWEPT),
     "Likelihood LEVIS": Rival("likelihood_levis", _SWEPT),
-    "Likelihood LEVIS, guard 3": Rival("likelihood_levis", _SWEPT, {"guard": 3, "pooled": True}),
+    "Likelihood LEVIS, guard 3": Rival("likelihood_levis", _SWEPT, {"guard": 3}),
     "Betting": Rival("betting", _SWEPT),
     "Real-time betting": Rival("real_time_betting", _STEPPED),
     "Linear posterior sampling": Rival("linear_posterior_sampling", _SWEPT),

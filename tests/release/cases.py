@@ -1,4 +1,4 @@
-"""What the files beside this one were made from, by release 3c1e22d. Never rewrite those files."""
+"""What release 3c1e22d made the files of its folder from. Never rewrite those files."""
 
 import jax.numpy as jnp
 

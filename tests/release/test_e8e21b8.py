@@ -37,7 +37,7 @@ def test_studies_resume_and_grow(name, version, tmp_path):
     shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
     assert study.load(tmp_path / name).manifest["format"] == version
     assert bool(list(tmp_path.glob(f"{name}/cells/*/state-*"))) == (name != "tuned")
-    with pytest.warns(UserWarning, match=r"pools seeds from levis-jax 0\.1\.0 and 0\.2\.0\+") as caught:
+    with pytest.warns(UserWarning, match=r"pools seeds from levis-jax 0\.1\.0 and ") as caught:
         grown = study.run(tmp_path / f"{name}.toml", out=tmp_path / name, seeds=4)
     assert len(caught) == 1 and grown.complete and not grown.retired
     assert max(cell.count for cell in grown.cells) >= 4

@@ -10,7 +10,7 @@ import levis_jax as lj
 from levis_jax.simulation import Simulation
 from tests.release import cases
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).with_name("3c1e22d")
 FINGERPRINTS = json.loads((HERE / "problems/fingerprints.json").read_text())
 
 

@@ -1,0 +1,73 @@
+"""What release 3b8595b stored opens and grows. Never rewrite its files."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import levis_jax as lj
+from levis_jax import study
+from levis_jax.simulation import Simulation
+
+HERE = Path(__file__).with_name("3b8595b")
+EXPECTED, HARD = json.loads((HERE / "expected.json").read_text()), lj.instances.hard(d=2)
+MINE = runpy.run_path(str(HERE / "mine.py"))
+AGENTS = {
+    "dice": MINE["Dice"](),
+    "turns": MINE["Turns"](),
+    "q_learning": lj.QLearning(),
+    "uc_ssp": lj.UcSsp(),
+}
+SNAPSHOTS = {
+    "eb_ssp": lj.EbSsp(3.0),
+    "bernstein_ssp": lj.BernsteinSsp(),
+    "uc_ssp": lj.UcSsp(),
+    "vi_ssp": lj.ViSsp(),
+    "real_time_betting": lj.RealTimeBetting(),
+    "sparse_posterior": lj.PosteriorSampling(prior_mass=1),
+    "likelihood_levis": lj.LikelihoodLevis(),
+}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_agents_go_on_as_they_would_have(name):
+    agent, actions = lj.Agent.load(HERE / f"agent_{name}.npz", HARD.model, AGENTS[name]), ""
+    for step in range(100, 300):
+        actions += str(action := agent.act(0))
+        agent.observe(0, action, int((step * 7 + action * 3) % 10 < 2 + 2 * action))
+    assert actions == EXPECTED["actions"][name]
+
+
+@pytest.mark.parametrize("name", SNAPSHOTS)
+def test_snapshots_open_whole(name):
+    simulation = Simulation(HARD, SNAPSHOTS[name], episodes=2000, checkpoints=[1, 3])
+    with np.load(HERE / f"snapshot_{name}.npz") as stored:
+        batch = simulation.restore(stored)
+        np.testing.assert_equal(simulation.snapshot(batch), dict(stored))
+    assert simulation.result(batch).regret[0, :2].tolist() == EXPECTED["snapshots"][name]
+
+
+@pytest.mark.parametrize("name", ["plain", "stopped"])
+def test_studies_resume_and_grow(name, tmp_path):
+    shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
+    with pytest.warns(UserWarning, match="pools seeds from levis-jax") as caught:
+        grown = study.run(tmp_path / f"{name}.toml", out=tmp_path / name, seeds=4)
+    assert len(caught) == 1 and grown.complete and not grown.retired
+    for cell, steps in zip(grown.cells, EXPECTED["steps"][name], strict=True):
+        assert cell.count == 4 and cell.runs.steps[: len(steps)].tolist() == steps
+
+
+@pytest.mark.filterwarnings("ignore:This study pools")
+@pytest.mark.parametrize(
+    ("offset", "keep", "retired"), [("0 * 1", False, 2), ("0 * 1", True, 0), ("1", True, 2)]
+)
+def test_a_learner_that_was_edited_since(offset, keep, retired, tmp_path):
+    shutil.copytree(HERE, tmp_path, dirs_exist_ok=True)
+    source = tmp_path / "mine.py"
+    source.write_text(source.read_text().replace("OFFSET = 0", f"OFFSET = {offset}"))
+    assert (
+        len(study.run(tmp_path / "plain.toml", out=tmp_path / "plain", keep_edited=keep).retired) == retired
+    )
