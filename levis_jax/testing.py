@@ -148,7 +148,7 @@ def _require_same(whole: Runs, part: Runs, rows: list[int], fault: str) -> None:
     """`info` and `policy` are left out, since the last bits of a plan can differ between batches."""
     for field in dataclasses.fields(Runs):
         expected = getattr(whole, field.name)
-        if field.name not in ("episodes", "info", "policy") and expected is not None:
+        if field.name not in ("episodes", "info", "policy", "stepwise") and expected is not None:
             np.testing.assert_array_equal(getattr(part, field.name), expected[rows], f"{fault}: {field.name}")
 
 

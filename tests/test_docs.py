@@ -45,9 +45,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(f"{name[1]}.{name[2]}").write_text(code, encoding="utf-8")
             monkeypatch.delitem(sys.modules, name[1], raising=False)
         elif language == "python":
-            code = code.replace(
-                "lj.Betting(), episodes=10**6", "lj.Betting(), episodes=10"
-            )  # it takes minutes
+            code = code.replace("lj.Betting(), episodes=10**6", "lj.Betting(), episodes=10")  # which is slow
             exec(compile(code, str(page), "exec"), namespace)
 
 

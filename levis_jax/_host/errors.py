@@ -32,3 +32,11 @@ def warn(message: str) -> None:
     frames = traceback.walk_stack(inspect.currentframe())
     depth = sum(frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames)
     warnings.warn(message, LevisWarning, stacklevel=depth + 1)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the study. Its work is saved, and the same call resumes it."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__("Stopped. The work so far is saved: run the same command again to resume.")
+        self.signal = signal

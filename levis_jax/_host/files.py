@@ -1,12 +1,18 @@
-"""Files that are either whole or absent."""
+"""Files that are either whole or absent, and NPZ files of plain arrays, read with their checksums."""
 
 import contextlib
 import errno
+import io
 import os
+import tokenize
 import uuid
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from levis_jax._host.errors import StudyError
 
@@ -32,3 +38,41 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+# What zipfile and NumPy raise on bytes that are not what they should be.
+_UNREADABLE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    ValueError,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
+
+
+def read_npz(
+    path: Path,
+    damaged: Callable[[str], Exception],
+    *,
+    names: Collection[str] | None = None,
+    allow: Callable[[int], None] = lambda nbytes: None,
+) -> dict[str, np.ndarray]:
+    """All the arrays, or those among `names`. `allow` may refuse their size, before any is read."""
+    with path.open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except _UNREADABLE as error:
+            raise damaged(str(error)) from error
+        allow(sum(entry.file_size for entry in archive.infolist()))
+        arrays = {}
+        try:
+            for entry in archive.namelist():
+                # Opening checks the name. Only a read to the end checks the CRC, and NumPy may stop short.
+                with archive.open(entry) as member:
+                    if (name := entry.removesuffix(".npy")) in (names or [name]):
+                        arrays[name] = np.lib.format.read_array(io.BytesIO(member.read()), allow_pickle=False)
+        except _UNREADABLE as error:
+            raise damaged(str(error)) from error
+    return arrays

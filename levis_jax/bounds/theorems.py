@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from levis_jax._host.scalars import check_number
-from levis_jax.learners.linear.radii import Evidence, paper_radius
+from levis_jax.learners import Evidence, paper_radius
 from levis_jax.problems import SSP, Solution, solve
 
 TIE = 1e-9

@@ -12,12 +12,12 @@ from typer import echo
 
 from levis_jax import study
 from levis_jax._compilation import store
+from levis_jax._host.errors import StudyError
 from levis_jax.instances import hard
 from levis_jax.learners import Levis
 from levis_jax.limits import GIB
 from levis_jax.simulation import Runs, simulate
-from levis_jax.simulation.running.memory import device_memory
-from levis_jax.study.errors import StudyError
+from levis_jax.simulation.running.chunks import device_memory
 from levis_jax.study.running.devices import default_dtype, environment
 
 SEEDS, EPISODES = 16, 2000

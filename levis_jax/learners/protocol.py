@@ -15,8 +15,8 @@ import numpy as np
 from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.xla import total
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.problems.model import Model
+from levis_jax.planning import Ellipsoid
+from levis_jax.problems import Model
 
 counting_in = jax.make_user_context(np.dtype(np.int32))
 # The M of `Visits`, where it is known before a run. It sizes tables, and tells nothing of what goes in them.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.xla import SHORT
 from levis_jax.learners.protocol import Epoch, Learner
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 
 class StepLearner(Learner):

@@ -9,7 +9,7 @@ from levis_jax._numerics.arrays import Array, Data, by_dtype, gram, numpy_rules,
 from levis_jax._numerics.triangular import log_det
 from levis_jax._numerics.xla import total
 from levis_jax.learners.protocol import Trigger, Visits, count_type
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 
 class Doubling(Trigger, stays_due=True):

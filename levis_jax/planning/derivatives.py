@@ -12,8 +12,8 @@ from jax.custom_derivatives import SymbolicZero
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import Array, T, by_dtype, numpy_rules
 from levis_jax._numerics.lanes import repeat, varying_like
+from levis_jax.problems import Model
 from levis_jax.problems.features import Kernel
-from levis_jax.problems.model import Model
 
 MAX_TERMS = 10**6  # of the series for the change in a fixed point
 

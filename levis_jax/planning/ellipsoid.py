@@ -12,8 +12,8 @@ from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import varying_like
 from levis_jax._numerics.triangular import cholesky
 from levis_jax._numerics.xla import total
+from levis_jax.problems import Model
 from levis_jax.problems.coherence import require_model
-from levis_jax.problems.model import Model
 
 
 class Ellipsoid(Frozen):

@@ -26,9 +26,9 @@ from levis_jax.planning.oracle import SOLVERS, Oracle, for_sweeps, is_tight, sta
 from levis_jax.planning.points import minimisers
 from levis_jax.planning.solvers.geometry import Bounds
 from levis_jax.planning.tolerances import cost_unit
+from levis_jax.problems import Model
 from levis_jax.problems.coherence import require_model
 from levis_jax.problems.features import Kernel
-from levis_jax.problems.model import Model
 from levis_jax.status import Status
 
 ON_EMPTY = ("zero", "nearest")

@@ -14,7 +14,7 @@ from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
 from levis_jax.planning.evi import ON_EMPTY, Plan, Settings
 from levis_jax.planning.oracle import Oracle, is_tight, status_of, with_oracle
 from levis_jax.planning.points import minimisers
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 

@@ -17,7 +17,7 @@ from levis_jax.planning.ellipsoid import Ellipsoid
 from levis_jax.planning.solvers.arc import ArcSolver
 from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack, Solver
 from levis_jax.planning.solvers.projected_gradient import GradientSolver
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.problems.valid import Simplices
 from levis_jax.status import Status
 

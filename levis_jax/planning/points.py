@@ -38,8 +38,8 @@ from levis_jax.planning.oracle import (
 )
 from levis_jax.planning.solvers.arc import ArcSolver
 from levis_jax.planning.solvers.face import combine, rates
+from levis_jax.problems import Model
 from levis_jax.problems.features import Kernel
-from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Simplices
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, Data, by_dtype, numpy_rules
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 # The paper's costs are of order 1, and its tolerances are plain numbers. They stand within this range.
 ORDINARY = (0.01, 1000.0)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from levis_jax._host.files import PathLike, atomic
-from levis_jax._host.npz import read_npz
+from levis_jax._host.files import PathLike, atomic, read_npz
 from levis_jax.limits import require_memory
 from levis_jax.problems import schema
 from levis_jax.problems.readers.endings import from_arrays, from_text

@@ -13,10 +13,9 @@ from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import power_of_two
-from levis_jax.learners.protocol import Learner
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import Learner, StepLearner
+from levis_jax.problems import Model
 from levis_jax.problems.coherence import require_model
-from levis_jax.problems.model import Model
 from levis_jax.simulation import agent_files
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import Answer, policy_of

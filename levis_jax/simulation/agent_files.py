@@ -10,9 +10,8 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax._host.files import atomic
 from levis_jax.learners import Learner, Levis
-from levis_jax.problems import schema
+from levis_jax.problems import Model, schema
 from levis_jax.problems.files import read_arrays
-from levis_jax.problems.model import Model
 from levis_jax.simulation.programs.identity import Fingerprint
 from levis_jax.simulation.running.snapshots import named
 

@@ -7,8 +7,7 @@ import jax
 import numpy as np
 
 from levis_jax._host.scalars import check_choice, check_count
-from levis_jax.learners.protocol import Learner
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import Learner, StepLearner
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP
 from levis_jax.problems.coherence import require_one_model

@@ -34,6 +34,7 @@ class Runs:
     uncovered_step: np.ndarray | None = None  # [seeds], the step of the first set that missed θ*, or -1
     unoptimistic_step: np.ndarray | None = None  # [seeds], the step of the first plan above V*, or -1
     visits: np.ndarray | None = None  # [seeds, S, A] int64, over the whole run, if they were asked for
+    stepwise: bool = False  # of a `StepLearner`, which makes no plans and is looked at only at checkpoints
 
     def __post_init__(self) -> None:
         if self.overshoots is None:
@@ -43,17 +44,20 @@ class Runs:
                 object.__setattr__(self, name, np.where(held, NEVER, UNRECORDED))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The fields with a row for each seed, by their stored names. Those that are None are left out."""
-        fields = {
-            name: x for name, x in vars(self).items() if name not in ("episodes", "info") and x is not None
-        }
-        return fields | {INFO + name: x for name, x in self.info.items()}
+        """By their stored names, without those that are None. A policy that all seeds share has one row."""
+        arrays = {name: x for name, x in _by_seed(self).items() if name != "info" and x is not None}
+        if self.policy is not None and _is_shared(self.policy):
+            arrays["policy"] = self.policy[:1]
+        return arrays | {INFO + name: x for name, x in self.info.items()} | {"episodes": self.episodes}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """From `arrays` and "episodes". Other names are passed over."""
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], *, stepwise: bool = False) -> Self:
+        """The inverse of `arrays`. Other names are passed over."""
         fields: dict[str, Any] = {field.name: arrays.get(field.name) for field in dataclasses.fields(cls)}
         fields["info"] = {name.removeprefix(INFO): x for name, x in arrays.items() if name.startswith(INFO)}
+        if (policy := fields["policy"]) is not None and len(policy) == 1:
+            fields["policy"] = np.broadcast_to(policy[0], (len(fields["seeds"]), *policy.shape[1:]))
+        fields["stepwise"] = stepwise
         return cls(**fields)
 
     @classmethod
@@ -61,18 +65,20 @@ class Runs:
         """The seeds of all the parts, in order."""
         if not parts or any(not np.array_equal(part.episodes, parts[0].episodes) for part in parts):
             raise ValueError("Runs can be joined only if there are some, and all have the same checkpoints.")
-        names = [field.name for field in dataclasses.fields(cls) if field.name != "episodes"]
-        columns = {name: _joined([getattr(part, name) for part in parts]) for name in names}
+        columns = {name: _joined([getattr(part, name) for part in parts]) for name in _by_seed(parts[0])}
         return dataclasses.replace(parts[0], **columns)
 
 
 def rows_of(runs: Runs, rows: Any) -> Runs:
     """Some of the seeds."""
-    by_seed = {name: x for name, x in vars(runs).items() if name != "episodes"}
-    return dataclasses.replace(runs, **jax.tree.map(lambda x: x[rows], by_seed))
+    return dataclasses.replace(runs, **jax.tree.map(lambda x: x[rows], _by_seed(runs)))
 
 
-def is_shared(rows: np.ndarray) -> bool:
+def _by_seed(runs: Runs) -> dict[str, Any]:
+    return {name: x for name, x in vars(runs).items() if name not in ("episodes", "stepwise")}
+
+
+def _is_shared(rows: np.ndarray) -> bool:
     """Whether rows[seeds, ...] is a read-only view of one row, as a policy that all seeds have is."""
     return rows.strides[0] == 0 and len(rows) > 0
 
@@ -83,6 +89,6 @@ def _joined(columns: list[Any]) -> Any:
         return None
     if isinstance(first, dict):
         return {name: _joined([column[name] for column in columns]) for name in first}
-    if all(is_shared(np.asarray(column)) and np.array_equal(column[0], first[0]) for column in columns):
+    if all(_is_shared(np.asarray(column)) and np.array_equal(column[0], first[0]) for column in columns):
         return np.broadcast_to(first[0], (sum(map(len, columns)), *first.shape[1:]))
     return np.concatenate(columns)

@@ -9,7 +9,7 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax._host.scalars import check_count
 from levis_jax._numerics.arrays import numpy_rules
-from levis_jax.learners.protocol import Learner
+from levis_jax.learners import Learner
 from levis_jax.limits import require_memory
 from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.host.account import Task, plain_task

@@ -80,7 +80,6 @@ class Trace:
     gap: np.ndarray  # [S, A], Q* - V*
     state_names: np.ndarray | None = None  # [S], if the problem has them
     action_names: np.ndarray | None = None  # [A]
-    by_steps: bool = False  # whether it is of a `StepLearner`, which is looked at only at checkpoints
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The transitions, or under leaps the counts, with any names of states and actions."""
@@ -103,7 +102,7 @@ class Trace:
     def __str__(self) -> str:
         """The totals, and the first epoch that failed in each way."""
         epochs, runs = self.epochs, self.runs
-        plans = "" if self.by_steps else f"{runs.epochs[0]:,} plans, "
+        plans = "" if runs.stepwise else f"{runs.epochs[0]:,} plans, "
         lines = [f"{runs.steps[0]:,} steps, {plans}gap regret {runs.gap_regret[0, -1]:,.6g}"]
         held = {
             "Coverage": epochs.covered,
@@ -114,12 +113,12 @@ class Trace:
             if flags is not None and not flags.all():
                 first = epochs[flags.argmin()]
                 count = np.sum(~flags)
-                where = f"at {count:,} checkpoints" if self.by_steps else f"in {count:,} epochs"
+                where = f"at {count:,} checkpoints" if runs.stepwise else f"in {count:,} epochs"
                 lines.append(
                     f"{name} failed {where}. First in number {flags.argmin()}, after {first.step:,} steps "
                     f"and {first.episode:,} episodes."
                 )
-            elif flags is not None and self.by_steps:
+            elif flags is not None and runs.stepwise:
                 lines.append(f"{name} held at the checkpoints. Nothing between them was checked.")
             elif flags is not None:
                 lines.append(f"{name} held in every epoch.")

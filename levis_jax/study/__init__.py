@@ -3,6 +3,7 @@
 Plotting, terminal and dataframe libraries load only when a function needs them.
 """
 
+from levis_jax._host.errors import Interrupted, StudyError
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import Counts, counts, paired_difference
 from levis_jax.study.analysis.reports import report
@@ -17,7 +18,6 @@ from levis_jax.study.analysis.statistics import (
 )
 from levis_jax.study.analysis.tables import table
 from levis_jax.study.analysis.visits import visit_table
-from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.figures.curves import (
     plot_difference,
     plot_estimate,

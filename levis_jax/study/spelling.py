@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Collection
 
-from levis_jax.study.errors import StudyError
+from levis_jax._host.errors import StudyError
 
 
 def match(name: str, choices: Collection[str], what: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from levis_jax._host.errors import LevisWarning
+from levis_jax._host.errors import LevisWarning, StudyError
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax.learners import Learner
 from levis_jax.problems import SSP, solve
@@ -19,7 +19,6 @@ from levis_jax.simulation import Runs, simulate
 from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
-from levis_jax.study.errors import StudyError
 
 FIRST_SEED = 2**31  # of the search, whose seeds are never reported
 MOST_SEEDS, MOST_ROUNDS = 2**20, 1000

@@ -223,6 +223,11 @@ def test_a_step_learner_gets_no_verdict_on_what_lies_between_its_checkpoints(kin
     )
     runs = lj.simulate(HARD, kind(), episodes=50, checkpoints=range(1, 51))
     assert runs.covered is blind.runs.covered is None and 20 < runs.uncovered_step[0] < 40
+    table = study.table({"Mine": runs}, metrics=["plans", "covered", "optimistic"])
+    assert (
+        "|  |  | 0/1 ‡ |" in table
+        and "1 with θ* outside a confidence set at checkpoints" in table.replace("\\", "")
+    )
     assert runs.uncovered_step == runs.unoptimistic_step == seeing.runs.uncovered_step
 
 

@@ -16,7 +16,7 @@ from levis_jax.limits import TooLargeError, memory_limit
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.programs import workers
 from levis_jax.simulation.running import batches
-from levis_jax.simulation.running.memory import chunk_budget
+from levis_jax.simulation.running.chunks import chunk_budget
 from tests.study.support import ROOT, assert_same_runs
 
 HARD, GIB = lj.instances.hard(d=3), 2**30

@@ -13,7 +13,7 @@ from levis_jax.limits import TooLargeError
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.programs import layouts
 from levis_jax.simulation.programs.program import Program
-from levis_jax.simulation.running import memory, simulation
+from levis_jax.simulation.running import simulation
 from levis_jax.simulation.running.chunks import in_chunks
 from levis_jax.study.storage.store import Store
 from tests.study.support import ROOT, assert_same_runs
@@ -74,7 +74,7 @@ def test_the_compilers_figures_correct_the_estimate(error, monkeypatch):
     estimate, budget = Simulation.memory_bytes, 1_000_000
     monkeypatch.setattr(layouts, "SHARED_SIZE_BYTES", 0)
     monkeypatch.setattr(Simulation, "memory_bytes", lambda *arguments: int(estimate(*arguments) * error))
-    for module in (memory, simulation):
+    for module in (chunks, batches, simulation):
         monkeypatch.setattr(module, "device_memory", lambda devices: 2 * budget)
     run = Simulation(HARD, RANDOM, episodes=50)
     size = run.fitted_chunk_size(10**6)

@@ -15,7 +15,7 @@ from levis_jax.learners.linear.planners import Planner
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
 from levis_jax.learners.triggers import Doubling, Leverage, fraction_of, later
 from levis_jax.planning import Ellipsoid, Plan
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 

@@ -17,9 +17,9 @@ from levis_jax._numerics.xla import total
 from levis_jax.learners.linear.radii import RADII, Evidence, bernstein_radius
 from levis_jax.learners.linear.regression import Design, Regression
 from levis_jax.learners.protocol import Visits
-from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.planning import Ellipsoid
 from levis_jax.planning.tolerances import cost_unit
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.problems.valid import Simplices
 
 # For `MixtureSet`:

@@ -31,8 +31,8 @@ from levis_jax._numerics.triangular import solve_upper, triangularize, triangula
 from levis_jax._numerics.xla import scatter_sum, total
 from levis_jax.learners.linear.confidence import ConfidenceSet, check_confidence, valid_geometry
 from levis_jax.learners.protocol import Visits, count_type, policy_rows
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.problems.model import Model
+from levis_jax.planning import Ellipsoid
+from levis_jax.problems import Model
 
 FEWEST_POOLED, LEAST_GAIN = 2**12, 8  # entries, and entries for each pool
 NEWTON_STEPS = 50  # any estimate gives a valid set, so stopping here costs only width

@@ -15,12 +15,12 @@ from levis_jax._numerics.arrays import Array, Data, norm, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
-from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.planning import Ellipsoid
 from levis_jax.planning.evi import ON_EMPTY, Plan, evi
 from levis_jax.planning.oracle import SOLVERS
 from levis_jax.planning.points import nearest_valid, sample
 from levis_jax.planning.tolerances import cost_unit, greedy_policy, tie_level
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 

@@ -16,8 +16,8 @@ from levis_jax._numerics.triangular import add_row, solve_upper, triangularize
 from levis_jax._numerics.xla import total
 from levis_jax.learners.protocol import Visits, count_type, policy_rows
 from levis_jax.learners.triggers import Doubling, later
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.problems.model import Model
+from levis_jax.planning import Ellipsoid
+from levis_jax.problems import Model
 
 
 class Design(Frozen):

@@ -14,7 +14,7 @@ from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import MAX_SWEEPS, Outcomes, value_iteration
 from levis_jax.learners.triggers import Quota, VisitLimit, later
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 TOLERANCE = 1e-6  # of a plan of `BernsteinSsp`, as a fraction of the least cost

@@ -16,7 +16,7 @@ from levis_jax.learners.tabular.bets import lower_bound
 from levis_jax.learners.tabular.outcomes import Outcomes
 from levis_jax.learners.triggers import Quota, fraction_of
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 TILE, MOST_TILES = 16, 32  # the bounds that are solved at once, and the tiles that all of them make

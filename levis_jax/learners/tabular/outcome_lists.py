@@ -15,7 +15,7 @@ from levis_jax._numerics.arrays import Array, T, put, take
 from levis_jax._numerics.frozen import static
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 ONLINE_OUTCOMES = 16  # for each pair on average, where the environment is not known

@@ -10,7 +10,7 @@ from levis_jax._numerics.arrays import Array, Data, epsilon
 from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import least, total
 from levis_jax.learners.protocol import Visits, count_type, most_outcomes
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 ONLINE_OUTCOMES = 64  # slots for each pair, where the environment is not known
 MAX_SWEEPS = 10_000

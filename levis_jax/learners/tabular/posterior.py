@@ -18,7 +18,7 @@ from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import Outcomes, value_iteration
 from levis_jax.learners.triggers import Quota
 from levis_jax.planning.tolerances import cost_unit, greedy_policy
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 STICKS = 2  # that are broken off the prior's share, each for a state at random. The rest goes to a goal.

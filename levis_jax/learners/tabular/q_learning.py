@@ -9,7 +9,7 @@ from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, real, take
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 
 class QTable(NamedTuple):

@@ -14,7 +14,7 @@ from levis_jax.learners.stepwise import row_least
 from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
 from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
 from levis_jax.learners.triggers import fraction_of, later
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 # Both are fractions of a bound's distance from the average. They cost tightness, and never optimism.
 STALE, SETTLED = 0.01, 0.15  # the error of a tangent, and the length of Newton's last step

@@ -10,7 +10,7 @@ from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, numpy_rules, put, real, take
 from levis_jax.learners.stepwise import row_least
 from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 
 
 class Estimates(NamedTuple):

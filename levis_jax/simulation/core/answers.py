@@ -14,10 +14,9 @@ import numpy as np
 from levis_jax._numerics.arrays import Data, power_of_two, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.xla import computed_once
-from levis_jax.learners.protocol import Epoch, Learner, Trigger, Visits
-from levis_jax.learners.stepwise import StepLearner
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.problems.model import Model
+from levis_jax.learners import Epoch, Learner, StepLearner, Trigger, Visits
+from levis_jax.planning import Ellipsoid
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 

@@ -1,4 +1,4 @@
-"""Asking one seed's compiled learner for an epoch, whose trigger and memory keep their shapes and types."""
+"""Asking one seed's compiled learner, whose trigger and memory must keep their shapes and types."""
 
 import dataclasses
 import enum
@@ -10,6 +10,7 @@ import numpy as np
 
 from levis_jax._compilation.kernels import traced_once
 from levis_jax._numerics.arrays import Array, in_float_type, real, same_structure, take
+from levis_jax.learners import StepLearner
 from levis_jax.learners.protocol import (
     Epoch,
     Learner,
@@ -19,7 +20,7 @@ from levis_jax.learners.protocol import (
     noting_calls,
     policy_rows,
 )
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Answer, Decision, checked, is_built_in, require_epoch
 from levis_jax.simulation.core.draws import learner_key
 from levis_jax.status import Status
@@ -181,3 +182,50 @@ def require_same_layout(learner: Learner, what: str, method: str, old: Any, new:
                 f"{type(learner).__name__} must keep its {what}'s shapes and types, but {what}{name} is "
                 f"{before.get(name, 'absent')} from start and {after.get(name, 'absent')} from {method}."
             )
+
+
+def first_memory(model: Model, learner: StepLearner, seed: Array) -> Any:
+    """A plain number in it, such as 0, stands for whatever type `observe` has in its place."""
+    given = started(learner, model, learner_key(seed, jnp.int32(0)))
+    try:
+        memory = jax.tree.map(jnp.asarray, given)
+    except TypeError as error:
+        name = type(learner).__name__
+        raise ValueError(
+            f"The memory of {name} must be a pytree of arrays, or declare `class {name}(..., jit=False)`. "
+            f"{error}"
+        ) from error
+    index = jnp.int32(0)
+    later = jax.eval_shape(learner.observe, model, memory, index, index, index, real(0))
+    if not same_structure(later, memory):
+        later = memory
+
+    def typed(x: Array, new: Any) -> Array:
+        return x.astype(jnp.promote_types(x.dtype, new.dtype)) if is_plain(x) else x
+
+    return jax.tree.map(typed, memory, later)
+
+
+def action_of(model: Model, learner: StepLearner, memory: Any, state: Array, key: Array) -> Array:
+    """[] int32, or -1 if it is out of range."""
+    given = learner.act(model, memory, state, key)
+    action = jnp.asarray(np.nan if given is None else given)
+    if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+        found = "None" if given is None else f"{action.dtype}{list(action.shape)}"
+        raise ValueError(f"{type(learner).__name__}.act must give one integer, and gives {found}.")
+    return jnp.where((action >= 0) & (action < model.actions), action.astype(jnp.int32), -1)
+
+
+def observed(model: Model, learner: StepLearner, memory: Any, *transition: Array) -> Any:
+    """The memory after the state, action, next state and cost of a step."""
+    # A fresh tree, since the learner may assign to a dict or a list in it.
+    new = learner.observe(model, jax.tree.map(lambda x: x, memory), *transition)
+    if same_structure(new, memory):
+        new = jax.tree.map(conformed, new, memory)
+    require_same_layout(learner, "memory", "observe", memory, new)
+    return new
+
+
+def summarised(model: Model, learner: StepLearner, memory: Any) -> Answer:
+    answer = checked(model, learner, learner.summary(model, memory))
+    return answer.replace(decision=answer.decision.replace(weights=None))

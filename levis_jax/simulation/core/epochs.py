@@ -4,13 +4,12 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
+from levis_jax.learners import StepLearner
 from levis_jax.learners.protocol import most_outcomes
-from levis_jax.learners.stepwise import StepLearner
 from levis_jax.simulation.core.answers import Answer
 from levis_jax.simulation.core.audit import Audit
-from levis_jax.simulation.core.decisions import first_epoch, next_epoch, no_visits
+from levis_jax.simulation.core.decisions import first_epoch, first_memory, next_epoch, no_visits, summarised
 from levis_jax.simulation.core.draws import empty_episodes, start_index
-from levis_jax.simulation.core.online import first_memory, summarised
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, visits_of
 
 

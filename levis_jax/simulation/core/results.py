@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from levis_jax._numerics.arrays import Data
-from levis_jax.learners.stepwise import StepLearner
-from levis_jax.problems.model import Model
+from levis_jax.learners import StepLearner
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import policy_of
 from levis_jax.simulation.core.state import Inputs
 from levis_jax.simulation.runs import NEVER, Runs
@@ -19,7 +19,7 @@ def runs_of(inputs: Inputs, state: Data, start_value: np.ndarray, judged: Collec
     start_value[problems] is V* of the start, and `judged` names the `verdicts` that the learner had.
     """
     (model, world, learner), here, audit = inputs, state.trajectory, state.audit
-    episodes = world.recorded_episodes()
+    episodes, stepwise = world.recorded_episodes(), isinstance(learner, StepLearner)
     reached = np.arange(len(episodes)) < here.recorded[:, None]
     cost, gap = (
         np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
@@ -39,7 +39,7 @@ def runs_of(inputs: Inputs, state: Data, start_value: np.ndarray, judged: Collec
         empty_epochs=audit.empty_epochs,
         unconverged_epochs=audit.unconverged_epochs,
         # The sets of a `StepLearner` are seen only at checkpoints, which can show a miss but not coverage.
-        covered=None if uncovered is None or isinstance(learner, StepLearner) else uncovered == NEVER,
+        covered=None if uncovered is None or stepwise else uncovered == NEVER,
         optimistic=None if unoptimistic is None else unoptimistic == NEVER,
         overshoots=audit.overshoots,
         policy=None if state.decision.policy is None else _policies(model, state.decision.policy),
@@ -47,6 +47,7 @@ def runs_of(inputs: Inputs, state: Data, start_value: np.ndarray, judged: Collec
         uncovered_step=uncovered,
         unoptimistic_step=unoptimistic,
         visits=None if here.visits is None else _by_pair(model, here.visits),
+        stepwise=stepwise,
     )
 
 

@@ -10,7 +10,7 @@ from levis_jax._numerics.arrays import Array, Data, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import gather, scatter
 from levis_jax.learners.protocol import Learner, Visits, policy_rows
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.world import World

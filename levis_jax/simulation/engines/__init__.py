@@ -1,7 +1,6 @@
 """Engines: the ways of taking a batch of seeds through its steps and plans."""
 
-from levis_jax.learners.protocol import Learner
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import Learner, StepLearner
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.leaps import LeapsEngine
 from levis_jax.simulation.engines.plain import PlainEngine

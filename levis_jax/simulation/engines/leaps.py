@@ -17,7 +17,7 @@ from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.leaping.leap import cell_count, leap, patience
 from levis_jax.simulation.engines.lookahead import step_tile
-from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve, tile_of
+from levis_jax.simulation.engines.steps import Queue, plan_tile, serve, tile_of
 from levis_jax.simulation.engines.tiling import Tiling
 
 FEWEST_LANES = 4  # in a tile of steps

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, pairwise_sum, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed
-from levis_jax.learners.protocol import Trigger
-from levis_jax.problems.model import Model
+from levis_jax.learners import Trigger
+from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_due
 from levis_jax.simulation.core.decisions import Promise

@@ -1,16 +1,97 @@
-"""The steps engine: every step is drawn, for tiles of seeds at a time."""
+"""The steps engine: every step is drawn, for tiles of seeds at a time.
+
+Seeds reach their triggers at different times. In lockstep, most lanes would wait most of the time. So each
+round gathers a tile of lanes that all need the same kind of work, and works on that.
+"""
 
 import dataclasses
 import functools
 import math
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array
+from levis_jax._numerics.lanes import gather, pick, scatter
+from levis_jax._numerics.xla import first_least
+from levis_jax.simulation.core.epochs import replan
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.lookahead import step_tile
-from levis_jax.simulation.engines.scheduler import Queue, plan_tile, serve
 from levis_jax.simulation.engines.tiling import Tiling
+
+Carry = tuple[RunState, Array]  # the lanes, and the rounds so far of each queue
+
+
+class Queue(NamedTuple):
+    waiting: Callable[[RunState], Array]  # [lanes] bool
+    width: int  # W, the lanes of a tile
+    work: Callable[[RunState, Array, Array], RunState]  # on lanes[W], where wanted[W]
+    enough: int = 0  # the lanes that count as a full tile, if not W
+
+
+def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
+    """Work for at most `rounds` rounds."""
+
+    def turn(carry: Carry) -> Array:
+        """The queue whose tile would be fullest, and of those the last. -1 if there is nothing to do."""
+        waiting = jnp.stack([queue.waiting(carry[0]) for queue in queues]).sum(axis=1, dtype=jnp.int32)
+        fill = jnp.minimum(waiting / jnp.array([queue.enough or queue.width for queue in queues]), 1)
+        chosen = len(queues) - 1 - first_least(-fill[::-1])
+        return jnp.where((carry[1].sum() < rounds) & (fill[chosen] > 0), chosen, -1)
+
+    def has_turn(index: int, carry: Carry) -> Array:
+        return turn(carry) == index
+
+    def work(index: int, carry: Carry) -> Carry:
+        (state, done), queue = carry, queues[index]
+        state = queue.work(state, *_laggards(state, queue.waiting(state), queue.width))
+        return state, done + (jnp.arange(len(queues)) == index)
+
+    def cycle(carry: Carry) -> Carry:  # loops, because a branch would copy the lanes
+        for index in range(len(queues)):
+            carry = jax.lax.while_loop(
+                functools.partial(has_turn, index), functools.partial(work, index), carry
+            )
+        return carry
+
+    return jax.lax.while_loop(
+        lambda carry: turn(carry) >= 0, cycle, (state, jnp.zeros(len(queues), jnp.int32))
+    )
+
+
+def _laggards(state: RunState, eligible: Array, count: int) -> tuple[Array, Array]:
+    """The `count` eligible lanes with the fewest steps, and which of the slots found one.
+
+    Lanes then advance evenly, so that those in a tile need similar work, and they all finish together.
+    """
+    rank = jnp.where(eligible, -state.trajectory.steps.astype(jnp.float32), -jnp.inf)
+    if count <= len(rank):
+        return pick(rank, count)
+    lanes, found = pick(jnp.pad(rank, (0, count - len(rank)), constant_values=-jnp.inf), count)
+    return jnp.where(found, lanes, 0), found
+
+
+def tile_of(state: RunState, lanes: Array, wanted: Array) -> RunState:
+    """lanes[W] without their records. An idle slot repeats a real lane, so it adds no iterations."""
+    return gather(
+        state.replace(records=None, reports=None), jnp.where(wanted, lanes, lanes[jnp.argmax(wanted)])
+    )
+
+
+def plan_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> RunState:
+    """Begin a new epoch in lanes[W] where wanted[W]."""
+    tile = jax.vmap(replan, (None, 0))(inputs, tile_of(state, lanes, wanted))
+
+    def changed(run: RunState) -> tuple[object, ...]:
+        return run.decision, run.audit, run.trajectory.arrivals, run.trajectory.due
+
+    decision, audit, arrivals, due = scatter(changed(state), lanes, wanted, changed(tile))
+    trajectory = state.trajectory.replace(arrivals=arrivals, due=due)
+    return state.replace(decision=decision, audit=audit, trajectory=trajectory)
+
 
 FEWEST_LANES = 64  # in a tile of steps, however long its rounds
 

@@ -16,10 +16,10 @@ from levis_jax._numerics.arrays import Array, Data, power_of_two, put, take, tre
 from levis_jax._numerics.jaxprs import in_one_kernel, split_off_draws
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import StepLearner
 from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.decisions import action_of, observed
 from levis_jax.simulation.core.epochs import reviewed
-from levis_jax.simulation.core.online import action_of, observed
 from levis_jax.simulation.core.state import Inputs, RunState, accumulate
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.tiling import Tiling

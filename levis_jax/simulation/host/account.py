@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from levis_jax.learners.protocol import Learner
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import Learner, StepLearner
 from levis_jax.simulation.core.answers import Answer, Decision
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import prepared

@@ -16,7 +16,7 @@ import numpy as np
 
 from levis_jax._compilation.code import Code
 from levis_jax._host.errors import warn
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import StepLearner
 from levis_jax.simulation.host import walks
 from levis_jax.simulation.host.account import Account, Task, joined
 from levis_jax.simulation.host.helpers import Helpers, taken
@@ -104,12 +104,17 @@ class PlainBackend:
 
     def snapshot(self, batch: "PlainBatch") -> dict[str, np.ndarray]:
         finished = np.array([seed in batch.done for seed in batch.seeds])
-        return self.result(batch).arrays() | {"finished": finished}
+        arrays = self.result(batch).arrays() | {"finished": finished}
+        del arrays["episodes"]
+        return {name: np.broadcast_to(x, (len(finished), *x.shape[1:])) for name, x in arrays.items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int) -> "PlainBatch":
         if "finished" not in snapshot or snapshot["regret"].shape[1] != len(self.world.checkpoints):
             raise ValueError("The snapshot is of another learner, or has other checkpoints.")
-        runs = Runs.from_arrays({**snapshot, "episodes": self.world.recorded_episodes()})
+        episodes = self.world.recorded_episodes()
+        runs = Runs.from_arrays(
+            {**snapshot, "episodes": episodes}, stepwise=isinstance(self.learner, StepLearner)
+        )
         done = {int(runs.seeds[row]): rows_of(runs, [row]) for row in np.flatnonzero(snapshot["finished"])}
         return PlainBatch(self, runs.seeds.tolist(), done)
 

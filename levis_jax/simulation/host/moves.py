@@ -8,8 +8,7 @@ import jax
 import numpy as np
 
 from levis_jax._numerics.arrays import power_of_two
-from levis_jax.learners import VisitLimit
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import StepLearner, VisitLimit
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_built_in
 from levis_jax.simulation.core.decisions import Promise

@@ -13,14 +13,19 @@ import jax
 import numpy as np
 
 from levis_jax._numerics.arrays import Array
-from levis_jax.learners import VisitLimit
+from levis_jax.learners import StepLearner, VisitLimit
 from levis_jax.learners.protocol import Learner, Trigger, Visits, most_outcomes
-from levis_jax.learners.stepwise import StepLearner
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import Answer, Decision, checked, is_built_in, is_due
-from levis_jax.simulation.core.decisions import first_epoch, next_epoch
-from levis_jax.simulation.core.online import action_of, first_memory, observed, summarised
+from levis_jax.simulation.core.decisions import (
+    action_of,
+    first_epoch,
+    first_memory,
+    next_epoch,
+    observed,
+    summarised,
+)
 from levis_jax.simulation.host.programs import Call, Programs
 from levis_jax.simulation.host.visits import HostVisits
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from levis_jax._numerics.arrays import tree_bytes
 from levis_jax.limits import require_memory
-from levis_jax.planning.ellipsoid import Ellipsoid
-from levis_jax.problems.model import Model
+from levis_jax.planning import Ellipsoid
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Answer, policy_of
 from levis_jax.simulation.core.audit import verdicts
 from levis_jax.simulation.core.world import World
@@ -75,7 +75,6 @@ class TraceRecorder:
             counts=None if world.leaps and not cells else EpochCounts(*named(outcome), epoch, count),
             runs=account.runs(),
             theta=world.theta,
-            by_steps=account.stepwise,
             optimal_value=world.ceiling,
             gap=np.where(model.available, gap, np.inf),
         )

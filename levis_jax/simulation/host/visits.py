@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from levis_jax._numerics.arrays import Data
-from levis_jax.learners.protocol import Visits
-from levis_jax.problems.model import Model
+from levis_jax.learners import Visits
+from levis_jax.problems import Model
 from levis_jax.status import Status
 
 EXTRA_OUTCOMES = 1024  # of one row in one epoch, beyond two for each state

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, put, take
 from levis_jax._numerics.jaxprs import in_one_kernel
-from levis_jax.learners.protocol import Learner
-from levis_jax.problems.model import Model
+from levis_jax.learners import Learner
+from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import Answer, Decision
 from levis_jax.simulation.core.epochs import before_first_step

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from levis_jax._host.errors import warn
-from levis_jax.learners.protocol import Declaration, Learner
+from levis_jax.learners import Declaration, Learner
 from levis_jax.problems import SSP, Solution, solve
 from levis_jax.problems.exact.values import expected_steps
 from levis_jax.problems.ssp import cycle_within

@@ -18,13 +18,21 @@ from levis_jax._compilation.digests import digest
 from levis_jax._compilation.executables import abstract, tracing
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import Array, numpy_rules, real
+from levis_jax.learners import StepLearner
 from levis_jax.learners.protocol import Learner, most_outcomes
-from levis_jax.learners.stepwise import StepLearner
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import is_due
-from levis_jax.simulation.core.decisions import Promise, first_epoch, next_epoch, no_visits
+from levis_jax.simulation.core.decisions import (
+    Promise,
+    action_of,
+    first_epoch,
+    first_memory,
+    next_epoch,
+    no_visits,
+    observed,
+    summarised,
+)
 from levis_jax.simulation.core.draws import action_key
-from levis_jax.simulation.core.online import action_of, first_memory, observed, summarised
 
 TRIES = 3  # traces that must all draw random numbers, since a first call or another thread may do so once
 

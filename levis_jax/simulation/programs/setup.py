@@ -13,8 +13,7 @@ from levis_jax._compilation.code import Code
 from levis_jax._compilation.executables import Request, abstract, result_shapes
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import Data, in_float_type, numpy_rules, power_of_two, tree_bytes
-from levis_jax.learners.protocol import Learner
-from levis_jax.learners.stepwise import StepLearner
+from levis_jax.learners import Learner, StepLearner
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP
 from levis_jax.problems.exact.batches import solve_all

@@ -11,12 +11,10 @@ import numpy as np
 from levis_jax._compilation.code import Code
 from levis_jax._compilation.executables import Request, abstract, result_shapes
 from levis_jax._numerics.arrays import power_of_two, tree_bytes
-from levis_jax.learners import BUILT_IN, Assembled
+from levis_jax.learners import BUILT_IN, Assembled, StepLearner
 from levis_jax.learners.protocol import Learner, most_outcomes
-from levis_jax.learners.stepwise import StepLearner
 from levis_jax.limits import TooLargeError, memory_limit, require_memory
-from levis_jax.problems import SSP
-from levis_jax.problems.model import Model
+from levis_jax.problems import SSP, Model
 from levis_jax.simulation.core.decisions import prepared, started
 
 _BASELINES = ("uniform_random", "fixed_policy")

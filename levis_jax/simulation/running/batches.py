@@ -14,7 +14,7 @@ from levis_jax.simulation.programs.identity import Fingerprint
 from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.program import Program
 from levis_jax.simulation.running import snapshots
-from levis_jax.simulation.running.memory import device_memory, require_room
+from levis_jax.simulation.running.chunks import device_memory, require_room
 from levis_jax.simulation.runs import Runs
 
 CALL_SECONDS = 0.5  # a call cannot be interrupted, so each is sized to take no longer

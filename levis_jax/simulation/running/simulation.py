@@ -10,7 +10,7 @@ import numpy as np
 
 from levis_jax._host.errors import warn
 from levis_jax._host.machine import usable_cores
-from levis_jax.learners.protocol import Learner
+from levis_jax.learners import Learner
 from levis_jax.limits import require_memory
 from levis_jax.simulation.engines import engine_for
 from levis_jax.simulation.host.account import joined, plain_task
@@ -28,8 +28,7 @@ from levis_jax.simulation.request import (
     seed_numbers,
 )
 from levis_jax.simulation.running.batches import Batch, CompiledBackend
-from levis_jax.simulation.running.chunks import even_size, in_chunks
-from levis_jax.simulation.running.memory import chunk_budget, device_memory
+from levis_jax.simulation.running.chunks import chunk_budget, device_memory, even_size, in_chunks
 from levis_jax.simulation.runs import Runs
 from levis_jax.status import OVERSHOT, Status, explain
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from levis_jax._host.errors import StudyError
 from levis_jax.simulation import MAX_SEED, Runs
 from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.simulation.runs import rows_of
 from levis_jax.study.analysis.statistics import Values
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.manifest import CellRecord, Part
@@ -25,8 +25,6 @@ from levis_jax.study.storage.store import (
     SECONDS,
     Arrays,
     Store,
-    arrays_of,
-    runs_from,
     shape_of,
 )
 
@@ -124,7 +122,7 @@ class Cell:
         """The same seeds, one file at a time."""
         for part, file in self._parts.items():
             rows = slice(part.start - file.start, part.stop - file.start)
-            yield rows_of(runs_from(self._read(file, None)), rows)
+            yield rows_of(Runs.from_arrays(self._read(file, None), stepwise=self._record.by_steps), rows)
 
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed.
@@ -149,7 +147,7 @@ class Cell:
                     if not rows.size:
                         continue
                 if field in FAILURES:
-                    arrays = vars(runs_from(self._read(file, None)))
+                    arrays = vars(Runs.from_arrays(self._read(file, None)))
                 else:
                     arrays = self._read(file, [field])
                 if arrays.get(field) is None:
@@ -189,12 +187,13 @@ def as_cell(source: Source, label: str = "", index: int = 0) -> Cell:
         engine="leaps" if runs.episodes[-1] > STEPPED_EPISODES else "steps",  # which sets the usual metric
         info={name: list(x.shape[2:]) for name, x in runs.info.items()},
         seeds=[(each[0], each[-1] + 1) for each in stretches if each.size],
+        stepwise=runs.stepwise,
         warnings=[],
         **unknown,
     )
 
     def read(part: range, _: list[str] | None) -> Arrays:
         rows = slice(*np.searchsorted(seeds, [part.start, part.stop]))
-        return arrays_of(rows_of(runs, rows), np.full(len(part), np.nan))
+        return rows_of(runs, rows).arrays() | {SECONDS: np.full(len(part), np.nan)}
 
     return Cell(record, index, record.requested, read)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from levis_jax.simulation.runs import NEVER
 from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell, Source, as_cell
 from levis_jax.study.analysis.statistics import Estimate, Values, column, dominant_seeds, mean_interval
@@ -82,6 +83,7 @@ class Counts:
     first_troubled: int | None = dataclasses.field(default=None, compare=False)
     lapsed_trigger: int = 0  # stopped with the status of that name
     lost_steps: int = 0  # likewise
+    uncovered: int = dataclasses.field(default=0, compare=False)  # with a miss, also of a `StepLearner`
 
     @property
     def trouble(self) -> dict[Status, int]:
@@ -107,19 +109,21 @@ def counts(source: Source) -> Counts:
 def _counted(cell: Cell) -> Counts:
     firsts: dict[str, list[Any]] = collections.defaultdict(list)
     found: dict[str, Any] = {"covered": None, "optimistic": None}
-    found |= dict.fromkeys((*(kind.name.lower() for kind in Status if kind), "overshot"), 0)
+    found |= dict.fromkeys((*(kind.name.lower() for kind in Status if kind), "overshot", "uncovered"), 0)
     for runs in cell.chunks():
         flags = {kind.name.lower(): runs.status == kind for kind in Status if kind}
         flags["unconverged"] |= runs.unconverged_epochs > 0
         flags["empty"] |= runs.empty_epochs > 0
-        for name, seeds in (flags | {"overshot": runs.overshoots > 0}).items():
+        flags["overshot"] = runs.overshoots > 0
+        if runs.uncovered_step is not None:
+            flags["uncovered"] = runs.uncovered_step != NEVER
+        for name, seeds in flags.items():
             found[name] += int(seeds.sum())
         firsts["first_troubled"] += runs.seeds[runs.status != Status.OK][:1].tolist()
         for name, failure in (("covered", "uncovered"), ("optimistic", "unoptimistic")):
-            if (held := getattr(runs, name)) is None:  # other files may have it, if they saw a failure
-                continue
-            found[name] = (cell.count if found[name] is None else found[name]) - int(np.sum(held == 0))
-            if ((steps := getattr(runs, f"{failure}_step")) >= 0).any():
+            if (held := getattr(runs, name)) is not None:
+                found[name] = (found[name] or 0) + int(held.sum())
+            if (steps := getattr(runs, f"{failure}_step")) is not None and (steps >= 0).any():
                 row = np.where(steps >= 0, steps, np.inf).argmin()
                 firsts[f"first_{failure}"].append((int(steps[row]), int(runs.seeds[row])))
     return Counts(cell.count, **found | {name: min(each) for name, each in firsts.items() if each})

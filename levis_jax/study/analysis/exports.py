@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import StudyError, warn
 from levis_jax._host.files import atomic
 from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import spreadsheet
-from levis_jax.study.errors import StudyError
 from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, INFO, OPTIONAL
 
 if TYPE_CHECKING:

@@ -56,9 +56,8 @@ def trouble(cells: Iterable[Cell], *, at: Iterable[int] = (-1,)) -> list[str]:
         totals.update(found.named_trouble)
         # A set may miss θ* as often as it promises to.
         allowed = cell.parameters.get("learner.failure_probability")
-        missed = 0 if found.covered is None else found.seeds - found.covered
-        if missed > found.seeds * (allowed if isinstance(allowed, float) else 0.01):
-            totals["uncovered_at_checkpoints" if cell._record.by_steps else "uncovered"] += missed
+        if found.uncovered > found.seeds * (allowed if isinstance(allowed, float) else 0.01):
+            totals["uncovered_at_checkpoints" if cell._record.by_steps else "uncovered"] += found.uncovered
         totals["dominating"] += max((dominating(cell, index) for index in at), default=0)
     return worded(totals)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import StudyError, warn
 from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_count
 from levis_jax.simulation import Runs
@@ -14,7 +14,6 @@ from levis_jax.study.analysis.cells import Cell, as_cell, stored_cell
 from levis_jax.study.analysis.comparisons import by_problem
 from levis_jax.study.analysis.notes import metric_name
 from levis_jax.study.analysis.statistics import column, mean_interval
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES, Store
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import PLANS, Cell
@@ -16,7 +17,6 @@ from levis_jax.study.analysis.comparisons import by_problem, counts, dominating,
 from levis_jax.study.analysis.markup import Label, markdown_table, plus_minus, power, spreadsheet, written
 from levis_jax.study.analysis.results import Study, cells_of, viewed
 from levis_jax.study.analysis.statistics import Values, as_values, column, mean_interval
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import CURVES, INFO, OPTIONAL
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax._host.scalars import check_count
 from levis_jax.bounds import LowerBound
 from levis_jax.problems import SSP, solve
@@ -9,7 +10,6 @@ from levis_jax.simulation import Runs
 from levis_jax.study.analysis.cells import Cell, Source, as_cell
 from levis_jax.study.analysis.markup import markdown_table, plus_minus, written
 from levis_jax.study.analysis.notes import seed_count, trouble
-from levis_jax.study.errors import StudyError
 
 
 def visits_and_regret(ssp: SSP, cell: Cell) -> tuple[np.ndarray, np.ndarray]:

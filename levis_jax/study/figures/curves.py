@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BANDS = ("quantile", "mean", "none")
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def plot_estimate(

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import Label, literal, written
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax.problems import SSP, evaluate, graph, policy_probabilities, solve
 from levis_jax.problems.exact.chains import expected_visits
 from levis_jax.problems.ssp import require_problem
 from levis_jax.study.analysis.cells import Source, as_cell
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.visits import visits_and_regret
-from levis_jax.study.errors import StudyError
 from levis_jax.study.figures.style import figure_style, settled
 from levis_jax.study.spelling import match
 

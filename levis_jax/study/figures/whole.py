@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax._host.files import PathLike, atomic
 from levis_jax.bounds import LowerBound
 from levis_jax.simulation import Runs
@@ -15,7 +16,6 @@ from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import by_problem, usual_metric
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.analysis.results import Study, cells_of, require_study, viewed
-from levis_jax.study.errors import StudyError
 from levis_jax.study.figures.curves import (
     BANDS,
     banded,

@@ -15,10 +15,9 @@ import jax
 
 from levis_jax._compilation import store
 from levis_jax._compilation.code import BUILD
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import StudyError, warn
 from levis_jax._host.machine import usable_cores
 from levis_jax.simulation.programs.workers import cpu_devices_chosen
-from levis_jax.study.errors import StudyError
 from levis_jax.study.storage.manifest import Machine
 
 CACHE_BYTES = 2**30

@@ -10,13 +10,11 @@ import numpy as np
 
 from levis_jax._compilation import patches
 from levis_jax._compilation.store import folder as programs_folder
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import StudyError, warn
 from levis_jax._host.files import PathLike
 from levis_jax.learners import StepLearner
 from levis_jax.simulation import MAX_SEED, Simulation
-from levis_jax.simulation.running.chunks import even_size
-from levis_jax.simulation.running.memory import chunk_budget
-from levis_jax.study.errors import StudyError
+from levis_jax.simulation.running.chunks import chunk_budget, even_size
 from levis_jax.study.running.confirming import comes_out_again
 from levis_jax.study.running.devices import default_dtype, environment, local_devices
 from levis_jax.study.running.schedules import Job, Schedule, Stages

@@ -6,14 +6,13 @@ import jax
 import numpy as np
 
 from levis_jax import simulation
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import StudyError, warn
 from levis_jax.learners import Learner
 from levis_jax.problems import SSP
 from levis_jax.simulation import Runs, Simulation, Trace
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.statistics import column
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.building import Builder, Problem, blaming
 from levis_jax.study.spec.points import Point, SpecLike, points, read_spec
 from levis_jax.study.spec.references import is_reference, start_afresh

@@ -16,16 +16,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from levis_jax._host.errors import warn
+from levis_jax._host.errors import Interrupted, StudyError, warn
 from levis_jax._host.files import PathLike
 from levis_jax.limits import TooLargeError
 from levis_jax.simulation.host.batches import PlainBatch
-from levis_jax.simulation.running.chunks import in_chunks
-from levis_jax.simulation.running.memory import ran_out
+from levis_jax.simulation.running.chunks import in_chunks, ran_out
 from levis_jax.study.analysis.cells import stored_cell
 from levis_jax.study.analysis.comparisons import relative_error
 from levis_jax.study.analysis.results import Study, best_cells
-from levis_jax.study.errors import Interrupted, StudyError
 from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.progress import Progress, reporter
 from levis_jax.study.running.schedules import Job, Schedule, Stages, megabytes

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.request import STEPPED_EPISODES
-from levis_jax.simulation.running.chunks import even_size
-from levis_jax.simulation.running.memory import chunk_budget, require_room
+from levis_jax.simulation.running.chunks import chunk_budget, even_size, require_room
 from levis_jax.study.spec.schema import SeedGoal
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.manifest import CellRecord, Manifest

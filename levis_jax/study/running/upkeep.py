@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from levis_jax._host.errors import StudyError
 from levis_jax._host.files import PathLike
 from levis_jax.study.analysis.results import Study
-from levis_jax.study.errors import StudyError
 from levis_jax.study.running.schedules import megabytes
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.growth import alone, joined

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from levis_jax import instances
-from levis_jax._host.errors import is_blamed
+from levis_jax._host.errors import StudyError, is_blamed
 from levis_jax._host.user_code import code_digest, sources_of
 from levis_jax.learners import BUILT_IN, FixedPolicy, Learner
 from levis_jax.problems import SSP, Solution
@@ -18,7 +18,6 @@ from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.files import load_problem
 from levis_jax.problems.schema import joint_fingerprint
 from levis_jax.simulation.request import require_room_for_problems
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.points import Choice, Point
 from levis_jax.study.spec.references import Found, explain, find, is_reference
 from levis_jax.study.spec.schema import Spec

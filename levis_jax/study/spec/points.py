@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pydantic
 
+from levis_jax._host.errors import StudyError
 from levis_jax._host.files import PathLike, atomic
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spec.schema import Grid, Spec, SpecTable
 
 SpecLike = PathLike | Mapping[str, Any] | None

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from levis_jax._host.errors import StudyError
 from levis_jax._host.user_code import Source, digest, is_installed, local_imports, locate
-from levis_jax.study.errors import StudyError
 from levis_jax.study.spelling import match
 
 _LOADED: dict[str, Source] = {}  # what each of the user's modules held when it was last needed

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable, Collection
 from typing import Any
 
-from levis_jax.study.errors import StudyError
+from levis_jax._host.errors import StudyError
 from levis_jax.study.spelling import match
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

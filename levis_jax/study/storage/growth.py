@@ -4,7 +4,7 @@ import collections
 import warnings
 from typing import Any
 
-from levis_jax.study.errors import StudyError
+from levis_jax._host.errors import StudyError
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.identity import Catalogue, differences, problem_differences, summary
 from levis_jax.study.storage.manifest import CellRecord, Manifest, Part

@@ -15,11 +15,10 @@ import filelock
 import numpy as np
 import pydantic
 
-from levis_jax._host.files import UNFINISHED, PathLike, atomic
-from levis_jax._host.npz import read_npz
+from levis_jax._host.errors import StudyError
+from levis_jax._host.files import UNFINISHED, PathLike, atomic, read_npz
 from levis_jax.simulation import Runs
-from levis_jax.simulation.runs import is_shared
-from levis_jax.study.errors import StudyError
+from levis_jax.simulation.runs import INFO
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.growth import grown
 from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
@@ -30,29 +29,11 @@ OPTIONAL = ("covered", "optimistic")
 FIELDS = ("episodes", "seeds", *CURVES, *COUNTS, *OPTIONAL)
 FAILURES = {"uncovered_step": "covered", "unoptimistic_step": "optimistic"}  # which older files lack
 SECONDS = "seconds"  # each seed's part of the time that its chunk ran for, which older files lack
-INFO = "info."  # before each name that a learner reports
 _STATE = "state/"
 
 Arrays = dict[str, np.ndarray]
 _GATE_SECONDS = 120
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
-
-
-def arrays_of(runs: Runs, seconds: np.ndarray) -> Arrays:
-    """What a `runs` file holds, by name."""
-    arrays = vars(runs) | {INFO + name: x for name, x in runs.info.items()} | {SECONDS: seconds}
-    if runs.policy is not None and is_shared(runs.policy):
-        arrays["policy"] = runs.policy[:1]
-    return {name: x for name, x in arrays.items() if name != "info" and x is not None}
-
-
-def runs_from(arrays: Arrays) -> Runs:
-    fields: dict[str, Any] = {name: arrays.get(name) for name in (*FIELDS, *FAILURES, "policy", "visits")}
-    if "policy" in arrays and len(policy := arrays["policy"]) == 1:
-        fields["policy"] = np.broadcast_to(policy[0], (len(arrays["seeds"]), *policy.shape[1:]))
-    return Runs(
-        **fields, info={key.removeprefix(INFO): x for key, x in arrays.items() if key.startswith(INFO)}
-    )
 
 
 def shape_of(record: CellRecord, name: str, seeds: int) -> tuple[int, ...]:
@@ -111,7 +92,7 @@ class Store:
         return arrays
 
     def runs(self, cell: int, seeds: range) -> Runs:
-        return runs_from(self.read(cell, seeds, None))
+        return Runs.from_arrays(self.read(cell, seeds, None))
 
     def write(self, cell: int, seeds: range, arrays: Arrays, kind: str = "runs") -> None:
         with atomic(self.path(kind, cell, seeds)) as file:
@@ -119,7 +100,7 @@ class Store:
 
     def finish(self, cell: int, seeds: range, runs: Runs, seconds: np.ndarray) -> None:
         """Store finished seeds, and only then drop their saved state."""
-        self.write(cell, seeds, arrays_of(runs, seconds))
+        self.write(cell, seeds, runs.arrays() | {SECONDS: seconds})
         self.drop_state(cell, seeds)
 
     def read_state(self, cell: int, seeds: range) -> Arrays:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, take
 from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import scatter_sum, total
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.world import World
 

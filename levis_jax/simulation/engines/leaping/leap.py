@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array, Data, pairwise_sum, power_of_two, take
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
-from levis_jax.problems.model import Model
+from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_due
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
