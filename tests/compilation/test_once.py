@@ -1,5 +1,6 @@
 """Nothing is traced or compiled twice within a process."""
 
+import cProfile
 import inspect
 
 import jax
@@ -84,7 +85,7 @@ def test_large_states_and_reports_are_hardly_padded():
 
 
 @pytest.mark.slow
-def test_the_kernels_in_a_users_learner_are_traced_once(events):
+def test_the_kernels_in_a_users_learner_are_traced_once():
     class Planning(lj.Learner):
         def start(self, model, key):
             plan = lj.evi(model, Regression.start(model, 1.0).region(1.0), shrink=0.1)
@@ -93,10 +94,14 @@ def test_the_kernels_in_a_users_learner_are_traced_once(events):
         def update(self, model, memory, visits, key):
             return self.start(model, key)
 
-    Simulation(HARD, Planning(), episodes=10)
-    events.clear()
-    Simulation(HARD, Planning(), episodes=500)
-    assert "started" in events["traced"] and "_evi" not in events["traced"]
+    def called():
+        with cProfile.Profile() as profile:
+            Simulation(HARD, Planning(), episodes=10)
+        return {getattr(entry.code, "co_name", None) for entry in profile.getstats()}
+
+    jax.clear_caches()
+    assert called() >= {"update", "_iterate"}
+    assert called() & {"update", "_iterate"} == {"update"}
 
 
 def test_setting_up_compiles_nothing(events):

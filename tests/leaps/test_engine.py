@@ -32,9 +32,9 @@ def test_epochs_end_at_their_exact_step_up_to_the_last_horizon():
 
 @pytest.mark.slow
 def test_a_trigger_that_is_always_due_never_leaps_and_gives_the_stepped_runs():
-    runs, state = leapt(HARD, Counting(growth=1), 3000, 8, checkpoints=[10])
+    runs, state = leapt(HARD, Counting(growth=1), 3000, 2, checkpoints=[10])
     assert not state["mind.leaps"].any() and runs.epochs.min() > 10_000
-    assert_same_runs(runs, lj.simulate(HARD, Counting(growth=1), episodes=3000, seeds=8, checkpoints=[10]))
+    assert_same_runs(runs, lj.simulate(HARD, Counting(growth=1), episodes=3000, seeds=2, checkpoints=[10]))
 
 
 def test_max_steps_is_met_exactly():

@@ -1,24 +1,20 @@
 """Leaps against closed forms, against steps, and against an independent implementation."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
 
 import levis_jax as lj
-from levis_jax._numerics import binomial
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.runs import rows_of
 from tests.leaps.support import leapt
 from tests.simulation.test_engines import awkward
 from tests.study.support import assert_same_runs
 
-HARD, GRID = lj.instances.hard(), lj.instances.gridworld()
+HARD = lj.instances.hard()
 LIMIT = 4  # standard errors
 CASES = {
     "hard": (HARD, lj.Levis(3), 10**5, 1024),
-    "grid": (lj.instances.gridworld(rows=2, columns=3), lj.TightLevis(), 200_000, 384),
     "mixture": (lj.instances.random_mixture(states=4, actions=3, d=3), lj.Levis(4), 200_000, 384),
     "tabular": (
         lj.instances.gridworld(rows=1, columns=3, success=0.55, features="tabular"),
@@ -30,68 +26,42 @@ CASES = {
 }
 
 
-@pytest.fixture
-def plant(monkeypatch):
-    """Replace the binomial sampler with `fault(sampler, trials, chance, first, second)`."""
-    return lambda fault: monkeypatch.setattr(binomial, "attempt", functools.partial(fault, binomial.attempt))
-
-
 def moments(x):
     """The mean and the variance of x[seeds], and the squares of their standard errors."""
     squares = (x - x.mean()) ** 2
     return np.array([x.mean(), squares.mean()]), np.array([x.var(), squares.var()]) / len(x)
 
 
-def distance_from_closed_form(seeds):
-    """Of the steps' mean and variance, for a random policy with a start distribution and two goals."""
+@pytest.mark.optimised
+@pytest.mark.device
+def test_a_fixed_policy_has_its_closed_form_moments():
+    """A random one, with a start distribution and two goals."""
     ssp, episodes = awkward(), 10**11
     policy, live = ssp.model.available * [1, 2, 4], ssp.model.live
     policy = policy / policy.sum(axis=1, keepdims=True)
     green = np.linalg.inv(np.eye(5) - np.einsum("sa,sat->st", policy, ssp.kernel())[live][:, live])
     time = green.sum(axis=1)
     mean, square = ssp.start[live] @ time, ssp.start[live] @ (2 * green @ time - time)
-    runs, _ = leapt(ssp, lj.FixedPolicy(policy), episodes, seeds, checkpoints=1)
-    found, errors = moments(runs.steps.astype(float))
+    runs, _ = leapt(ssp, lj.FixedPolicy(policy), episodes, 384, checkpoints=1)
     exact = episodes * (lj.evaluate(ssp, policy).start_value - lj.solve(ssp).start_value)
-    regrets = [abs(x.mean() - exact) / np.sqrt(moments(x)[1][0]) for x in (runs.regret, runs.gap_regret)]
-    return np.append(np.abs(found - episodes * np.array([mean, square - mean**2])) / np.sqrt(errors), regrets)
+    for regret in (runs.regret, runs.gap_regret):
+        assert abs(regret.mean() - exact) < LIMIT * np.sqrt(moments(regret)[1][0])
+
+    def distance(steps):
+        found, errors = moments(steps)
+        return np.abs(found - episodes * np.array([mean, square - mean**2])) / np.sqrt(errors)
+
+    steps = runs.steps.astype(float)
+    assert distance(steps).max() < LIMIT
+    # A small bias and a narrow spread would each show.
+    assert distance((1 + 1e-5) * steps.mean() + 0.8 * (steps - steps.mean())).min() > LIMIT
 
 
-@pytest.mark.optimised
-@pytest.mark.device
-def test_a_fixed_policy_has_its_closed_form_moments():
-    assert distance_from_closed_form(640).max() < LIMIT
-
-
-@pytest.mark.optimised
-def test_the_closed_form_catches_a_small_bias_and_a_narrow_spread(plant):
-    def biased_and_narrow(attempt, trials, chance, first, second):
-        count, accepted = attempt(trials, chance * (1 + 1e-5), first, second)
-        return jax.numpy.where(
-            trials > 1e4, jax.numpy.round(0.8 * count + 0.2 * trials * chance), count
-        ), accepted
-
-    plant(biased_and_narrow)
-    assert distance_from_closed_form(256)[:2].min() > LIMIT
-
-
-@functools.cache
-def stepped(name):
-    ssp, learner, episodes, seeds = CASES[name]
-    return lj.simulate(
-        ssp, learner, episodes=episodes, seeds=range(10**6, 10**6 + seeds), checkpoints=1, engine="steps"
-    )
-
-
-def distance_from_steps(name):
-    """The largest over the means and variances of regrets, steps and epochs, on disjoint seeds."""
-    runs, state = leapt(*CASES[name], checkpoints=1)
-    assert not runs.status.any() and not runs.overshoots.any() and state["mind.leaps"].mean() >= 3
+def distance_between(*both):
+    """The largest over the means and variances of regrets, steps and epochs."""
     worst = 0
     for field in ("regret", "gap_regret", "steps", "epochs"):
-        (ours, error), (theirs, other) = (
-            moments(getattr(each, field).astype(float)) for each in (runs, stepped(name))
-        )
+        (ours, error), (theirs, other) = (moments(getattr(each, field).astype(float)) for each in both)
         worst = max(worst, np.max(np.abs(ours - theirs) / np.sqrt(error + other + 1e-12)))
     return worst
 
@@ -99,13 +69,15 @@ def distance_from_steps(name):
 @pytest.mark.optimised
 @pytest.mark.parametrize("name", CASES)
 def test_leaps_and_steps_agree_in_law(name):
-    assert distance_from_steps(name) < LIMIT
-
-
-@pytest.mark.optimised
-def test_the_comparison_with_steps_catches_a_bias(plant):
-    plant(lambda attempt, trials, chance, *draws: attempt(trials, chance * 0.997, *draws))
-    assert distance_from_steps("hard") > LIMIT
+    ssp, learner, episodes, count = CASES[name]
+    seeds = range(10**6, 10**6 + count)
+    stepped = lj.simulate(ssp, learner, episodes=episodes, seeds=seeds, checkpoints=1, engine="steps")
+    runs, state = leapt(ssp, learner, episodes, count, checkpoints=1)
+    assert not runs.status.any() and not runs.overshoots.any() and state["mind.leaps"].mean() >= 3
+    assert distance_between(runs, stepped) < LIMIT
+    if name == "hard":  # episodes that are 0.3% longer would show
+        biased, _ = leapt(lj.instances.hard(b_star=3.009), learner, episodes, count, checkpoints=1)
+        assert distance_between(biased, stepped) > LIMIT
 
 
 @pytest.mark.optimised

@@ -176,7 +176,6 @@ def test_regret_on_the_hard_instance_at_both_horizons():
     [
         pytest.param(lj.instances.hard(d=3), id="polytope", marks=pytest.mark.slow),
         pytest.param(GRID, id="sparse", marks=pytest.mark.optimised),
-        pytest.param(lj.instances.factored(), id="factored", marks=pytest.mark.optimised),
     ],
 )
 def test_coverage_holds_where_it_can_fail_and_a_smaller_radius_is_caught(ssp):

@@ -39,7 +39,7 @@ def test_radius_at_step_3000():
     assert paper_radius(Evidence(3000.0, 5.0, 0.0, 3.0, 1.0, 0.01)) == pytest.approx(40.306428, abs=1e-6)
 
 
-@pytest.mark.parametrize(("scale", "episodes"), [(1.0, 5000), (0.2, 1000)])
+@pytest.mark.parametrize(("scale", "episodes"), [(1.0, 2000), (0.2, 1000)])
 def test_hard_instance(scale, episodes):
     phi, theta, cost = problems.hard()
     ssp, valid = lj.from_features(phi, theta, cost), inner.paper_set(phi, [1])

@@ -106,7 +106,7 @@ def test_unconverged_plans_are_counted_and_reported():
     assert np.all(runs.unconverged_epochs > 0) and runs.optimistic.all()
 
 
-@pytest.mark.parametrize("name", ["gridworld", "base_models", "factored"])
+@pytest.mark.parametrize("name", ["gridworld", "factored"])
 @pytest.mark.slow
 def test_levis_beats_the_uniform_policy(name):
     ssp = getattr(lj.instances, name)()

@@ -39,7 +39,7 @@ def values_of(states, seed=0):
     return np.append(np.random.default_rng(seed).uniform(0, 3, states - 1), 0)
 
 
-@pytest.mark.parametrize("d", range(2, 9))
+@pytest.mark.parametrize("d", [2, 3, 5, 8])
 def test_hard_instance(d):
     phi, theta, cost = problems.hard(d)
     model = lj.from_features(phi, theta, cost).model

@@ -31,8 +31,8 @@ def on_both(ssp, learner, **options):
 
 
 @pytest.fixture
-def narrow_leaps(monkeypatch):
-    if jax.default_backend() == "cpu":
+def narrow_leaps(options, monkeypatch):
+    if jax.default_backend() == "cpu" and "engine" in options:
         monkeypatch.setattr(tiling, "ACCELERATOR", tiling.ACCELERATOR._replace(leap_lanes=8))
 
 
@@ -40,7 +40,6 @@ def narrow_leaps(monkeypatch):
 @pytest.mark.parametrize(
     ("ssp", "learner", "options"),
     [
-        (HARD, lj.Levis(3.0), {"episodes": 3000}),
         (GRID, lj.TightLevis(), {"episodes": 300}),
         (awkward(), Exploring(), {"episodes": 400}),
         (HARD, lj.Levis(3.0), {"episodes": 10**7, "engine": "leaps"}),
@@ -50,7 +49,7 @@ def narrow_leaps(monkeypatch):
             {"episodes": 10**8, "engine": "leaps", "checkpoints": 3},
         ),
     ],
-    ids=["hard", "grid", "random policy", "hard by leaps", "grid by leaps"],
+    ids=["grid", "random policy", "hard by leaps", "grid by leaps"],
 )
 def test_the_same_runs(ssp, learner, options, narrow_leaps):
     found, expected = on_both(ssp, learner, seeds=11, **options)

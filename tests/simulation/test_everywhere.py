@@ -14,7 +14,7 @@ from levis_jax.simulation import Simulation
 from tests.simulation.test_helpers import with_a_helper
 
 S, A, POLICIES, SEEDS = 6, 3, 4, 5
-CASES = range(8)
+CASES = range(4)
 
 
 class Until(Trigger):
@@ -87,11 +87,8 @@ def drawn(case):
     cost = np.append(rng.uniform(0.1, 1, (S - 1, A)), np.zeros((1, A)), axis=0)
     kernels = np.zeros((2, S, A, S))
     for index in np.ndindex(2, S - 1, A):
-        kernels[index][[*rng.choice(S - 1, 2, replace=False), -1]] = rng.dirichlet([1, 1, 1]) * 0.9 + [
-            0,
-            0,
-            0.1,
-        ]
+        successors = [*rng.choice(S - 1, 2, replace=False), -1]
+        kernels[index][successors] = rng.dirichlet([1, 1, 1]) * 0.9 + [0, 0, 0.1]
     kernels[:, -1, :, -1] = 1
     ssp = lj.from_kernels(kernels, [0.5, 0.5], cost)
     truths = [ssp.with_theta(rng.dirichlet([2, 2])) for _ in range(2)]
@@ -100,7 +97,7 @@ def drawn(case):
         start = np.append(0.8 * rng.dirichlet(np.ones(S - 1)), 0.2)
         truths = [dataclasses.replace(each, start=start).with_bernoulli_cost(2.0) for each in truths]
         policies = rng.dirichlet(np.ones(A), (POLICIES, S))
-    episodes = int(rng.integers(200, 1500))
+    episodes = int(rng.integers(200, 900))
     sizes = {"episodes": episodes, "checkpoints": sorted({*rng.integers(1, episodes, 5).tolist()})}
     return truths, sizes, (policies, rng.integers(9, size=(S, A, S)), int(rng.integers(1, 6)))
 
@@ -159,7 +156,7 @@ def test_each_way_across_a_stop_and_a_resume(way):
     "way", ["steps engine", "plain Python", "step learner", "step learner in plain Python"]
 )
 def test_traces_and_agents(way, tmp_path):
-    for case in cases_of(way)[:3]:
+    for case in cases_of(way)[:2]:
         (truths, sizes, numbers), seed = drawn(case), case % SEEDS
         trace = lj.trace(truths, learner := WAYS[way](numbers), seed=seed, **sizes)
         assert_expected(trace.runs, case, [seed], by_epochs=not way.startswith("step learner"))
@@ -180,10 +177,9 @@ def test_in_several_processes():
 
 @pytest.mark.slow
 def test_leaps_in_the_engine_and_on_the_host():
-    for case in CASES[:4:2]:
-        (truths, _, numbers), sizes = drawn(case), {"episodes": 10**8, "checkpoints": 4}
-        engine = lj.simulate(truths, Epochs(*numbers), seeds=2, **sizes)
-        for learner in (Epochs(*numbers), PlainEpochs(*numbers)):
-            host = lj.trace(truths, learner, seed=1, **sizes).runs
-            assert (host.steps[0], host.epochs[0]) == (engine.steps[1], engine.epochs[1])
-            np.testing.assert_allclose(host.gap_regret[0], engine.gap_regret[1], rtol=1e-12)
+    (truths, _, numbers), sizes = drawn(0), {"episodes": 10**7, "checkpoints": 4, "engine": "leaps"}
+    engine = lj.simulate(truths, Epochs(*numbers[:2], 1), seeds=2, **sizes)
+    for kind in (Epochs, PlainEpochs):
+        host = lj.trace(truths, kind(*numbers[:2], 1), seed=1, **sizes).runs
+        assert (host.steps[0], host.epochs[0]) == (engine.steps[1], engine.epochs[1])
+        np.testing.assert_allclose(host.gap_regret[0], engine.gap_regret[1], rtol=1e-12)

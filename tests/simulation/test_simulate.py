@@ -39,7 +39,7 @@ def test_a_seed_runs_alone_as_in_a_batch_of_1024():
     assert len(np.unique(batch.gap_regret[:, -1])) > 900
 
 
-@pytest.mark.optimised
+@pytest.mark.slow
 def test_chunks_and_devices_change_nothing(tmp_path):
     script = (
         "import jax, numpy, sys, levis_jax as lj; jax.config.update('jax_enable_x64', True);"

@@ -13,7 +13,7 @@ from levis_jax.limits import TooLargeError
 from levis_jax.simulation import Simulation
 from levis_jax.simulation.programs import layouts
 from levis_jax.simulation.programs.program import Program
-from levis_jax.simulation.running import simulation
+from levis_jax.simulation.running import batches, chunks, simulation
 from levis_jax.simulation.running.chunks import in_chunks
 from levis_jax.study.storage.store import Store
 from tests.study.support import ROOT, assert_same_runs
