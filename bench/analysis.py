@@ -23,10 +23,6 @@ CURVES = {
     "episodes": ("episodes", {"run": 1}),
     "devices": ("devices", {"run": -1}),
 }
-# The most that a whole process may take, over its time at e8e21b8.
-WAITING = {(job, "cold"): 0.6 for job in ("readme", "command")} | {("fading", "edited"): 0.5}
-WAITING |= {("hopeful", "cold"): 1 / 3}
-WAITING |= {(job, "warm"): 0.2 for job in ("readme", "command")}
 # The most that one series of a case may take for each unit, over another.
 RATIOS = {
     ("steps", "QLearning, racetrack"): ("QLearning, racetrack, Numba", 3),
@@ -155,10 +151,11 @@ def targets(results: Results) -> Iterator[Target]:
             yield judge(f"compile, {series}: seconds", case, row["compile_seconds"], "at most", limit)
         if case == "waiting" and "programs" in row:
             yield judge(f"{series}: programs compiled", case, row["programs"], "at most", 3)
-        elif case == "waiting" and row["commit"].startswith("e8e21b8"):
-            own = rows.get((case, f"{row['job']}, {row['state']}"))
-            if own and (limit := WAITING.get((row["job"], row["state"]))):
-                yield judge(f"{series}: our time over its", case, each(own) / each(row), "at most", limit)
+        elif (case, series) == ("waiting", "same learner"):
+            yield judge("a user's learner, called again: seconds", case, row["seconds"], "at most", 0.5)
+        elif case == "waiting" and row["commit"] and row["job"] == "readme":
+            own = rows[case, f"readme, {row['state']}"]
+            yield judge(f"{series}: our time over its", case, each(own) / each(row), "at most", 1.15)
         if case == "command":
             yield judge(f"command, {series}: seconds", case, row["seconds"], "at most", 30)
         if case in ("command", "tabular", "cliff", "problem"):

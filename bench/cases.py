@@ -85,6 +85,7 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "waiting": lambda s: [
         *(Job("waiting.processes", {"job": job}) for job in ("readme", "command", "fading", "hopeful")),
         *(Job("waiting.other_sizes", {"engine": engine}) for engine in ("steps", "leaps")),
+        Job("waiting.same_learner", {}),
     ],
     "breakdown": lambda s: [Job("breakdown.split", {"problem": name}) for name in ("hard", "gridworld")],
     "hard_d": lambda s: [Job("runs.hard_dimension", {"d": d}) for d in s.hard_d],

@@ -79,6 +79,8 @@ def _waiting(results: Results) -> Lines:
     }.items():
         again = own[job, "edited" if job in ("fading", "hopeful") else "warm"]
         yield {"Process": title, "Empty cache": _seconds(own[job, "cold"]), "Again": _seconds(again)}
+    same = next(row for row in results["waiting"] if row["series"] == "same learner")
+    yield {"Process": "`Fading` unchanged, in the same process", "Again": _seconds(same)}
 
 
 def _breakdown(results: Results) -> Lines:

@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -35,20 +36,6 @@ import jax, levis_jax as lj
 from hopeful import Hopeful
 jax.config.update("jax_enable_x64", True)
 print(lj.simulate(lj.instances.gridworld(features="tabular"), Hopeful(), episodes=1000, seeds=8).steps)
-"""
-# Its compiled twin, for commits that have neither plain Python nor VisitLimit.
-TWIN = """
-import jax, jax.numpy as jnp, levis_jax as lj
-from levis_jax.learners import Epoch, Trigger
-
-class VisitLimit(Trigger):
-    limit: jax.Array
-
-    def due(self, visits):
-        return jnp.any(visits.count >= jnp.maximum(self.limit[visits.state, visits.action], 1))
-
-{}
-Hopeful = CompiledHopeful
 """
 # The default study's programs and report, with next to nothing to simulate and nothing to draw.
 COMMAND = ("-m", "levis_jax", "run", "--episodes", "30", "--no-figures", "--out", "study")
@@ -85,9 +72,6 @@ def _process(job: str, state: str, package: Path, home: Path) -> tuple[float, st
         learner.replace("1 + 10 /", "1 + 12.0 /") if state == "edited" else learner
     )
     hopeful = example("docs/own_learners.md", "# hopeful.py")
-    if package.name != "own":
-        compiled = example("docs/own_learners.md", "class CompiledHopeful")
-        hopeful = TWIN.format(compiled.partition("class CompiledHopefulSteps")[0])
     (home / "hopeful.py").write_text(
         hopeful.replace("(40)", "(41)").replace(" 40,", " 41,") if state == "edited" else hopeful
     )
@@ -147,3 +131,15 @@ def other_sizes(sizes: Sizes, engine: str) -> Iterator[Row]:
     runs, seconds = once(lambda: calls(list(zip(episodes, seeds, strict=True))))
     row = {"series": f"other sizes, {engine}", "seconds": seconds, "programs": len(compiled) - first}
     yield row | {"units": len(runs), "unit": "call", "failures": int(first == 0)}
+
+
+def same_learner(sizes: Sizes) -> Iterator[Row]:
+    """Calls after the first, for a compiled learner of the user's, with next to nothing to simulate."""
+    guide: dict[str, Any] = {"__name__": "fading"}
+    exec(example("docs/own_learners.md", "# fading.py"), guide)
+    ssp, calls = lj.instances.hard(), max(sizes.process_repeats, 1)
+    timed = [
+        once(lambda: lj.simulate(ssp, guide["Fading"](), episodes=10, seeds=4)) for _ in range(1 + calls)
+    ]
+    row = {"series": "same learner", "seconds": statistics.median(seconds for _, seconds in timed[1:])}
+    yield row | {"units": 1, "unit": "call", "failures": len({runs.steps.tobytes() for runs, _ in timed}) - 1}

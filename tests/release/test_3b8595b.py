@@ -71,3 +71,9 @@ def test_a_learner_that_was_edited_since(offset, keep, retired, tmp_path):
     assert (
         len(study.run(tmp_path / "plain.toml", out=tmp_path / "plain", keep_edited=keep).retired) == retired
     )
+
+
+@pytest.mark.parametrize("method", ["plan", "first_plan"])
+def test_an_override_that_nothing_calls_is_refused(method):
+    with pytest.raises(TypeError, match="the planner that parts"):
+        type("Mine", (lj.Levis,), {method: lambda self, model: None})(3.0)

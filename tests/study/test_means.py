@@ -87,7 +87,9 @@ def test_a_failure_counts_although_other_files_say_nothing_of_coverage(tmp_path)
     table = spec(seeds=8, checkpoints=[60], learner={"name": "vi_ssp"})
     planted(tmp_path, table, [curves([5] * 8)])
     results = planted(tmp_path, table, [curves([5] * 4, covered=np.arange(4) > 0)])
-    assert study.counts(results.cell()).covered == 7 and "7/8 ‡" in study.table(results, metrics="covered")
+    found = study.counts(results.cell())
+    assert (found.covered, found.uncovered) == (None, 1)
+    assert "/8" not in study.table(results, metrics=["regret", "covered"])
 
 
 def test_python_follows_the_specs_tune_as_the_command_does(tmp_path):

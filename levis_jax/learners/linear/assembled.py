@@ -38,6 +38,11 @@ class Assembled(Learner):
         raise NotImplementedError(f"{type(self).__name__} must define parts().")
 
     def __post_init__(self) -> None:
+        if hasattr(type(self), "plan") or hasattr(type(self), "first_plan"):
+            raise TypeError(
+                f"Nothing calls a `plan` or `first_plan` of {type(self).__name__}. Override `plan` or "
+                "`first` of the planner that parts() returns."
+            )
         self.parts()
 
     def check(self, model: Model) -> None:

@@ -108,7 +108,7 @@ def counts(source: Source) -> Counts:
 
 def _counted(cell: Cell) -> Counts:
     firsts: dict[str, list[Any]] = collections.defaultdict(list)
-    found: dict[str, Any] = {"covered": None, "optimistic": None}
+    found: dict[str, Any] = dict.fromkeys(("covered", "optimistic"), 0 if cell.count else None)
     found |= dict.fromkeys((*(kind.name.lower() for kind in Status if kind), "overshot", "uncovered"), 0)
     for runs in cell.chunks():
         flags = {kind.name.lower(): runs.status == kind for kind in Status if kind}
@@ -121,8 +121,8 @@ def _counted(cell: Cell) -> Counts:
             found[name] += int(seeds.sum())
         firsts["first_troubled"] += runs.seeds[runs.status != Status.OK][:1].tolist()
         for name, failure in (("covered", "uncovered"), ("optimistic", "unoptimistic")):
-            if (held := getattr(runs, name)) is not None:
-                found[name] = (found[name] or 0) + int(held.sum())
+            held = getattr(runs, name)
+            found[name] = None if held is None or found[name] is None else found[name] + int(held.sum())
             if (steps := getattr(runs, f"{failure}_step")) is not None and (steps >= 0).any():
                 row = np.where(steps >= 0, steps, np.inf).argmin()
                 firsts[f"first_{failure}"].append((int(steps[row]), int(runs.seeds[row])))
