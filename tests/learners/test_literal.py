@@ -49,6 +49,7 @@ def test_hard_instance(scale, episodes):
     )
 
 
+@pytest.mark.slow
 def test_several_states_with_a_start_distribution_and_a_cost_floor():
     phi, theta, cost = problems.mixture(6, 3, 3, seed=4)
     ssp = lj.from_features(phi, theta, cost, start=np.array([0.5, 0, 0.3, 0.2, 0, 0]))
@@ -67,6 +68,7 @@ def test_tabular():
 
 
 @pytest.mark.parametrize("scale", [1.0, 0.01])
+@pytest.mark.slow
 def test_bernstein_and_its_variance_bound(scale):
     phi, theta, cost = problems.mixture(4, 2, 3, seed=6)
     ssp = lj.from_kernels(np.moveaxis(phi, -1, 0), theta, cost)

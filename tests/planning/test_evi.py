@@ -44,6 +44,7 @@ def test_reused_faces_stay_exact_when_only_some_objectives_go_stale():
 
 @pytest.mark.parametrize("states", [2, 4])
 @pytest.mark.parametrize("skew", [0, 1e-6])
+@pytest.mark.slow
 def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew, monkeypatch):
     """Live states that are copies of one another, or nearly."""
     phi, theta, cost = problems.mixture(states, 3, 4, seed=3)
@@ -73,6 +74,7 @@ def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew
         ("simplex", "projected_gradient"),
     ],
 )
+@pytest.mark.slow
 def test_one_free_direction_matches_the_literal_algorithm(kind, solver):
     """Its minima are in closed form. The tiny θ has features a million times as large."""
     phi, theta, cost = problems.hard(2) if kind == "hard" else problems.mixture(5, 3, 2, seed=4)

@@ -149,6 +149,7 @@ def test_ill_conditioning_within_the_valid_set(radius):
     assert_matches(SSP.model, PHI, VALID, [region], VALUE, single=False)
 
 
+@pytest.mark.slow
 def test_repeated_and_zero_constraint_rows():
     phi, theta, cost = problems.hard(4)
     phi = np.pad(np.tile(phi, (1, 2, 1, 1)), ((1, 0), (0, 0), (1, 0), (0, 0)))  # a state that nothing enters

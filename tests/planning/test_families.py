@@ -82,6 +82,7 @@ def test_family(family, solver):
 
 
 @pytest.mark.parametrize(("solver", "blocks"), [("arc", True), ("projected_gradient", True), ("arc", False)])
+@pytest.mark.slow
 def test_tabular_blocks_share_one_radius(solver, blocks):
     ssp, phi, valid = tabular()
     for t, scale in [(10, 1), (10**3, 0.01), (10**5, 0.01), (10**6, 1)]:

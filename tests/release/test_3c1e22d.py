@@ -32,7 +32,8 @@ def stored(name, kind):
 
 @pytest.mark.device
 @pytest.mark.parametrize("name", cases.RUNS)
-def test_snapshots_keep_what_they_recorded_and_resume_alike_in_both_engines(name):
+@pytest.mark.slow
+def test_snapshots_keep_what_they_recorded_and_resume(name):
     problem, learner = cases.RUNS[name]
     ssp, released, found = lj.load_problem(HERE / f"problems/{problem}.npz"), stored(name, "runs/"), []
     for engine in ("steps", "plain") if name in ("levis", "wrapping") else ("steps",):

@@ -115,6 +115,7 @@ def test_a_trace_shows_where_coverage_failed():
 
 @pytest.mark.filterwarnings("ignore:The plan after")
 @pytest.mark.parametrize("random", [False, True])
+@pytest.mark.slow
 def test_an_agent_takes_a_traces_actions_across_a_save(random, tmp_path):
     ssp, (learner, _, trace) = GRID, narrow()
     if random:

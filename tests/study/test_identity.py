@@ -56,6 +56,7 @@ def is_optimal(results):
     ],
     ids=["+=", "if", "for", "a file at import", "a file in start", "a helper on sys.path"],
 )
+@pytest.mark.slow
 def test_each_kind_of_edit_makes_a_new_cell(top, action, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delitem(sys.modules, "far_helper", raising=False)

@@ -44,6 +44,7 @@ def test_the_suite_has_every_built_in_learner_and_the_racetrack_on_request(tmp_p
     assert names == {name for rival in suite.RIVALS.values() for name in rival.problems or ()}
 
 
+@pytest.mark.slow
 def test_your_learner_is_ranked_and_runs_again_only_if_it_has_changed(small, tmp_path, monkeypatch):
     label, best = "*Mine* | $x$", Leaning()
     board = study.leaderboard({label: best}, out=tmp_path, problems=["Hard"])
