@@ -169,7 +169,7 @@ def targets(results: Results) -> Iterator[Target]:
                     "throughput: time over the baseline's", case, each(row) / each(other), "at most", 3
                 )
         if case == "host":
-            yield judge(f"host, {series}: seconds", case, row["seconds"], "at most", 20)
+            yield judge(f"host, {series}: seconds", case, row["seconds"], "at most", 6)
             yield judge(f"host, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
         if (case, series) == ("truths", "many") and (one := rows.get((case, "one"))):
             yield judge("truths: time over that of one", case, each(row) / each(one), "at most", 3)

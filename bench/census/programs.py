@@ -47,12 +47,10 @@ class Study(NamedTuple):
         workers = Workers(tuple(jax.devices("cpu")[:1]), "gpu")
         program = Program(setup, dataclasses.replace(engine, **narrowed), workers, self.sample)
         lowered, results = self._lowered(program)
-        batch = Batch.of(program, program.first_states(np.arange(self.sample)))
+        batch = Batch.started(program, np.arange(self.sample))
         arguments = jax.tree.leaves((setup.inputs, batch.threads[0].state, np.int32(2**30)))
         state = results.unflatten(lowered.compile()(*arguments))[0]
-        if setup.runs(
-            batch._replace(threads=[ThreadBatch(state)]).collected(lambda state: state)
-        ).status.any():
+        if batch._replace(threads=[ThreadBatch(state)]).runs().status.any():
             raise RuntimeError("Some seeds of the counted run are not OK.")
 
     @staticmethod
@@ -164,6 +162,12 @@ def _compiled_only() -> Iterator[tuple[str, str, Study | Kernel]]:
         wide = functools.partial(lj.instances.random_mixture, states=6, d=12)
         for name in ("Levis", "LikelihoodLevis", "LinearPosteriorSampling"):
             yield f"steps, wide {name}", dtype, Study(wide, LEARNERS[name], "steps", 4096, 10**4)
+        many = functools.partial(lj.instances.hard, d=12)
+        yield (
+            "steps, LikelihoodLevis with many actions",
+            dtype,
+            Study(many, LEARNERS["LikelihoodLevis"], "steps", 256, 10**4),
+        )
         for solver in ("arc", "projected_gradient"):
             yield f"evi, {solver}", dtype, Kernel(lj.instances.random_mixture, solver, 1024)
             yield f"wide evi, {solver}", dtype, Kernel(wide, solver, 1024, options=_NO_TRITON)

@@ -8,6 +8,8 @@ from jax.extend.random import threefry_2x32
 
 from bench.reference.inner import Inner, Valid, evi
 
+FEW_ACTIONS = 8  # with more, the package breaks a plan's ties in another way
+
 
 class Draws:
     """A seed's random numbers, from JAX's own Threefry: key (seed, stream), counter (step, 0)."""
@@ -31,7 +33,11 @@ class Draws:
     def choose(self, stream: int, step: int, probabilities: np.ndarray) -> int:
         return int(np.searchsorted(np.cumsum(probabilities), (self.words(stream, step)[0] + 0.5) / 2**32))
 
-    def greedy(self, step: int, q: np.ndarray) -> np.ndarray:
+    def greedy(self, step: int, q: np.ndarray, *, ordered: bool = False) -> np.ndarray:
+        """Uniform among the tied actions: one of them by its rank, or the first in a random order."""
+        if ordered:
+            places = np.array(threefry_2x32(self.words(2, step), np.indices(q.shape, np.uint32)))[0] >> 2
+            return np.where(q <= q.min(axis=1, keepdims=True) + 1e-7, places, np.inf).argmin(axis=1)
         key = jax.random.wrap_key_data(jax.numpy.asarray(self.words(2, step)))
         bits = np.array(jax.random.bits(key, (len(q),), np.uint32))
         tied = [np.flatnonzero(row <= row.min() + 1e-7) for row in q]
@@ -140,7 +146,11 @@ def levis(
                 center = np.linalg.solve(estimator.sigma, estimator.b)
                 inner = Inner(valid, center, estimator.sigma, estimator.radius(t), tolerance)
                 q, _ = evi(phi, cost, goals, inner, 1 / t, 1 / t, floor)
-                policy, value, log_det = draws.greedy(t, q), q.min(axis=1), now
+                policy, value, log_det = (
+                    draws.greedy(t, q, ordered=q.shape[1] > FEW_ACTIONS),
+                    q.min(axis=1),
+                    now,
+                )
                 estimator.begin(t, value)
                 run.times.append(t)
                 run.policies.append(policy)

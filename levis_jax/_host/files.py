@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import os
 import tokenize
 import uuid
@@ -72,7 +71,8 @@ def read_npz(
                 # Opening checks the name. Only a read to the end checks the CRC, and NumPy may stop short.
                 with archive.open(entry) as member:
                     if (name := entry.removesuffix(".npy")) in (names or [name]):
-                        arrays[name] = np.lib.format.read_array(io.BytesIO(member.read()), allow_pickle=False)
+                        arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+                        member.read()
         except _UNREADABLE as error:
             raise damaged(str(error)) from error
     return arrays

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._numerics.xla import SHORT, total
+from levis_jax._numerics.xla import SHORT, computed_once, total
 
 Array: TypeAlias = jax.Array
 # A field of a problem: NumPy on the host (floats in float64), and a JAX array under a transformation.
@@ -87,7 +87,7 @@ def norm(x: Array, axis: int = 0) -> Array:
 
 def matmul(matrix: Array, columns: Array) -> Array:
     """matrix[p, q] times columns[q, J]."""
-    if matrix.shape[1] > SHORT // 2:
+    if matrix.shape[1] > (2 * SHORT if columns.shape[1] == 1 else SHORT // 2):
         return einsum("pq,qj->pj", matrix, columns)
     return dot(matrix[:, :, None], columns[None], axis=1)
 
@@ -96,9 +96,10 @@ def gram(columns: Array, weights: Array) -> Array:
     """columns·diag(weights)·columnsᵀ, for columns[k, J]."""
     if len(columns) > SHORT // 2:
         return einsum("ir,jr->ij", columns * weights, columns)
-    terms = (columns * weights)[:, None] * columns
-    terms = jnp.pad(terms, ((0, 0), (0, 0), (0, -len(weights) % SHORT)))
-    return total(total(terms.reshape(*terms.shape[:2], -1, SHORT), axis=2), axis=2)
+    padding = (0, 0), (0, -len(weights) % SHORT)
+    left, right = (jnp.pad(x, padding).reshape(len(x), -1, SHORT) for x in (columns * weights, columns))
+    left, right = computed_once((left, right))
+    return total(computed_once(dot(left[:, None], right, axis=2)), axis=2)
 
 
 def take(table: Data, index: Array) -> Array:
@@ -127,7 +128,8 @@ def same_structure(first: Any, second: Any) -> bool:
 
 
 def pairwise_sum(x: Array) -> Array:
-    """The sum over axis 0, whose length is a power of two. Its fixed order rounds alike in any batch."""
+    """The sum over axis 0. Its fixed order rounds alike in any batch."""
+    x = jnp.pad(x, [(0, power_of_two(len(x)) - len(x))] + [(0, 0)] * (x.ndim - 1))
     while len(x) > 1:
         x = x[: len(x) // 2] + x[len(x) // 2 :]
     return x[0]

@@ -194,8 +194,11 @@ def least(x: jax.Array, axis: int = 0) -> jax.Array:
 
 def first_least(x: jax.Array) -> jax.Array:
     """argmin over the first axis, as int32."""
-    if len(x) > SHORT or not needed("fused_reductions"):
+    if not needed("fused_reductions"):
         return jax.lax.argmin(x, 0, jnp.int32)
+    if len(x) > SHORT:  # XLA's argmin takes one number at a time
+        index = jax.lax.broadcasted_iota(jnp.int32, x.shape, 0)
+        return jnp.where(x > x.min(axis=0), len(x), index).min(axis=0)
     best, index = x[0], jnp.zeros(x.shape[1:], jnp.int32)
     for i in range(1, len(x)):
         best, index = jnp.minimum(best, x[i]), jnp.where(x[i] < best, i, index)

@@ -20,11 +20,11 @@ from levis_jax._numerics.arrays import (
 )
 from levis_jax._numerics.lanes import until_done, varying_like
 from levis_jax._numerics.xla import least, total
-from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent
+from levis_jax.planning.backups import Demand, Minima, Step, backups_of, least_ratio, pays_to_be_lazy
+from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent, without_derivative
 from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
-from levis_jax.planning.oracle import SOLVERS, Oracle, for_sweeps, is_tight, status_of, with_oracle
+from levis_jax.planning.oracle import SOLVERS, Oracle, Solved, status_of, with_oracle
 from levis_jax.planning.points import minimisers
-from levis_jax.planning.solvers.geometry import Bounds
 from levis_jax.planning.tolerances import cost_unit
 from levis_jax.problems import Model
 from levis_jax.problems.coherence import require_model
@@ -100,6 +100,7 @@ def evi(
     max_sweeps: Any = 10_000,
     solver: str = "arc",
     on_empty: str = "zero",
+    lazy: bool = False,
 ) -> Plan:
     """Algorithm 2, with ε = `tolerance`, q = `shrink` and ρ = `cost_floor`.
 
@@ -111,13 +112,15 @@ def evi(
     The default q is 1e-3, so even a radius of 0 gives less than V*. For V* itself,
     pass `shrink=0`.
 
-    It can be differentiated once, in the region, the costs, `shrink` and `cost_floor`.
+    Unless it is `lazy`, it can be differentiated once, in the region, the costs, `shrink` and `cost_floor`.
 
     Args:
         model: that of a problem, or one built without θ*.
         region: one confidence set, with center[d]. For several, use `jax.vmap`.
         max_sweeps: the plan is UNCONVERGED if it has not settled by then.
         solver: "arc" or "projected_gradient".
+        lazy: solve only for V and the greedy actions, which is much faster when there are many actions.
+            The Q of any other action is then only a lower bound on its exact one.
 
     Returns:
         A plan with q[S, A] and value[S]. Numbers that make no sense give the status INVALID, and raise
@@ -127,25 +130,43 @@ def evi(
         ValueError: a shape does not fit the model, an option is out of range, or a cost is hidden or, with
             no `cost_floor`, negative.
     """
+    options = {"tolerance": tolerance, "shrink": shrink, "cost_floor": cost_floor, "max_sweeps": max_sweeps}
+    return evi_for(Demand() if lazy else None, model, region, solver, on_empty, **options)
+
+
+def evi_for(
+    demand: Demand | None, model: Model, region: Ellipsoid, solver: str, on_empty: str, **settings: Any
+) -> Plan:
+    """`evi`, with lazy backups that meet the demand if there is one."""
     check_region(model, region)
-    settings = Settings.checked(model, tolerance, shrink, cost_floor, max_sweeps)
+    checked = Settings.checked(model, **settings)
     check_choice("solver", solver, SOLVERS)
     check_choice("on_empty", on_empty, ON_EMPTY)
-    return _evi(solver, on_empty, *in_float_type((model, region)), settings)
+    return _evi(solver, on_empty, *in_float_type((model, region)), checked, demand)
 
 
 @kept_jit("evi", static=2)
-def _evi(solver: str, on_empty: str, model: Model, region: Ellipsoid, settings: Settings) -> Plan:
-    def planned(model: Model, region: Ellipsoid, settings: Settings) -> Plan:
+def _evi(
+    solver: str, on_empty: str, model: Model, region: Ellipsoid, settings: Settings, demand: Demand | None
+) -> Plan:
+    def planned(model: Model, region: Ellipsoid, settings: Settings, demand: Demand | None) -> Plan:
         settings = settings.or_tolerance(model, 1e-6)
-        region, sound = sanitised(region, settings)
+        region, sound = sanitised(region, (settings, demand))
         sound &= settings.sound(model)
-        return with_oracle(model, region, solver, lambda oracle: _iterate(oracle, settings, sound, on_empty))
 
-    def tangent(plan: Plan, change: Any, model: Model, region: Ellipsoid, settings: Settings) -> Any:
+        def sweeps(oracle: Oracle) -> Plan:
+            return _iterate(oracle, settings, sound, on_empty, demand)
+
+        return with_oracle(model, region, solver, sweeps, lazy=demand is not None and pays_to_be_lazy(model))
+
+    if demand is not None:
+        refusal = "A lazy plan has no derivative. Leave out lazy=True."
+        return without_derivative(planned, refusal)(model, region, settings, demand)
+
+    def tangent(plan: Plan, change: Any, model: Model, region: Ellipsoid, settings: Settings, _: None) -> Any:
         found = minimisers(model, region, plan.value)
 
-        def backup(model: Model, region: Ellipsoid, settings: Settings) -> Array:
+        def backup(model: Model, region: Ellipsoid, settings: Settings, _: None) -> Array:
             return settings.backed_up(model, found.minima(model, region, plan.value))
 
         moves = (plan.status != Status.EMPTY) | (on_empty != "zero")
@@ -154,7 +175,7 @@ def _evi(solver: str, on_empty: str, model: Model, region: Ellipsoid, settings: 
         kernel = kernel._replace(probability=moves * (1 - settings.shrink) * kernel.probability)
         return fixed_point_tangent(model, plan.q, kernel, moves * change(backup), known)
 
-    return with_tangent(planned, tangent)(model, region, settings)
+    return with_tangent(planned, tangent)(model, region, settings, None)
 
 
 class _Iterate(NamedTuple):
@@ -165,62 +186,59 @@ class _Iterate(NamedTuple):
     exact: Array  # [], whether every inner minimum so far was
 
 
-def _iterate(oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "zero") -> Plan:
+def _iterate(
+    oracle: Oracle, settings: Settings, sound: Array, on_empty: str = "zero", demand: Demand | None = None
+) -> Plan:
     """The sweeps of Algorithm 2, with the oracle's inner minima. The plan is INVALID unless `sound`."""
     import chex  # here, so that a program from the cache does not wait for it
 
-    oracle, model, (tolerance, shrink, _, max_sweeps) = for_sweeps(oracle), oracle.model, settings
+    model, (tolerance, shrink, _, max_sweeps) = oracle.model, settings
     available, cost = model.available[model.live].T, settings.backed_up(model, real(0))
+    backups = backups_of(oracle, demand, cost_unit(model, settings.cost_floor))
 
     def running(last: _Iterate) -> Array:  # line 5
         return ~last.settled & (last.sweeps < max_sweeps)
 
-    def backup(last: _Iterate, inner: Array, go: Array) -> _Iterate:
-        # (4.1). The exact iterates never fall, so the maximum removes nothing but rounding.
-        q = jnp.where(go, jnp.fmax(cost + (1 - shrink) * inner, last.q), last.q)
+    def step(last: _Iterate) -> Step:
+        return Step(cost, 1 - shrink, last.q)
+
+    def backup(last: _Iterate, q: Array, go: Array) -> _Iterate:
+        q = jnp.where(go, q, last.q)
         value = model.spread(least(q))  # (4.2)
         threshold = jnp.maximum(KNIFE_EDGE * tolerance, 2 * epsilon() * jnp.max(value))
         change = jnp.max(value - last.value)
         settled = last.settled | (go & ((change < threshold) | (change == 0)))
         return _Iterate(q, value, last.sweeps + go, settled, last.exact)
 
-    def reuse(last: _Iterate, solved: Array, inner: Array) -> _Iterate:
-        """The sweeps that follow from the minima inner[A, n] for solved[S], while V is a multiple of that."""
+    def reuse(last: _Iterate, solved: Array, inner: Minima) -> _Iterate:
+        """With one live state, V stays a multiple of solved[S], and so do its minima of those for that."""
 
         def sweep(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
             last, ratio = state
-            return with_ratio(backup(last, ratio * inner, ratio > 0))
+            q = step(last).q(ratio * inner.lower)
+            go = (ratio > 0) & backups.suffice(q, inner)
+            return with_ratio(backup(last, q, go), go)
 
-        def with_ratio(last: _Iterate) -> tuple[_Iterate, Array]:
-            return last, jnp.where(running(last), _multiple(last.value, solved), 0)
+        def with_ratio(last: _Iterate, go: Array | bool = True) -> tuple[_Iterate, Array]:
+            return last, jnp.where(go & running(last), least_ratio(last.value, solved), 0)
 
         return until_done(lambda state: state[1] > 0, sweep, with_ratio(last), small=True)[0]
 
     def sweep(state: tuple[_Iterate, Any]) -> tuple[_Iterate, Any]:
         (last, cache), go = state, running(state[0])
-        inner, cache = oracle(cache, last.value, go & available)
-        last = last._replace(exact=last.exact & is_tight(inner, last.value, go & available))
-        return reuse(backup(last, inner.lower, go), last.value, inner.lower), cache
+        inner, cache = backups.minima(cache, last.value, go, step(last))
+        new = backup(last._replace(exact=last.exact & inner.tight), step(last).q(inner.lower), go)
+        return reuse(new, last.value, inner) if len(model.live) == 1 else new, cache
 
     skip = ~sound | (oracle.empty & (on_empty == "zero"))  # line 4
     zero = jnp.where(available, real(0), jnp.inf)
     first = _Iterate(zero, jnp.zeros(model.states), jnp.int32(0), skip, oracle.converged)
-    first = backup(first, real(0), running(first))  # for V = 0, every minimum is 0
-    end, _ = until_done(lambda state: running(state[0]), sweep, (first, oracle.cold()))
+    first = backup(first, cost, running(first))  # for V = 0, every minimum is 0
+    end, _ = until_done(lambda state: running(state[0]), sweep, (first, backups.cold()))
     status = status_of(sound, end.settled & end.exact, oracle.empty)
     chex.assert_shape(end.q, (model.actions, len(model.live)))
     q, value = (jnp.where(sound, x, jnp.nan) for x in (model.spread(end.q.T), end.value))
     return Plan(q, value, end.sweeps, status)
-
-
-def _multiple(value: Array, solved: Array) -> Array:
-    """The a with value[S] = a·solved[S], rounded down, or 0 if there is none.
-
-    Every valid θ is a kernel, so a·solved <= value <= b·solved puts each inner minimum for `value` between a
-    and b times that for `solved`.
-    """
-    ratio = jnp.min(value / solved, where=solved > 0, initial=jnp.inf) * (1 - epsilon())
-    return jnp.where(jnp.all(value <= ratio * solved * (1 + 8 * epsilon())), ratio, 0)
 
 
 @numpy_rules
@@ -260,9 +278,9 @@ def plan(
 class _Certain(Oracle):
     kernel: Kernel
 
-    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
         mean = dot(self.kernel.probability, take(value, self.kernel.successor))
-        return Bounds(mean, mean), cache
+        return Solved.exactly(mean), cache
 
 
 def _planned(model: Model, theta: Array, settings: Settings) -> Plan:

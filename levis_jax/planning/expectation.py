@@ -12,7 +12,7 @@ from levis_jax.limits import require_memory
 from levis_jax.planning.derivatives import with_tangent, without_derivative
 from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
 from levis_jax.planning.evi import ON_EMPTY, Plan, Settings
-from levis_jax.planning.oracle import Oracle, is_tight, status_of, with_oracle
+from levis_jax.planning.oracle import Oracle, status_of, with_oracle
 from levis_jax.planning.points import minimisers
 from levis_jax.problems import Model
 from levis_jax.status import Status
@@ -112,7 +112,7 @@ def _expectation(solver: str, on_empty: str, model: Model, region: Ellipsoid, va
             inner = inner._replace(lower=jnp.fmax(inner.lower, jnp.min(value)))
             low = jnp.where(model.available, jnp.where(zero, 0, table(model, value, inner.lower)), jnp.inf)
             gap = model.spread(jnp.where(wanted, jnp.maximum(inner.upper - inner.lower, 0), 0).T)
-            status = status_of(sound, oracle.converged & is_tight(inner, value, wanted), oracle.empty)
+            status = status_of(sound, oracle.converged & inner.tight, oracle.empty)
             return Expectation(jnp.where(sound, low, jnp.nan), jnp.where(sound, gap, jnp.nan), status)
 
         return with_oracle(model, region, solver, once)

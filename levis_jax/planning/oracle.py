@@ -1,7 +1,7 @@
 """From a model and a confidence set to the inner minima of (4.1), for all live states and actions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from levis_jax._host.scalars import check_choice
 from levis_jax._numerics.arrays import Array, T, by_dtype, dot, epsilon, matmul, norm, real, take
 from levis_jax._numerics.frozen import Frozen
-from levis_jax._numerics.lanes import branch, select, until_done, varying_like
+from levis_jax._numerics.lanes import branch, gather, select, until_done, varying_like
 from levis_jax._numerics.triangular import triangularize
 from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
@@ -18,10 +18,30 @@ from levis_jax.planning.solvers.arc import ArcSolver
 from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack, Solver
 from levis_jax.planning.solvers.projected_gradient import GradientSolver
 from levis_jax.problems import Model
+from levis_jax.problems.affine import Floor
 from levis_jax.problems.valid import Simplices
 from levis_jax.status import Status
 
 SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": GradientSolver}
+
+
+class Solved(NamedTuple):
+    """Bounds on some minima."""
+
+    lower: Array
+    upper: Array
+    tight: Array  # [], whether those that were wanted meet
+
+    @classmethod
+    def of(cls, bounds: Bounds, wanted: Array, scale: Array) -> Self:
+        return cls(*bounds, jnp.all(~wanted | (bounds.upper - bounds.lower <= by_dtype(1e-7, 1e-3) * scale)))
+
+    @classmethod
+    def exactly(cls, minima: Array) -> Self:
+        return cls(minima, minima, jnp.bool(True))
+
+    def shaped(self, like: Array) -> "Solved":
+        return Solved(self.lower.reshape(like.shape), self.upper.reshape(like.shape), self.tight.all())
 
 
 class Oracle(Frozen):
@@ -38,56 +58,108 @@ class Oracle(Frozen):
         """A first cache."""
         return None
 
-    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
         """Bounds[A, n] on the minima for value[S], tight where wanted[A, n]."""
-        best = jnp.full(wanted.shape, jnp.min(value))
-        return Bounds(best, best), cache
+        return Solved.exactly(jnp.full(wanted.shape, jnp.min(value))), cache
+
+
+class Solving(Oracle):
+    """An oracle whose minima need a solver, with the pieces of a lazy backup. Values must be >= 0 there."""
+
+    def cold(self, lazy: bool = False) -> Any:
+        """A first cache for `__call__`, or if `lazy` for `some`."""
+        raise NotImplementedError
+
+    def objectives(self, value: Array) -> Array:
+        """What the next two need of value[S]."""
+        raise NotImplementedError
+
+    def rough(self, objectives: Array, value: Array) -> Array:
+        """[A, n]: the larger of the lower bounds from the region alone and from the valid set alone."""
+        raise NotImplementedError
+
+    def some(
+        self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
+    ) -> tuple[Solved, Any]:
+        """Bounds[n] for one pair of each state, numbered a·n + s, tight where wanted[n]."""
+        raise NotImplementedError
 
 
 class Block(Frozen):
     """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
 
-    solver: Solver | None  # None when the valid set is one point
+    solver: Solver
     room: RadiusSlack
     vertices: Array | None  # [d] bool, those that lie in the region
 
     def cold(self, count: int) -> Any:
-        return self.solver and varying_like(self, self.solver.cold(count, self.room))
+        return varying_like(self, self.solver.cold(count, self.room))
 
-    def minimise(self, cache: Any, objectives: Array, wanted: Array, scale: Array) -> tuple[Bounds, Any]:
-        solver = self.solver
-        assert solver is not None
+    def minimise(self, cache: Any, objectives: Array, wanted: Array, scale: Array) -> tuple[Solved, Any]:
         if self.vertices is None:
-            return solver.minimise(cache, objectives, wanted, self.room, scale)
+            found, cache = self.solver.minimise(cache, objectives, wanted, self.room, scale)
+            return Solved.of(found, wanted, scale), cache
         corner = Bounds(least(objectives), least(jnp.where(self.vertices[:, None], objectives, jnp.inf)))
         needed = wanted & (corner.upper - corner.lower > 4 * epsilon() * scale)
 
-        def solve(state: tuple[Array, Bounds, Any]) -> tuple[Array, Bounds, Any]:
-            needed, corner, cache = state
-            found, cache = solver.minimise(cache, objectives, needed, self.room, scale)
-            found = Bounds(jnp.maximum(found.lower, corner.lower), found.upper)
-            return jnp.zeros_like(needed), select(needed, found, corner), cache
+        def solve(state: tuple[Array, Solved, Any]) -> tuple[Array, Solved, Any]:
+            once, (lower, upper, _), cache = state
+            # The factor keeps XLA from moving the solver's first steps out of the loop.
+            found, cache = self.solver.minimise(cache, once * objectives, needed, self.room, scale)
+            found = select(needed, Bounds(jnp.maximum(found.lower, lower), found.upper), Bounds(lower, upper))
+            return jnp.zeros_like(once), Solved.of(found, needed, scale), cache
 
         # A loop of at most one pass, because a branch would copy the cache.
-        return until_done(lambda state: state[0], solve, (needed, corner, cache))[1:]
+        first = needed.any(), Solved(*corner, jnp.bool(True)), cache
+        return until_done(lambda state: state[0], solve, first)[1:]
+
+    def rough(self, objectives: Array) -> Array:
+        return self.solver.geometry.rough(objectives, self.room.slack)
 
 
-class Joint(Oracle):
+class Point(Oracle):
+    """The valid set is one point."""
+
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
+        level = dot(self.model.valid.polytope().origin[:, None, None], self.model.phi(value))
+        return Solved.exactly(level), cache
+
+
+class Joint(Solving):
     """A dense precision: one geometry, which all states and actions share."""
 
     block: Block
+    floor: Floor | None = None  # for lazy backups on a polytope
 
-    def cold(self) -> Any:
-        return self.block.cold(self.model.actions * len(self.model.live))
+    def cold(self, lazy: bool = False) -> Any:
+        return self.block.cold(len(self.model.live) * (1 if lazy else self.model.actions))
 
-    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
-        objectives = computed_once(self.model.phi(value).reshape(self.model.dimension, -1))
-        if self.block.solver is None:
-            level = total(self.model.valid.polytope().origin[:, None] * objectives)
-            bounds = Bounds(level, level)
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
+        bounds, cache = self.block.minimise(cache, self.objectives(value), wanted.ravel(), _scale(value))
+        return bounds.shaped(wanted), cache
+
+    def objectives(self, value: Array) -> Array:
+        """[d, A·n]."""
+        return computed_once(self.model.phi(value).reshape(self.model.dimension, -1))
+
+    def rough(self, objectives: Array, value: Array) -> Array:
+        valid, vertices = self.model.valid, self.block.vertices
+        if isinstance(valid, Simplices):
+            floor = total(least(objectives.reshape(valid.blocks, valid.size, -1), axis=1))
         else:
-            bounds, cache = self.block.minimise(cache, objectives, wanted.ravel(), jnp.max(jnp.abs(value)))
-        return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
+            assert self.floor is not None
+            floor = self.floor.expected(value).ravel()
+
+        def both() -> Array:
+            return computed_once(jnp.maximum(floor, self.block.rough(objectives)))
+
+        lower = both() if vertices is None else branch(~vertices.all(), both, lambda: floor)
+        return lower.reshape(self.model.actions, -1)
+
+    def some(
+        self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
+    ) -> tuple[Solved, Any]:
+        return self.block.minimise(cache, computed_once(take(objectives.T, pairs).T), wanted, _scale(value))
 
 
 class Segment(Oracle):
@@ -95,48 +167,86 @@ class Segment(Oracle):
 
     ends: Bounds  # [2], on the least z and on the least -z, where θ = origin + z·basis
 
-    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
         valid, phi = self.model.valid.polytope(), computed_once(self.model.phi(value))
         level, slope = (dot(x[:, None, None], phi) for x in (valid.origin, valid.basis[:, 0]))
-        return Bounds(*(level + jnp.where(slope > 0, slope * x[0], -slope * x[1]) for x in self.ends)), cache
+        found = Bounds(*(level + jnp.where(slope > 0, slope * x[0], -slope * x[1]) for x in self.ends))
+        return Solved.of(found, wanted, _scale(value)), cache
 
 
-def for_sweeps(oracle: Oracle) -> Oracle:
+def for_sweeps(oracle: Oracle, lazy: bool) -> Oracle:
     """The oracle with the same minima that is quickest to ask many times."""
-    if not (isinstance(oracle, Joint) and oracle.model.valid.dimension == 1):
+    model = oracle.model
+    if not isinstance(oracle, Joint):
         return oracle
-    valid, block = oracle.model.valid.polytope(), oracle.block
+    if model.valid.dimension > 1:
+        if lazy and has_floor(model):
+            return oracle.replace(floor=getattr(model, "floor", None) or Floor.of(model))
+        return oracle
+    valid, block = model.valid.polytope(), oracle.block
     outwards = valid.basis * real([1, -1])  # [d, 2]
     found, _ = block.minimise(block.cold(2), outwards, jnp.ones(2, bool), valid.extent[0])
-    ends = Bounds(*(x - dot(valid.origin[:, None], outwards) for x in found))
-    return Segment(oracle.model, oracle.empty, oracle.converged, ends)
+    ends = Bounds(*(x - dot(valid.origin[:, None], outwards) for x in found[:2]))
+    return Segment(model, oracle.empty, oracle.converged, ends)
 
 
-class Separate(Oracle):
+def has_floor(model: Model) -> bool:
+    """Whether lazy backups use a `Floor`."""
+    return model.valid.dimension > 1 and not isinstance(model.valid, Simplices)
+
+
+class Separate(Solving):
     """Tabular features and a block-diagonal precision: each pair has its own simplex and geometry."""
 
     blocks: Block  # stacked as [A·n]
 
-    def cold(self) -> Any:
+    def cold(self, lazy: bool = False) -> Any:
         return jax.vmap(lambda block: block.cold(1))(self.blocks)
 
-    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Bounds, Any]:
+    def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
         bounds, cache = jax.vmap(Block.minimise, (0, 0, None, 0, None))(
-            self.blocks, cache, value[:, None], wanted.reshape(-1, 1), jnp.max(jnp.abs(value))
+            self.blocks, cache, value[:, None], wanted.reshape(-1, 1), _scale(value)
         )
-        return Bounds(*(x.reshape(wanted.shape) for x in bounds)), cache
+        return bounds.shaped(wanted), cache
+
+    def objectives(self, value: Array) -> Array:
+        """[S, 1], the same in every block."""
+        return value[:, None]
+
+    def rough(self, objectives: Array, value: Array) -> Array:
+        lower = jax.vmap(Block.rough, (0, None))(self.blocks, objectives)
+        return jnp.maximum(lower, jnp.min(value)).reshape(self.model.actions, -1)
+
+    def some(
+        self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
+    ) -> tuple[Solved, Any]:
+        bounds, own = jax.vmap(Block.minimise, (0, 0, None, 0, None))(
+            *gather((self.blocks, cache), pairs), objectives, wanted[:, None], _scale(value)
+        )
+        cache = jax.tree.map(lambda old, new: old.at[pairs].set(new, unique_indices=True), cache, own)
+        return bounds.shaped(wanted), cache
+
+
+def _scale(value: Array) -> Array:
+    return jnp.max(jnp.abs(value))
 
 
 def with_oracle(
-    model: Model, region: Ellipsoid, solver: str, run: Callable[[Oracle], T], *, shortcut: bool = True
+    model: Model,
+    region: Ellipsoid,
+    solver: str,
+    run: Callable[[Oracle], T],
+    *,
+    shortcut: bool = True,
+    lazy: bool = False,
 ) -> T:
     """`run` on the cheapest oracle that is exact for this model and region. Only a `shortcut` is the base."""
     check_choice("solver", solver, SOLVERS)
     if model.tabular and region.factor.shape[:-1] == (model.states * model.actions, model.states):
         return _with_separate(model, region, SOLVERS[solver], run, shortcut)
     pairs, size = model.actions * len(model.live), model.valid.dimension
-    faces = 2 * size**2 if solver == "arc" else 0
-    numbers = 4 * model.dimension**2 + pairs * (faces + 8 * model.dimension)
+    faces = 2 * size**2 * (len(model.live) if lazy else pairs) if solver == "arc" else 0
+    numbers = 4 * model.dimension**2 + faces + pairs * 8 * model.dimension
     what = f'Planning {pairs:,} state-action pairs in d = {model.dimension:,} with solver="{solver}"'
     require_memory(numbers * region.factor.dtype.itemsize, what)
     return run(_joint(model, region, SOLVERS[solver]))
@@ -163,12 +273,11 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     round_ = (shape.origin, jnp.eye(len(center)), 1 + 2 * norm(shape.extent))
     center, factor, radius = select(reach <= radius, round_, (center, factor, radius))
 
-    solver = kind.prepare(valid, center, factor) if valid.dimension else None
-    if solver is None:
-        distance, noise, converged = _point_distance(model, center, factor), jnp.zeros(()), jnp.bool(True)
-    else:
-        geometry = solver.geometry
-        distance, noise, converged = geometry.distance, geometry.noise, geometry.converged
+    if not valid.dimension:
+        distance = _point_distance(model, center, factor)
+        return Point(model, _misses(distance, radius, center, factor, shape.slack), jnp.bool(True))
+    solver = kind.prepare(valid, center, factor)
+    distance, noise, converged = solver.geometry.distance, solver.geometry.noise, solver.geometry.converged
     empty = _misses(distance, radius, center, factor, shape.slack)
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
@@ -221,10 +330,6 @@ def _misses(distance: Array, radius: Array, center: Array, factor: Array, slack:
     """Whether the region misses the valid set by more than rounding."""
     rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
     return distance > radius + rounding
-
-
-def is_tight(inner: Bounds, value: Array, wanted: Array) -> Array:
-    return jnp.all(~wanted | (inner.upper - inner.lower <= by_dtype(1e-7, 1e-3) * jnp.max(jnp.abs(value))))
 
 
 def status_of(sound: Array, converged: Array, empty: Array) -> Array:

@@ -128,22 +128,21 @@ def minimisers(model: Model, region: Ellipsoid, value: Array) -> Minimisers:
 
 def _found(oracle: Oracle, region: Ellipsoid, value: Array) -> Minimisers:
     model = oracle.model
-    if isinstance(oracle, Joint):
-        faces, settled = _joint(oracle, region, value)
-    else:
-        assert isinstance(oracle, Separate)
+    if isinstance(oracle, Separate):
         faces, settled = jax.vmap(_faces, (0, None))(oracle.blocks, value[:, None])
+    else:
+        faces, settled = _joint(oracle, region, value)
     settled = settled.reshape(model.actions, -1) | ~model.available[model.live].T
     return Minimisers(faces, oracle.empty, oracle.converged & settled.all(), isinstance(oracle, Separate))
 
 
-def _joint(oracle: Joint, region: Ellipsoid, value: Array) -> tuple[Faces, Array]:
+def _joint(oracle: Oracle, region: Ellipsoid, value: Array) -> tuple[Faces, Array]:
     shape, objectives = oracle.model.valid.polytope(), oracle.model.phi(value).reshape(len(region.center), -1)
-    if oracle.block.solver is None:
+    if isinstance(oracle, Joint):
+        faces, settled = _faces(oracle.block, objectives)
+    else:
         point, zero = shape.origin[:, None] + 0 * objectives, 0 * objectives[0]
         faces, settled = Faces(point, point, 0 * point, zero, zero, point[:, :1]), zero == 0
-    else:
-        faces, settled = _faces(oracle.block, objectives)
     if not shape.null.shape[1]:
         return faces, settled
     # The solver leaves out the directions that change no probability. Along those, go nearest to the centre.

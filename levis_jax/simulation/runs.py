@@ -65,6 +65,8 @@ class Runs:
         """The seeds of all the parts, in order."""
         if not parts or any(not np.array_equal(part.episodes, parts[0].episodes) for part in parts):
             raise ValueError("Runs can be joined only if there are some, and all have the same checkpoints.")
+        if len(parts) == 1:
+            return parts[0]
         columns = {name: _joined([getattr(part, name) for part in parts]) for name in _by_seed(parts[0])}
         return dataclasses.replace(parts[0], **columns)
 

@@ -22,7 +22,6 @@ from levis_jax.simulation.programs.program import Program
 from levis_jax.simulation.programs.setup import set_up
 from levis_jax.simulation.programs.workers import Workers
 from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, choose_engine, problems_of
-from levis_jax.simulation.running.batches import Batch
 from levis_jax.simulation.running.simulation import warn_of_trouble
 from levis_jax.simulation.traces import Trace
 
@@ -91,7 +90,7 @@ class _Shadowing(Seed):
         program.compile(wait=False)
         self.program, self.state = (
             program,
-            Batch.of(program, program.first_states(np.array([seed]))).threads[0].state,
+            program.first_states(np.array([seed]))[0],
         )
 
     def _move(self) -> bool:

@@ -8,11 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 import levis_jax as lj
+from bench.reference import problems
 from levis_jax import study
 from levis_jax._numerics.arrays import in_float_type
 from levis_jax.cli import app
 from levis_jax.learners import Epoch, SamplingPlanner, static
-from levis_jax.learners.linear.likelihood import PooledModel, with_pools
+from levis_jax.learners.linear.counted import MANY, Entries, entry_shape, with_pools
+from levis_jax.learners.linear.likelihood import BLOCK, LikelihoodSet
 from levis_jax.learners.protocol import most_outcomes
 from levis_jax.learners.tabular.posterior import SparsePosterior
 from levis_jax.simulation.core.decisions import prepared
@@ -30,15 +32,35 @@ def test_pooling_keeps_the_runs(kind):
     np.testing.assert_array_equal(pooled.regret, whole.regret)
 
 
+@pytest.mark.parametrize("x64", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_likelihood_over_many_entries_is_that_over_their_pools(x64):
+    """Pools take the QR of all their rows. The entries take matrix products, and three blocks."""
+    rng, confidence = np.random.default_rng(0), LikelihoodSet()
+    phi, theta, _ = problems.mixture(4, 3, 4, seed=1)
+    model = lj.from_features(np.tile(phi * [1, 3000, 1, 1], (1, 128, 1, 1)), theta / [1, 3000, 1, 1], 1).model
+    counts = rng.poisson(0.8, entry_shape(model)).astype(np.int32)
+    assert counts.size > MANY and np.count_nonzero(counts) > 2 * BLOCK
+
+    @jax.jit
+    def region(model):
+        fitted = confidence._fitted(Entries.of(model), confidence.prior(model)._replace(counts=counts))
+        return fitted.estimate, fitted.root, confidence.region(model, fitted, counts.sum())
+
+    with jax.enable_x64(x64):
+        found = [region(in_float_type(with_pools(model, pooled=pooled))) for pooled in (True, False)]
+    for expected, x in zip(*map(jax.tree.leaves, found), strict=True):
+        np.testing.assert_allclose(x, expected, atol=(1e-9 if x64 else 2e-3) * np.abs(expected).max())
+
+
 def test_transitions_are_pooled_unless_that_is_turned_off_or_gains_nothing():
     def pools(**options):
-        return isinstance(prepared(TRACK.model, lj.LikelihoodLevis(**options))[0], PooledModel)
+        return prepared(TRACK.model, lj.LikelihoodLevis(**options))[0].pools.pool is not None
 
     assert pools() and pools(guard=3) and not pools(pooled=False)
     with jax.enable_x64(False):
         assert pools()
     distinct = lj.instances.random_mixture(states=40, actions=4, d=2).model
-    assert with_pools(distinct) is distinct
+    assert with_pools(distinct).pools.pool is None
 
 
 @pytest.mark.slow

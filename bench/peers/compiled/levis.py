@@ -14,8 +14,9 @@ import numpy as np
 
 import levis_jax as lj
 from bench.peers.compiled.basics import add_row, inlined, kernel, threefry
-from bench.peers.compiled.planning import evi, expect
+from bench.peers.compiled.planning import evi, expect, tie_level
 from bench.peers.compiled.tables import BLOCK, Tables, build_tables
+from levis_jax.planning.backups import FEW_ACTIONS
 
 STEP, START, LEARNER = range(3)  # the streams of one seed
 DOUBLED = math.log(2) - 1e-9
@@ -87,7 +88,8 @@ def _allocate_and_run(tables, settings, seed, marks, sums):
     w, rows = tables.work.copy(), np.empty(places, tables.rows.dtype)
     faces, owner = np.empty(pairs + 1, tables.faces.dtype), np.empty(pairs, np.uint32)
     q, value = np.empty(tables.cost.shape), np.empty(places + 1)
-    scratch = np.empty(places), np.empty(places), np.empty(tables.cost.shape)
+    known, order = np.empty(q.shape, np.bool_), np.zeros(q.shape, np.int32)
+    scratch = np.empty(places), np.zeros(places + 1), np.empty(q.shape), known, order
     return _run(tables, settings, seed, marks, sums, w, rows, faces, owner, q, value, scratch)
 
 
@@ -102,7 +104,8 @@ def _run(tables, settings, seed, marks, sums, work, rows, faces, owner, q, value
         for action in range(q.shape[1]):
             q[place, action] = 1.0 if tables.cost[place, action] < np.inf else np.inf
     value[places] = 0.0
-    _begin_epoch(tables, w, rows, q, value, seed, 0)
+    order = scratch[4]
+    _begin_epoch(tables, w, rows, q, value, order, seed, 0)
 
     t = deadline = episodes = recorded = epochs = status = 0
     cost = gap = growth = 0.0
@@ -134,11 +137,13 @@ def _run(tables, settings, seed, marks, sums, work, rows, faces, owner, q, value
                 radius = settings.radius_scale * (
                     bound * math.sqrt(d * math.log(inside)) + math.sqrt(ridge * d)
                 )
+                if q.shape[1] > FEW_ACTIONS:  # or else all come first, and every tie is found
+                    _draw_order(tables, order, seed, t)
                 planned = evi(
                     w, tables.features, tables.cost, faces, owner, q, value, scratch,
                     radius, 1 / t, settings.max_sweeps,
                 )  # fmt: skip
-                _begin_epoch(tables, w, rows, q, value, seed, t)
+                _begin_epoch(tables, w, rows, q, value, order, seed, t)
                 status, epochs, deadline, growth = max(status, planned), epochs + 1, 2 * t, 0.0
             else:
                 _leverages(w, rows)
@@ -159,18 +164,30 @@ def _start(tables, seed, t):
 
 
 @kernel
-def _begin_epoch(tables, w, rows, q, value, seed, t):
-    """Draw among the greedy actions of q[n, A], and fill rows[n] with what the chosen pairs do."""
+def _draw_order(tables, order, seed, t):
+    """order[n, A]: of tied actions, the first is taken."""
+    key0, key1 = threefry(seed, LEARNER, t, 0)
+    for place in range(len(order)):
+        for action in range(order.shape[1]):
+            order[place, action] = threefry(key0, key1, tables.state[place], action)[0] >> 2
+
+
+@kernel
+def _begin_epoch(tables, w, rows, q, value, order, seed, t):
+    """Draw among the greedy actions of q[n, A] as the package does, and fill rows[n] with what those do."""
     key0, key1 = threefry(seed, LEARNER, t, 0)
     for place in range(len(rows)):
-        limit, ties, action = value[place] + max(1e-7, 1e-13 * value[place]), 0, 0
+        level, first, ties, action = tie_level(value[place]), 2**30, 0, 0
         for a in range(q.shape[1]):
-            ties += q[place, a] <= limit
-        left, right = threefry(key0, key1, 0, tables.state[place])  # as `jax.random.bits` draws them
-        pick, rank = np.int64(left ^ right) % max(ties, 1), 0
-        for a in range(q.shape[1] - 1):
-            rank += q[place, a] <= limit
-            action += rank <= pick
+            ties += q[place, a] <= level
+            if q[place, a] <= level and order[place, a] < first:
+                first, action = order[place, a], a
+        if t == 0 or q.shape[1] <= FEW_ACTIONS:
+            left, right = threefry(key0, key1, 0, tables.state[place])  # as `jax.random.bits` draws them
+            pick, rank, action = np.int64(left ^ right) % max(ties, 1), 0, 0
+            for a in range(q.shape[1] - 1):
+                rank += q[place, a] <= level
+                action += rank <= pick
         row, pair = rows[place], place * q.shape[1] + action
         move = tables.moves[pair]
         for j in range(len(row.place)):

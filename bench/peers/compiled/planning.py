@@ -25,33 +25,50 @@ def evi(w, features, cost, faces, owner, q, value, scratch, radius, tolerance, m
     """Algorithm 2 with ε = q = `tolerance`, into q[n, A] and value[n + 1]. Returns the status.
 
     faces[n·A + 1] ends with the anchor's. owner[n·A] is the face that each pair last used.
-    `scratch` is the next values [n], the last that were solved for [n], and their minima [n, A].
+    `scratch` is the next values [n], the last that were solved for [n + 1], bounds on their minima [n, A],
+    which of those are exact [n, A], and the order [n, A] in which ties are broken.
     """
-    (places, actions), (fresh, solved, inner) = cost.shape, scratch
+    (places, actions), (fresh, solved, inner, known, order) = cost.shape, scratch
     anchor = faces[places * actions]
     for place in range(places):
         value[place] = solved[place] = 0.0
         for action in range(actions):
             q[place, action] = 0.0 if cost[place, action] < inf else inf
             owner[place * actions + action], inner[place, action] = places * actions, 0.0
+            known[place, action] = True
     if _prepare(w, anchor, radius):
         return EMPTY
     exact, scale = w.anchored > 0, 0.0
     for sweep in range(max_sweeps):
-        ratio = _multiple(value, solved) if sweep else 1.0
+        ratio = _least_ratio(value, solved)
+        renewed = sweep > 0 and (places > 1 or ratio == 0)  # with one live state, the minima scale with V
+        for place in range(places + 1 if renewed else 0):
+            solved[place] = value[place]
         for place in range(places):
-            best = inf
+            factor, pending = (1 - tolerance) * (1.0 if renewed else ratio), 0
             for action in range(actions):
                 if cost[place, action] < inf:
-                    pair, lower = place * actions + action, ratio * inner[place, action]
-                    if ratio == 0:
-                        expect(features[pair], value, w.objective)
-                        lower, upper = _minimise(w, faces, owner, pair, anchor, scale)
-                        exact &= upper - lower <= 1e-7 * scale
-                        inner[place, action], solved[place] = lower, value[place]
-                    q[place, action] = max(q[place, action], cost[place, action] + (1 - tolerance) * lower)
-                    best = min(best, q[place, action])
-            fresh[place] = best
+                    if renewed:
+                        lower, known[place, action] = _rough(
+                            w, features[place * actions + action], solved, scale
+                        )
+                        inner[place, action] = max(lower, ratio * inner[place, action])
+                    q[place, action] = max(
+                        q[place, action], cost[place, action] + factor * inner[place, action]
+                    )
+                    pending += not known[place, action]
+            for _ in range(pending):
+                action = _next(q[place], known[place], order[place])
+                if action < 0:
+                    break
+                expect(features[place * actions + action], solved, w.objective)
+                lower, upper = _minimise(w, faces, owner, place * actions + action, anchor, scale)
+                exact &= upper - lower <= 1e-7 * scale
+                inner[place, action], known[place, action] = max(inner[place, action], lower), True
+                q[place, action] = max(q[place, action], cost[place, action] + factor * lower)
+            fresh[place] = inf
+            for action in range(actions):
+                fresh[place] = min(fresh[place], q[place, action])
         change = 0.0
         for place in range(places):
             change, scale = max(change, fresh[place] - value[place]), max(scale, fresh[place])
@@ -62,28 +79,63 @@ def evi(w, features, cost, faces, owner, q, value, scratch, radius, tolerance, m
 
 
 @inlined
-def _multiple(value, solved):
-    """The a with value = a·solved, or 0 if there is none."""
-    low, high = inf, 0.0
+def _least_ratio(value, solved):
+    """The largest a with value >= a·solved, or 0 if `solved` is."""
+    low = inf
     for place in range(len(solved)):
         if solved[place] > 0:
-            ratio = value[place] / solved[place]
-            low, high = min(low, ratio), max(high, ratio)
-        if high > low * (1 + 7 * EPSILON) or value[place] > solved[place] == 0:
-            return 0.0
-    return low * (1 - EPSILON)
+            low = min(low, value[place] / solved[place])
+    return low * (1 - EPSILON) if low < inf else 0.0
 
 
 @inlined
-def _minimise(w, faces, owner, pair, anchor, scale):
-    """Bounds on the minimum of w.objective: from a vertex, else the pair's last face, else its arc."""
-    floor = -inf
+def _rough(w, features, value, scale):
+    """A lower bound from the valid set alone or the ellipsoid alone, and whether a vertex attains it."""
+    expect(features, value, w.objective)
+    floor = 0.0
     if w.simplex:
         floor, held = w.objective[0], w.objective[0] + w.barred[0]
         for j in range(1, len(w.objective)):
             floor, held = min(floor, w.objective[j]), min(held, w.objective[j] + w.barred[j])
         if held - floor <= 4 * EPSILON * scale:
-            return floor, held
+            return floor, True
+    else:
+        for i in range(len(features.place)):
+            floor += features.floor[i] * value[features.place[i]]
+    square = 0.0
+    for i in range(len(w.gradient)):
+        square += dot(w.lift[i], w.objective) ** 2
+    return max(floor, dot(w.base, w.objective) - w.radius * math.sqrt(square)), False
+
+
+@inlined
+def _next(q, known, order):
+    """The action to solve next: one that may be greedy and be drawn, or have the least Q. Or -1."""
+    lowest = best = inf
+    for a in range(len(q)):
+        lowest, best = min(lowest, q[a]), min(best, q[a] if known[a] else inf)
+    level, lead, first, chosen = tie_level(lowest), 2**30, 2**30, -1
+    for a in range(len(q)):
+        lead = min(lead, order[a] if known[a] and q[a] <= level else lead)
+    for a in range(len(q)):
+        if (
+            not known[a]
+            and q[a] <= level
+            and order[a] < first
+            and (order[a] <= lead or q[a] < best * (1 - 1e-11))
+        ):
+            first, chosen = order[a], a
+    return chosen
+
+
+@inlined
+def tie_level(best):
+    return best + max(1e-7, 1e-13 * best)
+
+
+@inlined
+def _minimise(w, faces, owner, pair, anchor, scale):
+    """Bounds on the minimum of w.objective: from the pair's last face, or else its arc."""
     for i in range(len(w.gradient)):
         w.gradient[i] = dot(w.lift[i], w.objective)
     lower, upper = certify(w, faces[owner[pair]], anchor, 1e-11 * scale)
@@ -92,7 +144,7 @@ def _minimise(w, faces, owner, pair, anchor, scale):
         solve(w, faces[pair], anchor)
         lower, upper = certify(w, faces[pair], anchor, 1e-11 * scale)
     level = dot(w.base, w.objective)
-    return max(level + lower, floor), level + upper
+    return level + lower, level + upper
 
 
 @kernel

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 
 import levis_jax as lj
+from levis_jax.planning.oracle import has_floor
+from levis_jax.problems.affine import Floor
 from levis_jax.problems.features import Dense, Sparse
 from levis_jax.problems.valid import Simplices
 
@@ -18,7 +20,7 @@ BLOCK = 256  # steps whose random words are drawn together
 
 
 class Tables(NamedTuple):
-    features: np.ndarray  # [n·A] records: place[F] and weight[F, d] of the successors that are not goals
+    features: np.ndarray  # [n·A] records: place[F], weight[F, d] and floor[F] of the successors but goals
     moves: np.ndarray  # [n·A] records: threshold[M], place[M], cost and gap
     cost: np.ndarray  # [n, A], floored, and +inf for an unavailable action
     state: np.ndarray  # [n], the user's number of each place
@@ -67,7 +69,11 @@ def _features(model: lj.Model, place: np.ndarray) -> np.ndarray:
     weight = weight.reshape(pairs, -1, model.dimension)
     counts = (target < len(model.live)) & weight.any(axis=-1)  # a goal's value is 0
     order = np.argsort(~counts, axis=1, kind="stable")[:, : max(counts.sum(axis=1).max(), 1)]
-    features = _records(pairs, place=(order.shape[1], "u4"), weight=(order.shape[1], model.dimension))
+    width = order.shape[1]
+    features = _records(pairs, place=(width, "u4"), weight=(width, model.dimension), floor=(width,))
+    if has_floor(model):
+        lowest = Floor.of(model, np).probability.T.reshape(pairs, -1)
+        features["floor"] = np.take_along_axis(lowest, order, axis=1)
     features["place"] = np.take_along_axis(target, order, axis=1)
     features["weight"] = np.take_along_axis(weight, order[..., None], axis=1)
     return features

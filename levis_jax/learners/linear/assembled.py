@@ -11,10 +11,10 @@ from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.linear.confidence import ConfidenceSet
-from levis_jax.learners.linear.planners import Planner
+from levis_jax.learners.linear.planners import EviPlanner, PlanFor, Planner
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
 from levis_jax.learners.triggers import Doubling, Leverage, fraction_of, later
-from levis_jax.planning import Ellipsoid, Plan
+from levis_jax.planning import Plan
 from levis_jax.problems import Model
 from levis_jax.status import Status
 
@@ -67,16 +67,12 @@ class Assembled(Learner):
     @numpy_rules
     def update(self, model: Model, memory: Any, visits: Visits, key: Array) -> Epoch:
         (confidence, _, planner), steps = self.parts(), visits.steps
-
-        def plan_for(region: Ellipsoid) -> Plan:  # lines 14 and 15
-            return planner.plan(model, region, steps)
-
         statistics = confidence.add(model, memory, visits)  # lines 7 and 8
         if planner.samples:
             region = confidence.estimate(model, statistics)
         else:
             region = confidence.region(model, statistics, steps)  # lines 12 and 13
-        plan, policy = planner.decide(model, plan_for, region, key)  # line 6
+        plan, policy = planner.decide(model, PlanFor(planner, model, steps), region, key)  # lines 14, 15, 6
         epoch = self._begin(model, statistics, plan, policy, steps)
         if confidence.covers and not planner.samples:
             return epoch.replace(region=region)
@@ -89,7 +85,8 @@ class Assembled(Learner):
         return Epoch(policy, trigger, memory, plan.status, plan.value)
 
     def _prepared(self, model: Model) -> Model:
-        return self.parts().confidence.prepared(model)
+        confidence, _, planner = self.parts()
+        return confidence.prepared(planner._prepared(model) if isinstance(planner, EviPlanner) else model)
 
     def _workspace(self, model: Model) -> int:
         return self.parts().confidence.workspace(model)

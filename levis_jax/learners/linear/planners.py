@@ -1,5 +1,6 @@
 """From a confidence set to a plan and its policy."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import ClassVar
@@ -15,12 +16,15 @@ from levis_jax._numerics.arrays import Array, Data, norm, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
+from levis_jax.learners.linear.regression import Design
 from levis_jax.planning import Ellipsoid
-from levis_jax.planning.evi import ON_EMPTY, Plan, evi
-from levis_jax.planning.oracle import SOLVERS
+from levis_jax.planning.backups import Demand, pays_to_be_lazy
+from levis_jax.planning.evi import ON_EMPTY, Plan, evi_for
+from levis_jax.planning.oracle import SOLVERS, has_floor
 from levis_jax.planning.points import nearest_valid, sample
-from levis_jax.planning.tolerances import cost_unit, greedy_policy, tie_level
+from levis_jax.planning.tolerances import cost_unit, first_greedy, greedy_policy, tie_level
 from levis_jax.problems import Model
+from levis_jax.problems.affine import Floor, PreparedModel
 from levis_jax.status import Status
 
 
@@ -81,8 +85,20 @@ class Planner(Frozen):
         }
 
 
+@dataclasses.dataclass(frozen=True)
+class PlanFor:
+    """The `plan_for` that `Assembled` passes to `decide`."""
+
+    planner: Planner
+    model: Model
+    steps: Array
+
+    def __call__(self, region: Ellipsoid) -> Plan:
+        return self.planner.plan(self.model, region, self.steps)
+
+
 class EviPlanner(Planner):
-    """Plans with `evi`, whose parameters these are.
+    """Plans with `evi`, whose parameters these are. `plan` gives every exact Q, and `decide` is lazy.
 
     The paper measures ε and the first values in plain numbers. Without `absolute`, they are in `cost_unit`.
     """
@@ -96,7 +112,39 @@ class EviPlanner(Planner):
         check_choice("on_empty", self.on_empty, ON_EMPTY)
 
     def plan(self, model: Model, region: Ellipsoid, steps: Array) -> Plan:
-        return evi(model, region, solver=self.solver, on_empty=self.on_empty, **self._settings(model, steps))
+        return self._plan(model, region, steps, None)
+
+    def decide(
+        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
+    ) -> tuple[Plan, Array]:
+        return self._decided(model, plan_for, region, key)
+
+    def is_lazy(self, model: Model) -> bool:
+        """Whether `decide` uses lazy backups. A subclass's own `plan` or `policy` may need every exact Q."""
+        own = type(self).plan is EviPlanner.plan and type(self).policy is Planner.policy
+        return own and pays_to_be_lazy(model)
+
+    def _decided(
+        self,
+        model: Model,
+        plan_for: Callable[[Ellipsoid], Plan],
+        region: Ellipsoid,
+        key: Array,
+        also: Data = None,
+    ) -> tuple[Plan, Array]:
+        """A plan that is exact in V, in its policy's actions and in the actions also[S], and that policy."""
+        if not (self.is_lazy(model) and isinstance(plan_for, PlanFor) and plan_for.planner is self):
+            return Planner.decide(self, model, plan_for, region, key)
+        plan = self._plan(plan_for.model, region, plan_for.steps, Demand(key, also))
+        return plan, first_greedy(plan.q / cost_unit(plan_for.model, self.cost_floor), key)
+
+    def _plan(self, model: Model, region: Ellipsoid, steps: Array, demand: Demand | None) -> Plan:
+        return evi_for(demand, model, region, self.solver, self.on_empty, **self._settings(model, steps))
+
+    def _prepared(self, model: Model) -> Model:
+        if self.is_lazy(model) and has_floor(model):
+            return PreparedModel.of(model, floor=Floor.of(model, np))
+        return model
 
 
 class GuardedPlanner(EviPlanner):
@@ -127,33 +175,38 @@ class GuardedPlanner(EviPlanner):
     def decide(
         self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
     ) -> tuple[Plan, Array]:
-        def once(state: tuple[Array, Plan, Plan]) -> tuple[Array, Plan, Plan]:
-            done, full, _ = state
-            plan = plan_for(region.replace(radius=region.radius * jnp.where(done, self.boldness, 1)))
-            return done + 1, select(done == 0, plan, full), plan
+        Planned = tuple[Plan, Array]  # a plan and its policy
 
-        # A loop, so that the planner is compiled once.
+        def once(state: tuple[Array, Planned, Planned]) -> tuple[Array, Planned, Planned]:
+            left, bold, _ = state
+            scaled = region.replace(radius=region.radius * jnp.where(left == 2, self.boldness, 1))
+            new = self._decided(model, plan_for, scaled, key, bold[1])
+            return left - 1, select(bold[1][0] < 0, new, bold), select(left > 0, new, state[2])
+
+        # A loop, so that the planner is compiled once. The bold plan comes first.
         blank = Plan(jnp.zeros(model.cost.shape), jnp.zeros(model.states), jnp.int32(0), jnp.int32(0))
-        first = varying_like(region, (jnp.int32(0), blank, blank))
+        unplanned = blank, jnp.full(model.states, -1, jnp.int32)
+        first = varying_like((region, key), (1 + jnp.int32(self.guard > 0), unplanned, unplanned))
         if is_traced((self, region, key, first)):
-            _, full, bold = repeat(lambda state: state[0] <= jnp.int32(self.guard > 0), once, first, 2)
+            last = repeat(lambda state: state[0] > 0, once, first, 2)
         else:  # where each call would compile the loop anew
-            _, full, bold = once(once(first)) if self.guard > 0 else once(first)
+            last = once(once(first)) if self.guard > 0 else once(first)
 
-        optimistic, daring = self.policy(model, full, key), self.policy(model, bold, key)
-        allowance = 2 * self.guard * model.spread(half_width(model, region, full.value).T)
-        unit = cost_unit(model, self.cost_floor)
-        passes = (full.q - allowance) / unit <= tie_level(full.q / unit)
-        kept = jnp.take_along_axis(passes, daring[:, None], axis=1)[:, 0]
+        _, (bold, daring), (full, optimistic) = last
+        allowance = 2 * self.guard * model.spread(half_width(model, region, full.value, daring))
+        q, unit = (
+            jnp.take_along_axis(full.q, daring[:, None], axis=1)[:, 0],
+            cost_unit(model, self.cost_floor),
+        )
+        kept = (q - allowance) / unit <= tie_level(full.q.min(axis=1) / unit)
         status = jnp.where(bold.status == Status.EMPTY, full.status, jnp.maximum(full.status, bold.status))
         return full._replace(status=status), jnp.where(kept, daring, optimistic)
 
 
-def half_width(model: Model, region: Ellipsoid, value: Array) -> Array:
-    """[A, n]: a bound on |<θ - θ', φ_V>| / 2 for valid θ and θ' in the region."""
-    free = model.valid.tangent(model.phi(value).reshape(model.dimension, -1))
-    whitened = solve_upper(region.factor.T, free, transposed=True)
-    return region.radius * norm(whitened).reshape(model.actions, -1)
+def half_width(model: Model, region: Ellipsoid, value: Array, policy: Array) -> Array:
+    """[n]: a bound on |<θ - θ', φ_V>| / 2 for valid θ and θ' in the region, for the actions policy[S]."""
+    free = model.valid.tangent(Design.of(model, value, policy).features)
+    return region.radius * norm(solve_upper(region.factor.T, free, transposed=True))
 
 
 class SamplingPlanner(Planner):

@@ -12,6 +12,8 @@ from levis_jax._numerics.arrays import Array, by_dtype, dot, matmul, norm, take
 from levis_jax._numerics.lanes import repeat
 from levis_jax._numerics.xla import computed_once, first_least, least, total
 
+MANY_ROWS = 64  # above which it is quicker to write k rows than to compare all m with them
+
 
 class Face(NamedTuple):
     """An active set in k slots, for each of J objectives.
@@ -46,9 +48,9 @@ def combine(frame: Array, weights: Array) -> Array:
 def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Array | None) -> Arc:
     """Follow each arc until it leaves the ball of `radius` or rests for good; with None, until τ = 1.
 
-    normals[m, k] has unit rows. An arc that runs out of steps is returned still `moving`.
+    normals[k, m] is Gᵀ, with unit columns. An arc that runs out of steps is returned still `moving`.
     """
-    count, size = normals.shape
+    size, count = normals.shape
     tiny = by_dtype(1e-13, 1e-6) * norm(gradient)  # below this, a rate is rounding
     grazing = by_dtype(1e-12, 4e-6)  # a constraint met at a smaller angle depends on the active ones
 
@@ -65,9 +67,9 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
             return jnp.where(approach > grazing * speed, jnp.maximum(slack, 0) / approach, jnp.inf)
 
         # The frame drifts after a poorly conditioned face, and an active row would then seem to block.
-        meetings = meeting(offsets[:, None] - matmul(normals, point), matmul(normals, direction))
-        blocker = first_least(jnp.where(_is_active(face, count), jnp.inf, meetings))
-        normal = take(normals, blocker).T
+        meetings = meeting(offsets[:, None] - matmul(normals.T, point), matmul(normals.T, direction))
+        blocker = first_least(_without_active(meetings, face))
+        normal = take(normals.T, blocker).T
         to_block = meeting(take(offsets, blocker) - dot(normal, point), dot(normal, direction))
         to_block = jnp.where(jnp.any(face.constraint == blocker, axis=0), jnp.inf, to_block)
         to_zero = jnp.where(active & (rate > tiny), multiplier / rate, jnp.inf)
@@ -93,10 +95,14 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
     return repeat(lambda arc: arc.moving, step, arc, 64 + 16 * size + min(count, 4096))
 
 
-def _is_active(face: Face, count: int) -> Array:
-    """[m, J] bool."""
+def _without_active(meetings: Array, face: Face) -> Array:
+    """meetings[m, J], with +inf for the face's own rows."""
+    count, objectives = meetings.shape
+    if count > MANY_ROWS:
+        rows = jnp.where(face.constraint < 0, count, face.constraint)
+        return meetings.at[rows, jnp.arange(objectives)].set(jnp.inf, mode="drop")
     rows = jnp.arange(count, dtype=jnp.int32)[:, None]
-    return total((face.constraint[:, None] == rows).astype(jnp.int32)) > 0
+    return jnp.where(total((face.constraint[:, None] == rows).astype(jnp.int32)) > 0, jnp.inf, meetings)
 
 
 def _to_ball(point: Array, direction: Array, radius: Array) -> Array:

@@ -72,7 +72,7 @@ class Geometry(Frozen):
     converged: Array  # [], whether the anchor was found
     base: Array  # [d], the θ at u = 0
     lift: Array  # [k, d], from an objective in θ to one in u
-    normals: Array  # [m, k], G, with unit rows
+    normals: Array  # [k, m], Gᵀ, with unit columns
     offsets: Array  # [m], h
     blur: Array  # [k]
     reach: Array  # [], no valid point has a larger ‖u‖
@@ -95,11 +95,11 @@ class Geometry(Frozen):
         blur, off_blur = blur[:size], blur[size]
 
         inverse = solve_upper(upper, jnp.eye(size))
-        normals = matmul(shape.normals, inverse)
-        lengths = norm(normals, axis=1)
-        offsets = (shape.offsets - matmul(normals, shift)[:, 0]) / lengths
-        normals = normals / lengths[:, None]
-        offsets += dot(jnp.abs(normals), blur, axis=1)
+        normals = matmul(inverse.T, shape.normals.T)
+        lengths = norm(normals)
+        offsets = (shape.offsets - dot(normals, shift)) / lengths
+        normals = computed_once(normals / lengths)
+        offsets += dot(jnp.abs(normals), blur[:, None])
         lift = matmul(shape.basis, inverse).T
 
         # The straight line from the origin of the valid set to the centre, projected as it goes.
@@ -152,11 +152,19 @@ class Geometry(Frozen):
 
         length = jnp.where(speed > 0, room / speed, 0)
         best = computed_once(support.foot - combine(support.frame, along) * length)
-        margin = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals, best))))
+        margin = computed_once(least(computed_once(self.offsets[:, None] - matmul(self.normals.T, best))))
         feasible = margin >= -by_dtype(1e-13, 1e-6) * radius
         upper = jnp.where(feasible, dot(gradient, best), jnp.inf)
         upper = jnp.minimum(upper, dot(gradient, support.point))
         return Certificate(lower, upper, dot(multiplier, support.widening))
+
+    def rough(self, objectives: Array, slack: Array) -> Array:
+        """[J]: lower bounds for objectives[d, J] in θ, as `certify` gives them with no active constraint."""
+        gradient, slack = computed_once(matmul(self.lift, objectives)), jnp.minimum(slack, self.reach)
+        length = norm(gradient)
+        sliver = jnp.where(self.converged, dot(gradient, self.anchor.point) - slack * length, -jnp.inf)
+        lower = jnp.maximum(-self.radius(slack) * length, sliver) - dot(jnp.abs(gradient), self.blur[:, None])
+        return dot(self.base[:, None], objectives) + lower
 
     def unwhitened(self, found: Certificate, objectives: Array, gradient: Array, rounding: Array) -> Bounds:
         """Bounds for objectives[d, J] in θ that allow for rounding, from those for gradient[k, J] in u."""
@@ -177,7 +185,7 @@ def support_of(normals: Array, offsets: Array, blur: Array, arc: Arc) -> Support
     frame, constraint = arc.face
     free, row = constraint < 0, jnp.maximum(constraint, 0)
     offset = jnp.where(free, 0, take(offsets, row))
-    normal = jnp.where(free[:, None], 0, take(normals, row).swapaxes(1, 2))
+    normal = jnp.where(free[:, None], 0, take(normals.T, row).swapaxes(1, 2))
     foot, widening = combine(frame, offset), rates(jnp.abs(normal), blur[:, None])
     lean = jnp.where(free, 0, rates(frame, foot))
     return Support(frame, free, normal, offset, widening, foot, lean, arc.point)

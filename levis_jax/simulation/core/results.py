@@ -13,24 +13,32 @@ from levis_jax.simulation.runs import NEVER, Runs
 from levis_jax.status import Status
 
 
-def runs_of(inputs: Inputs, state: Data, start_value: np.ndarray, judged: Collection[str]) -> Runs:
+def totals(sums: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """[...] float64, from sums[..., 2] of floats and their rounding errors."""
+    return np.add(sums[..., 0], sums[..., 1], dtype=np.float64, out=out)
+
+
+def runs_of(
+    inputs: Inputs, state: Data, curves: np.ndarray, start_value: np.ndarray, judged: Collection[str]
+) -> Runs:
     """For a `RunState` in NumPy arrays, unpadded. A seed short of its end is TRUNCATED.
 
+    curves[2, seeds, N] are the `totals` of its records, and are changed in place into the regrets.
     start_value[problems] is V* of the start, and `judged` names the `verdicts` that the learner had.
     """
     (model, world, learner), here, audit = inputs, state.trajectory, state.audit
     episodes, stepwise = world.recorded_episodes(), isinstance(learner, StepLearner)
     reached = np.arange(len(episodes)) < here.recorded[:, None]
-    cost, gap = (
-        np.where(reached, np.add(sums[..., 0], sums[..., 1], dtype=np.float64), np.nan)
-        for sums in np.moveaxis(state.records, -2, 0)
-    )
+    if not reached[:, -1].all():
+        curves[:, ~reached] = np.nan
+    regret, gap = curves
+    regret -= episodes * start_value[state.seed % len(start_value) if len(start_value) > 1 else 0, None]
     truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
     uncovered = audit.uncovered_step.astype(np.int64) if "covered" in judged else None
     unoptimistic = audit.unoptimistic_step.astype(np.int64) if "optimistic" in judged else None
     return Runs(
         episodes=episodes,
-        regret=cost - episodes * start_value[state.seed % len(start_value), None],
+        regret=regret,
         gap_regret=gap,
         seeds=state.seed.astype(np.int64),
         steps=here.steps.astype(np.int64),

@@ -15,6 +15,7 @@ from levis_jax._numerics.arrays import Array, pairwise_sum, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed
 from levis_jax.learners import Trigger
+from levis_jax.learners.protocol import policy_rows
 from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_due
@@ -38,7 +39,7 @@ class Ahead(NamedTuple):
     policy: Array
     trigger: Trigger | None
     checkpoint: Array  # [W], the next episode to record
-    taken: Array  # [L, W], indices pair·M + slot
+    cell: Array  # [L, W], where each transition counts in a lane's arrivals[M, R], flattened
     ended: Array  # [L, W] bool, whether the transition ends an episode; with empty ones, how many
 
     def some(self, lanes: Array) -> "Ahead":
@@ -62,8 +63,10 @@ def step_tile(
     if world.empty_chance is not None:
         after = here.steps + jnp.arange(1, length + 1, dtype=jnp.int32)[:, None]
         ended = computed_once(jnp.where(ended, 1 + draws.empty_episodes(world, seed, after), 0))
-    narrow = narrowed(taken, world.destination.size // world.problems)
-    ahead = Ahead(seed, here, policy, trigger, checkpoint, narrow, ended)
+    rows = 1 if here.arrivals is None else here.arrivals.shape[2]
+    row = jax.lax.div(taken, jnp.int32(width if policy.ndim == 3 else width * model.actions))
+    cell = computed_once(narrowed((taken & (width - 1)) * rows + row, width * rows))
+    ahead = Ahead(seed, here, policy, trigger, checkpoint, cell, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
     promise = Promise.of(learner, trigger, leaps=world.leaps)
     if promise is Promise.NONE:
@@ -82,10 +85,12 @@ def step_tile(
     new = _until_stop(model, world, ahead, most, math.ceil(len(lanes) * stop_fraction))
 
     count = (new.steps - here.steps).astype(jnp.int32)
-    pair = jax.lax.div(outcome, jnp.int32(width))
     kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
-    terms = world.paid(pair, outcome & (width - 1)), take(world.gap, pair)
-    paid = jnp.stack([pairwise_sum(jnp.where(kept, each, 0)) for each in terms], axis=1)
+    if here.arrivals is not None and new.arrivals is not None and here.arrivals[0].size < length:
+        # The cells are fewer than the steps.
+        paid = _paid(world, _outcomes(model, world, policy, seed), new.arrivals - here.arrivals)
+    else:
+        paid = _paid(world, outcome.T, kept.T)
     last = take(world.destination.ravel(), outcome[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
     live_index = jnp.where(last < 0, start_index(world, seed, new.steps), last)
     if here.visits is not None:
@@ -94,6 +99,23 @@ def step_tile(
     return state.moved(
         world, lanes, wanted, new.replace(live_index=live_index, sums=accumulate(here.sums, paid))
     )
+
+
+def _outcomes(model: Model, world: World, policy: Array, seed: Array) -> Array:
+    """[W, M, R]: where each cell of the lanes' arrivals is in the tables of all problems."""
+    live_index, action = jax.vmap(lambda own: policy_rows(model, model.spread(own)))(policy)
+    pair = live_index * model.actions + action + jnp.reshape(world.row_offset(world.threshold, seed), (-1, 1))
+    width = world.threshold.shape[1]
+    return pair[:, None] * width + jnp.arange(width, dtype=jnp.int32)[:, None]
+
+
+def _paid(world: World, outcome: Array, times: Array) -> Array:
+    """[W, 2]: the cost and the gap of each lane's outcome[W, ...], so many times[W, ...] each."""
+    width = world.threshold.shape[1]
+    outcome, times = (x.reshape(len(x), -1).T for x in (outcome, times))
+    pair = jax.lax.div(outcome, jnp.int32(width))
+    terms = world.paid(pair, outcome & (width - 1)), take(world.gap, pair)
+    return jnp.stack([pairwise_sum(times * each) for each in terms], axis=1)
 
 
 def _asked_at_each_step(
@@ -107,14 +129,14 @@ def _asked_at_each_step(
 
     def ask(carry: Carry) -> Carry:
         done, here, first, lapsed = carry
-        taken, ended = (jax.lax.dynamic_slice_in_dim(x, done, 1) for x in (ahead.taken, ahead.ended))
-        one = ahead._replace(here=here, taken=taken, ended=ended)
+        cell, ended = (jax.lax.dynamic_slice_in_dim(x, done, 1) for x in (ahead.cell, ahead.ended))
+        one = ahead._replace(here=here, cell=cell, ended=ended)
         here = _after(model, world, one, jnp.ones_like(most))[0]
         asked = asking(done, first)
         lapsed |= asked & (first <= done) & ~here.due
         return done + 1, here, jnp.where(asked & here.due, jnp.minimum(first, done + 1), first), lapsed
 
-    start = jnp.int32(0), ahead.here, jnp.full_like(most, len(ahead.taken) + 1), jnp.zeros(len(most), bool)
+    start = jnp.int32(0), ahead.here, jnp.full_like(most, len(ahead.ended) + 1), jnp.zeros(len(most), bool)
     return jax.lax.while_loop(lambda carry: asking(carry[0], carry[2]).any(), ask, start)[2:]
 
 
@@ -128,7 +150,7 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
     uncounted = {name: getattr(ahead.here, name) for name in names}
     ahead = ahead._replace(here=ahead.here.replace(**dict.fromkeys(uncounted)))
     whole, stopped = _after(model, world, ahead, most)
-    probes = len(ahead.taken).bit_length() - 1
+    probes = len(ahead.ended).bit_length() - 1
 
     def locate(state: tuple[Trajectory, Array]) -> tuple[Trajectory, Array]:
         here, pending = state
@@ -151,18 +173,15 @@ def _until_stop(model: Model, world: World, ahead: Ahead, most: Array, few: int)
 
 def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Trajectory, Array]:
     """The counters after count[W] steps, and whether each lane has to stop by then."""
-    here, width = ahead.here, world.threshold.shape[1]
-    kept = jnp.arange(len(ahead.taken), dtype=jnp.int32)[:, None] < count.astype(jnp.int32)
+    here = ahead.here
+    kept = jnp.arange(len(ahead.ended), dtype=jnp.int32)[:, None] < count.astype(jnp.int32)
     if world.empty_chance is None:
         ended = count_true(kept & ahead.ended)
     else:
         ended = jnp.sum(ahead.ended, axis=0, where=kept, dtype=ahead.ended.dtype)
     here = here.replace(steps=here.steps + count, episodes=here.episodes + ended)
     if here.arrivals is not None:
-        taken = ahead.taken.astype(jnp.int32)
-        row = jax.lax.div(taken, jnp.int32(width if ahead.policy.ndim == 3 else width * model.actions))
-        arrivals = _tally(here.arrivals, taken & (width - 1), row, kept)
-        here = here.replace(arrivals=arrivals)
+        here = here.replace(arrivals=_tally(here.arrivals, ahead.cell.astype(jnp.int32), kept))
 
         def due(seed: Array, policy: Array, trigger: Any, here: Trajectory) -> Array:
             return is_due(trigger, visits_of(model, world.of(seed), policy, here))
@@ -204,17 +223,12 @@ def _walk_ahead(
     return jax.lax.scan(step, here.live_index, inputs, unroll=UNROLLED if needed("unrolled_loops") else 1)[1]
 
 
-def _tally(arrivals: Array, slot: Array, row: Array, kept: Array) -> Array:
+def _tally(arrivals: Array, cell: Array, kept: Array) -> Array:
     """arrivals[W, M, R] plus the kept[L, W] transitions."""
     lanes, width, rows = arrivals.shape
-    cell = slot * rows + row
     if width * rows <= SHORT // 2:  # few enough for comparing with each to beat a scatter
         counts = [count_true(kept & (cell == i)) for i in range(width * rows)]
         return arrivals + jnp.stack(counts, axis=1).reshape(arrivals.shape)
-    cell += jnp.arange(lanes, dtype=jnp.int32) * (width * rows)
-    return (
-        arrivals.ravel()
-        .at[cell]
-        .add(kept.astype(arrivals.dtype), mode="promise_in_bounds")
-        .reshape(arrivals.shape)
-    )
+    cell = (cell + jnp.arange(lanes, dtype=jnp.int32) * (width * rows)).T.ravel()
+    added = arrivals.ravel().at[cell].add(kept.T.ravel().astype(arrivals.dtype), mode="promise_in_bounds")
+    return added.reshape(arrivals.shape)

@@ -110,7 +110,9 @@ class StepsEngine(Engine):
         stepping = min(
             math.ceil(lanes * tiling.step_fraction), max(FEWEST_LANES, tiling.tile_steps // length)
         )
-        return cls(min(half, tiling.plan_width(workspace)), stepping, length, tiling.stop_fraction)
+        # A small batch seldom fills a tile, so its large plans are made in narrower ones.
+        planning = min(half, tiling.plan_width(workspace * (4 if lanes < FEWEST_LANES else 1)))
+        return cls(planning, stepping, length, tiling.stop_fraction)
 
     def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
         step = functools.partial(step_tile, inputs, length=self.length, stop_fraction=self.stop_fraction)

@@ -12,7 +12,7 @@ from levis_jax.simulation.core.answers import Answer, Decision
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.draws import host_starts
-from levis_jax.simulation.core.results import runs_of
+from levis_jax.simulation.core.results import runs_of, totals
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory
 from levis_jax.simulation.core.world import identified_theta
 from levis_jax.simulation.programs.setup import checked_world
@@ -141,7 +141,8 @@ class Account:
         decision = Decision(self.policy, None, None, None)
         run = RunState(np.uint32(self.seed), unused, here, decision, self.audit, records, reports)  # type: ignore[arg-type]
         lanes = jax.tree.map(lambda x: np.asarray(x)[None], run)
-        return runs_of(self.task.inputs, lanes, self.task.start_value, self.judged)
+        curves = totals(np.moveaxis(lanes.records, -2, 0))
+        return runs_of(self.task.inputs, lanes, curves, self.task.start_value, self.judged)
 
     def _record(self) -> None:
         while self.episodes >= self.checkpoint:

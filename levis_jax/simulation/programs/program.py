@@ -1,6 +1,7 @@
 """The two programs of a run: one makes the seeds' first states, and one advances their lanes."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax.sharding import Mesh
 
 from levis_jax._compilation.executables import Executable, Request, abstract, executable
 from levis_jax._numerics import xla
-from levis_jax._numerics.arrays import Array
+from levis_jax._numerics.arrays import Array, T, put
 from levis_jax.simulation.core.epochs import first_state
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines import Engine
@@ -18,7 +19,7 @@ from levis_jax.simulation.engines.tiling import tiling_for
 from levis_jax.simulation.programs.setup import Setup
 from levis_jax.simulation.programs.workers import BY_LANE, SHARED, Workers
 
-MOST_STARTED = 4096  # seeds in one call. It is the same call for any batch, so small ones pay for all of it.
+MOST_STARTED = 4096  # seeds at once. Their number is the same for any batch, so small ones pay for all of it.
 
 
 class Program:
@@ -26,7 +27,6 @@ class Program:
 
     def __init__(self, setup: Setup, engine: Engine, workers: Workers, lanes: int) -> None:
         self.setup, self.engine, self.workers, self.lanes = setup, engine, workers, lanes
-        self._first_worker = workers._replace(devices=workers.devices[:1], threads=1)
         self._started = min(tiling_for(workers.platform).plan_width(setup.workspace), MOST_STARTED)
 
     def compile(self, *, wait: bool = True) -> None:
@@ -50,21 +50,11 @@ class Program:
         needs: Any = self._advance.compiled().memory_analysis()
         return self.workers.size * (needs.output_size_in_bytes + needs.temp_size_in_bytes)
 
-    def first_states(self, seeds: np.ndarray) -> RunState:
-        """In NumPy arrays [seeds, ...], whose records go no further than any seed has come."""
-        inputs = self._inputs
-        if self.workers.mesh is not None:
-            inputs = jax.device_put(self.setup.inputs, self._first_worker.sharding(SHARED))
-        rows = np.pad(seeds.astype(np.uint32), (0, -len(seeds) % self._started), mode="edge")
-        start, shared = self._start, jax.tree.leaves(inputs)
-        blocks = [start.compiled()(*shared, each) for each in rows.reshape(-1, self._started)]
-        columns = (np.concatenate(list(map(np.asarray, column))) for column in zip(*blocks, strict=True))
-        state = start.results.unflatten([column[: len(seeds)] for column in columns])
-
-        # Only empty episodes reach a checkpoint before the first step. They cost nothing.
-        reached = np.arange(state.trajectory.recorded.max()) < state.trajectory.recorded[:, None]
-        reports = {name: np.where(reached.T, x[:, None].T, 0).T for name, x in state.audit.info.items()}
-        return state.replace(records=np.zeros((*reached.shape, 2, 2)), reports=reports)
+    def first_states(self, seeds: np.ndarray) -> list[RunState]:
+        """The lanes of each thread, on its devices. Only the seeds' numbers are sent there."""
+        rows = seeds.astype(np.uint32), np.ones(len(seeds), bool)
+        like = jax.tree.map(lambda x: x[0], rows)
+        return [self._start(self._inputs, *part) for part in self.workers.split(rows, like, self.lanes)]
 
     def call(self, state: RunState, rounds: int) -> tuple[RunState, Array, Array]:
         """At most `rounds` rounds. Also, for each device, whether more remain and the rounds of each kind."""
@@ -86,12 +76,18 @@ class Program:
 
     @functools.cached_property
     def _start(self) -> Executable:
-        setup, worker = self.setup, self._first_worker
-        arguments = abstract((setup.inputs, np.zeros(self._started, np.uint32)), worker.sharding(SHARED))
-        with xla.compiling_for(worker.platform):
+        setup, workers = self.setup, self.workers
+        lanes = abstract(
+            (np.uint32(0), np.True_), workers.sharding(BY_LANE), (self.lanes * len(workers.devices),)
+        )
+        static, arguments = (
+            (self._started, workers.mesh),
+            (abstract(setup.inputs, workers.sharding(SHARED)), *lanes),
+        )
+        with xla.compiling_for(workers.platform):
             options = xla.compiler_options(brief=True)
             return executable(
-                Request(_first_states, (), arguments, setup.title, worker.devices, options), setup.code
+                Request(_first_states, static, arguments, setup.title, workers.devices, options), setup.code
             )
 
 
@@ -102,12 +98,33 @@ def _advance(
         state, done = engine.advance(inputs, state, rounds)
         return state, state.running(inputs.world).any()[None], done[None]
 
+    return _on_each(mesh, on_one_device, SHARED, BY_LANE, SHARED)(inputs, state, rounds)
+
+
+def _first_states(width: int, mesh: Mesh | None, inputs: Inputs, seeds: Array, used: Array) -> RunState:
+    """In blocks of `width`, so that their rounding does not depend on the batch."""
+
+    def on_one_device(inputs: Inputs, seeds: Array, used: Array) -> RunState:
+        lanes = len(seeds)
+        blocks = [jnp.pad(x, (0, -lanes % width)).reshape(-1, width) for x in (seeds, used)]
+        start = jax.jit(jax.vmap(first_state, (None, 0, 0)), inline=True)
+
+        def with_block(i: Array, states: RunState) -> RunState:
+            new = start(inputs, blocks[0][i], blocks[1][i])
+            return jax.tree.map(lambda old, x: put(old, i, x), states, new)
+
+        if lanes <= width:
+            return jax.tree.map(lambda x: x[:lanes], start(inputs, blocks[0][0], blocks[1][0]))
+        one = jax.eval_shape(start, inputs, blocks[0][0], blocks[1][0])
+        blank = jax.tree.map(lambda x: jnp.zeros((len(blocks[0]), *x.shape), x.dtype), one)
+        states = jax.lax.fori_loop(0, blocks[1][:, 0].sum(), with_block, blank)
+        return jax.tree.map(lambda x: x.reshape(blocks[0].size, *x.shape[2:])[:lanes], states)
+
+    return _on_each(mesh, on_one_device, SHARED, BY_LANE, BY_LANE)(inputs, seeds, used)
+
+
+def _on_each(mesh: Mesh | None, function: Callable[..., T], *specs: Any) -> Callable[..., T]:
+    """A function of one device's lanes, for all devices."""
     if mesh is None:
-        return on_one_device(inputs, state, rounds)
-    specs: dict[str, Any] = {"in_specs": (SHARED, BY_LANE, SHARED), "out_specs": BY_LANE}
-    return jax.shard_map(on_one_device, mesh=mesh, check_vma=False, **specs)(inputs, state, rounds)
-
-
-def _first_states(inputs: Inputs, seeds: Array) -> RunState:
-    states = jax.vmap(first_state, (None, 0, None))(inputs, seeds, jnp.bool(True))
-    return states.replace(records=None, reports=None)
+        return function
+    return jax.shard_map(function, mesh=mesh, check_vma=False, in_specs=specs, out_specs=BY_LANE)

@@ -12,14 +12,13 @@ import numpy as np
 from levis_jax._compilation.code import Code
 from levis_jax._compilation.executables import Request, abstract, result_shapes
 from levis_jax._numerics import xla
-from levis_jax._numerics.arrays import Data, in_float_type, numpy_rules, power_of_two, tree_bytes
+from levis_jax._numerics.arrays import in_float_type, numpy_rules, power_of_two, tree_bytes
 from levis_jax.learners import Learner, StepLearner
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.epochs import first_state, replanned, reviewed
-from levis_jax.simulation.core.results import runs_of
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.core.world import World, build_world, identified_theta
 from levis_jax.simulation.programs.assumptions import (
@@ -31,7 +30,6 @@ from levis_jax.simulation.programs.assumptions import (
 from levis_jax.simulation.programs.identity import Probe
 from levis_jax.simulation.programs.workspace import checked_workspace, sized
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
-from levis_jax.simulation.runs import Runs
 
 FEWEST_CHECKPOINTS = 128  # that a program has room for. The default gives no more, at any horizon.
 PADDING_BYTES = 2**16  # the most that one seed may spend on unused checkpoints
@@ -67,10 +65,6 @@ class Setup:
         learnt = decision.trigger is not None or (decision.memory is not None and decision.policy is not None)
         visits = 8 * model.cost.size * self.inputs.world.counts_visits
         return 8 * curves * int(self.inputs.world.checkpoint_count) + 80 + policy * learnt + visits
-
-    def runs(self, state: Data) -> Runs:
-        """The results of a `RunState` in NumPy arrays, unpadded."""
-        return runs_of(self.inputs, state, self.start_value, self.judged)
 
 
 @numpy_rules

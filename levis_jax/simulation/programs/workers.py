@@ -5,7 +5,7 @@ program on lanes of its own, so that the program does not depend on how many cor
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -84,10 +84,15 @@ class Workers(NamedTuple):
 
         def rows(one: Any, *by_thread: np.ndarray) -> np.ndarray:
             whole = np.empty((seeds, *one.shape), one.dtype)
-            blocks = (block for part in by_thread for block in np.split(np.asarray(part), len(self.devices)))
-            for worker, block in enumerate(blocks):
-                own = whole[worker :: self.size]
-                own[...] = block[tuple(map(slice, own.shape))]
+            for own, block in self.paired(whole, by_thread):
+                own[...] = block
             return whole
 
         return jax.tree.map(rows, like, *parts)
+
+    def paired(self, whole: np.ndarray, by_thread: Sequence[Any]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each worker, its rows of whole[seeds, ...], and a view of its lanes without their padding."""
+        blocks = (block for part in by_thread for block in np.split(np.asarray(part), len(self.devices)))
+        for worker, block in enumerate(blocks):
+            own = whole[worker :: self.size]
+            yield own, block[tuple(map(slice, own.shape))]

@@ -11,7 +11,7 @@ import numpy as np
 from levis_jax._compilation.code import Code
 from levis_jax._compilation.executables import Request, abstract, result_shapes
 from levis_jax._numerics.arrays import power_of_two, tree_bytes
-from levis_jax.learners import BUILT_IN, Assembled, StepLearner
+from levis_jax.learners import BUILT_IN, Assembled, EviPlanner, StepLearner
 from levis_jax.learners.protocol import Learner, most_outcomes
 from levis_jax.limits import TooLargeError, memory_limit, require_memory
 from levis_jax.problems import SSP, Model
@@ -86,4 +86,7 @@ def _workspace(ssp: SSP, model: Model, learner: Learner, code: Code) -> int:
     own = (2 if isinstance(learner, StepLearner) else 16) * tree_bytes(memory) + learner._workspace(model)
     if model.tabular or trigger is None or not learner._uses_features:
         return own + 1
-    return own + 8 * model.actions * len(model.live) * (6 * model.valid.dimension**2 + 12 * model.dimension)
+    planner = learner.parts().planner if isinstance(learner, Assembled) else None
+    pairs, size, d = model.actions * len(model.live), model.valid.dimension, model.dimension
+    solved = len(model.live) if isinstance(planner, EviPlanner) and planner.is_lazy(model) else pairs
+    return own + 8 * (solved * (6 * size**2 + 10 * d) + pairs * (2 * d + 6))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from levis_jax._numerics.arrays import T, tree_bytes
+from levis_jax.simulation.core.results import runs_of, totals
 from levis_jax.simulation.core.state import RunState
 from levis_jax.simulation.programs.identity import Fingerprint
 from levis_jax.simulation.programs.layouts import Layouts
@@ -43,6 +44,10 @@ class Batch(NamedTuple):
         parts = program.workers.split(state, program.setup.shapes, program.lanes)
         return cls(program, list(map(ThreadBatch, parts)), len(state.seed))
 
+    @classmethod
+    def started(cls, program: Program, seeds: np.ndarray) -> Self:
+        return cls(program, list(map(ThreadBatch, program.first_states(seeds))), len(seeds))
+
     @property
     def finished(self) -> bool:
         return all(each.finished for each in self.threads)
@@ -51,6 +56,16 @@ class Batch(NamedTuple):
         """A part of the state, in NumPy arrays with one row for each seed and without any padding."""
         parts = [part(each.state) for each in self.threads]
         return self.program.workers.joined(parts, part(self.program.setup.stored_shapes), self.seeds)
+
+    def runs(self) -> Runs:
+        """The records are summed where they lie, since they are most of the state."""
+        setup, records = self.program.setup, [each.state.records for each in self.threads]
+        curves = np.empty((2, self.seeds, len(setup.stored_shapes.records)))
+        for kind, curve in enumerate(curves):
+            for own, block in self.program.workers.paired(curve, records):
+                totals(block[..., kind, :], out=own)
+        rest = self.collected(lambda x: x.replace(records=None, decision=x.decision.replace(**_UNREPORTED)))
+        return runs_of(setup.inputs, rest, curves, setup.start_value, setup.judged)
 
     def advanced(self, seconds: float) -> Self:
         """Run each thread's lanes for about `seconds`, or until they have finished."""
@@ -98,16 +113,14 @@ class CompiledBackend:
 
     def start(self, seeds: np.ndarray, capacity: int) -> Batch:
         program = self._program_with_room(max(len(seeds), capacity))
-        return Batch.of(program, program.first_states(seeds))
+        return Batch.started(program, seeds)
 
     def positions(self, batch: Batch) -> tuple[Any, Any]:
         """Each seed's episodes and steps."""
         return batch.collected(lambda state: (state.trajectory.episodes, state.trajectory.steps))
 
     def result(self, batch: Batch) -> Runs:
-        return self.setup.runs(
-            batch.collected(lambda state: state.replace(decision=state.decision.replace(**_UNREPORTED)))
-        )
+        return batch.runs()
 
     def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
         return snapshots.to_arrays(batch.collected(lambda state: state))

@@ -120,9 +120,13 @@ class Cell:
 
     def chunks(self) -> Iterator[Runs]:
         """The same seeds, one file at a time."""
+        return self._chunks(None)
+
+    def _chunks(self, fields: list[str] | None) -> Iterator[Runs]:
+        """With None in place of the fields that are left out."""
         for part, file in self._parts.items():
             rows = slice(part.start - file.start, part.stop - file.start)
-            yield rows_of(Runs.from_arrays(self._read(file, None), stepwise=self._record.by_steps), rows)
+            yield rows_of(Runs.from_arrays(self._read(file, fields), stepwise=self._record.by_steps), rows)
 
     def values(self, field: str = "regret", *, seeds: ArrayLike | None = None) -> Values:
         """A field of `Runs`, for all seeds or for some in rising order, to be read only as it is needed.
@@ -147,7 +151,7 @@ class Cell:
                     if not rows.size:
                         continue
                 if field in FAILURES:
-                    arrays = vars(Runs.from_arrays(self._read(file, None)))
+                    arrays = vars(Runs.from_arrays(self._read(file, [field, FAILURES[field]])))
                 else:
                     arrays = self._read(file, [field])
                 if arrays.get(field) is None:
@@ -162,7 +166,7 @@ Source = Cell | Runs
 
 
 def stored_cell(store: Store, index: int, slot: int) -> Cell:
-    read, tune = functools.partial(store.read, slot), store.manifest.spec.get("tune") or 0
+    read, tune = functools.partial(store.held, slot), store.manifest.spec.get("tune") or 0
     return Cell(store.manifest.cells[slot], index, store.listed("runs", slot), read, tune)
 
 

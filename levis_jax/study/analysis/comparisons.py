@@ -14,10 +14,11 @@ from levis_jax.status import Status
 from levis_jax.study.analysis.cells import Cell, Source, as_cell
 from levis_jax.study.analysis.statistics import Estimate, Values, column, dominant_seeds, mean_interval
 from levis_jax.study.spelling import match
-from levis_jax.study.storage.store import CURVES
+from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, OPTIONAL
 
 _PAIRS_AT_ONCE = 2**14
 _COUNTS: "weakref.WeakKeyDictionary[Cell, Counts]" = weakref.WeakKeyDictionary()
+_DOMINANT: "weakref.WeakKeyDictionary[Cell, dict[int, int]]" = weakref.WeakKeyDictionary()  # by checkpoint
 
 
 def paired_difference(
@@ -55,7 +56,10 @@ def relative_error(cell: Cell, metric: str) -> float:
 
 def dominating(cell: Cell, index: int = -1) -> int:
     """`dominant_seeds` at a checkpoint. Gap regret speaks for both metrics: it has their mean, less noise."""
-    return dominant_seeds(np.asarray(column(cell.values("gap_regret"), index)))
+    found = _DOMINANT.setdefault(cell, {})
+    if (index := index % len(cell.checkpoints)) not in found:
+        found[index] = dominant_seeds(np.asarray(column(cell.values("gap_regret"), index)))
+    return found[index]
 
 
 def usual_metric(cells: Iterable[Cell]) -> str:
@@ -110,7 +114,7 @@ def _counted(cell: Cell) -> Counts:
     firsts: dict[str, list[Any]] = collections.defaultdict(list)
     found: dict[str, Any] = dict.fromkeys(("covered", "optimistic"), 0 if cell.count else None)
     found |= dict.fromkeys((*(kind.name.lower() for kind in Status if kind), "overshot", "uncovered"), 0)
-    for runs in cell.chunks():
+    for runs in cell._chunks([*COUNTS, *OPTIONAL, *FAILURES]):
         flags = {kind.name.lower(): runs.status == kind for kind in Status if kind}
         flags["unconverged"] |= runs.unconverged_epochs > 0
         flags["empty"] |= runs.empty_epochs > 0

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+_PIECE = 2**16  # numbers
 _QUANTILE_BYTES = 2**29  # of columns held at once: each further share reads every file again
 
 
@@ -27,6 +28,11 @@ class Values:
     def map(self, shape: tuple[int, ...], change: Callable[[np.ndarray], np.ndarray]) -> "Values":
         """The same seeds, with `change` applied to each block. `shape` is that of one seed's new row."""
         return Values((self.shape[0], *shape), lambda: map(change, self.blocks()), self.looks)
+
+    def pieces(self) -> Iterator[np.ndarray]:
+        """The blocks, cut to a size that stays in the processor's cache. None is empty."""
+        rows = max(_PIECE // max(math.prod(self.shape[1:]), 1), 1)
+        return (block[i : i + rows] for block in self.blocks() for i in range(0, len(block), rows))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(np.concatenate(list(self.blocks()) or [np.empty(self.shape)]), dtype)
@@ -76,12 +82,13 @@ def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimat
         raise ValueError(f"The level must be between 0 and 1, not {level}.")
     count, missing = 0, np.zeros(data.shape[1:], int)
     total = squares = np.zeros(data.shape[1:])
-    for block in filter(len, data.blocks()):  # the squares about each block's mean pool without cancellation
+    for block in data.pieces():  # the squares about each block's mean pool without cancellation
         own = block.sum(0)
         weight = count * len(block) / (count + len(block))
         between = weight * (own / len(block) - total / max(count, 1)) ** 2
-        squares = squares + between + ((block - own / len(block)) ** 2).sum(0)
-        count, total, missing = count + len(block), total + own, missing + np.isnan(block).sum(0)
+        squares = squares + between + np.einsum("i...,i...->...", *[block - own / len(block)] * 2)
+        count, total = count + len(block), total + own
+        missing = missing + (np.isnan(block).sum(0) if np.isnan(own).any() else 0)
     mean = total / (count or math.nan)
     half = _quantile(data, level) * np.sqrt(squares / (count * (count - 1) or math.nan))
     return Estimate(mean, mean - half, mean + half, missing, count, f"{100 * level:g}% interval on the mean")
@@ -125,11 +132,14 @@ def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float =
     for first in range(0, width if count else 0, step):
         columns, row = slice(first, min(first + step, width)), 0
         held = np.empty((columns.stop - first, count))
-        for block in data.blocks():
+        for block in data.pieces():
             held[:, row : row + len(block)] = block.reshape(len(block), width)[:, columns].T
             row += len(block)
-        missing[columns] = np.isnan(held).sum(1)
-        found[:, columns] = np.quantile(held, [0.5, low, high], axis=1, overwrite_input=True)
+        held.sort(axis=1)  # NaN comes last. It is vectorised, and the partition in np.quantile is not.
+        missing[columns] = [count - np.searchsorted(each, np.nan) for each in held]
+        for row, place in enumerate(np.array([0.5, low, high]) * (count - 1)):
+            around = held[:, math.floor(place) : math.ceil(place) + 1]
+            found[row, columns] = np.where(missing[columns], np.nan, np.quantile(around, place % 1, axis=1))
     if count < 2:
         found[1:] = math.nan
     median, lower, upper = found.reshape(3, *data.shape[1:])
@@ -165,7 +175,7 @@ def loglog_slope(
     inside = (start <= x) & (x <= stop)
     points = int(inside.sum())
     ends = (float(x[inside].min()), float(x[inside].max())) if points else (start, stop)
-    data = whole.map((points,), lambda block: block[:, inside])
+    data = dataclasses.replace(whole, blocks=whole.pieces).map((points,), lambda block: block[:, inside])
     mean = mean_interval(data, level=level)
     if note := _obstacle(mean, ends if points else (0, 0)):
         return Slope(math.nan, math.nan, math.nan, ends, points, note)
@@ -208,7 +218,7 @@ def _half_width(
     """
     count, centre = data.shape[0], statistic(mean)
     total = squares = np.zeros_like(centre)
-    for block in data.blocks():
+    for block in data.pieces():
         change = statistic(mean + (mean - block) / (count - 1)) - centre
         total, squares = total + change.sum(0), squares + (change**2).sum(0)
     variance = (count - 1) / count * np.maximum(squares - total**2 / count, 0)

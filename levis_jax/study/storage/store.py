@@ -32,6 +32,7 @@ SECONDS = "seconds"  # each seed's part of the time that its chunk ran for, whic
 _STATE = "state/"
 
 Arrays = dict[str, np.ndarray]
+_HELD_BYTES = 2**29  # of curves that stay in memory, since a report and its figures go over them many times
 _GATE_SECONDS = 120
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
@@ -54,6 +55,8 @@ class Store:
     def __init__(self, folder: PathLike, *, manifest: Manifest | None = None) -> None:
         self.folder = Path(folder)
         self.manifest = manifest or _read_manifest(self.folder)
+        self._held: dict[tuple[Any, ...], np.ndarray] = {}
+        self._room = _HELD_BYTES
 
     def path(self, kind: str, cell: int, seeds: range) -> Path:
         return self._cell_folder(cell) / f"{kind}-{seeds.start:010d}-{seeds.stop:010d}.npz"
@@ -80,7 +83,7 @@ class Store:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         if SECONDS in wanted:
             arrays.setdefault(SECONDS, np.full(len(seeds), np.nan))
-        for name in sorted(wanted - (set(OPTIONAL) - arrays.keys())):
+        for name in sorted(wanted - ({*OPTIONAL, *FAILURES} - arrays.keys())):
             if name not in arrays or arrays[name].shape != shape_of(record, name, len(seeds)):
                 raise _damaged(path, f"{name} is missing or has the wrong shape")
         if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
@@ -90,6 +93,17 @@ class Store:
                 f"{path} and manifest.json disagree on the checkpoints. Restore the one that changed."
             )
         return arrays
+
+    def held(self, cell: int, seeds: range, fields: list[str] | None) -> Arrays:
+        """`read`. A curve that is asked for alone is read only once, while there is room to hold it."""
+        if fields is None or len(fields) > 1 or fields[0] not in CURVES:
+            return self.read(cell, seeds, fields)
+        key = cell, seeds, fields[0], self.path("runs", cell, seeds).stat().st_mtime_ns
+        curve = self._held[key] if key in self._held else self.read(cell, seeds, fields)[fields[0]]
+        if key not in self._held and curve.nbytes <= self._room:
+            curve.setflags(write=False)
+            self._held[key], self._room = curve, self._room - curve.nbytes
+        return {fields[0]: curve}
 
     def runs(self, cell: int, seeds: range) -> Runs:
         return Runs.from_arrays(self.read(cell, seeds, None))

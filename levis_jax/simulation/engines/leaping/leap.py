@@ -6,7 +6,7 @@ drawn, not its law.
 
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, Data, pairwise_sum, power_of_two, take
+from levis_jax._numerics.arrays import Array, Data, pairwise_sum, take
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
 from levis_jax.problems import Model
@@ -64,7 +64,7 @@ def leap(inputs: Inputs, run: RunState) -> RunState:
     new = _after(inputs, run, counts, total(counts.ravel()), episodes)
     slot = jnp.arange(len(counts), dtype=jnp.int32)[:, None] % world.threshold.shape[1]
     paid = jnp.stack([counts * world.paid(chain.pair, slot), counts * take(world.gap, chain.pair)], axis=-1)
-    paid = pairwise_sum(jnp.pad(paid.reshape(cells, 2), ((0, power_of_two(cells) - cells), (0, 0))))
+    paid = pairwise_sum(paid.reshape(cells, 2))
     new = new.replace(
         live_index=draws.start_index(world, run.seed, new.steps), sums=accumulate(here.sums, paid)
     )
