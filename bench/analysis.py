@@ -15,7 +15,8 @@ Results = dict[str, list[Row]]
 
 # For each curve: what its size counts, and the expected exponent of each series, by its first word.
 CURVES = {
-    "hard_d": ("actions, 2^(d - 1)", {"run": 2}),  # each action meets as many constraints
+    "hard_d": ("actions, 2^(d - 1)", {"run": 1}),
+    "plan_d": ("actions, 2^(d - 1)", {"plan": 1}),
     "mixture_d": ("d", {"arc": 3, "projected_gradient": 2}),  # up to d steps of d², against steps of d²
     "sparse_states": ("states", {"sweep": 1}),
     "dense_states": ("states", {"sweep": 2}),
@@ -23,6 +24,7 @@ CURVES = {
     "episodes": ("episodes", {"run": 1}),
     "devices": ("devices", {"run": -1}),
 }
+RELEASED, GAINS = "3b8595b", {"headline": 1.5, "gridworld": 1.25, "mixture": 5, "hard": 100}  # at least
 # The most that one series of a case may take for each unit, over another.
 RATIOS = {
     ("steps", "QLearning, racetrack"): ("QLearning, racetrack, Numba", 3),
@@ -168,6 +170,12 @@ def targets(results: Results) -> Iterator[Target]:
                 yield judge(
                     "throughput: time over the baseline's", case, each(row) / each(other), "at most", 3
                 )
+        if case == "beside" and row["commit"] == RELEASED:
+            own, job = rows[case, row["job"]], row["job"]
+            yield judge(f"{series}: its time over ours", case, each(row) / each(own), "at least", GAINS[job])
+        if case == "largest_d":
+            yield judge(f"largest_d, {series}: minutes", case, row["seconds"] / 60, "at most", 10)
+            yield judge(f"largest_d, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", 4)
         if case == "host":
             yield judge(f"host, {series}: seconds", case, row["seconds"], "at most", 6)
             yield judge(f"host, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
@@ -176,6 +184,14 @@ def targets(results: Results) -> Iterator[Target]:
         if case == "agent":
             yield judge(f"agent, {series}: µs a step", case, 1e6 * each(row), "at most", 100)
     for case, _, size, seconds, peak, _ in curves(results):
+        if case == "plan_d":
+            yield judge(
+                "plan_d: steepest slope",
+                case,
+                max(np.diff(np.log(seconds)) / np.diff(np.log(size))),
+                "at most",
+                1.2,
+            )
         if case in ("seeds", "episodes", "sparse_states") and size[-1] >= 10 * size[0]:
             yield judge(f"{case}: worst tenfold time", case, worst_tenfold(size, seconds), "at most", 12)
             if case == "sparse_states":

@@ -89,6 +89,13 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     ],
     "breakdown": lambda s: [Job("breakdown.split", {"problem": name}) for name in ("hard", "gridworld")],
     "hard_d": lambda s: [Job("runs.hard_dimension", {"d": d}) for d in s.hard_d],
+    "plan_d": lambda s: [Job("actions.plans", {"d": d}, one_core=True) for d in s.plan_d],
+    "largest_d": lambda s: [
+        Job("actions.long_run", {"learner": name}) for name in ("Levis", "LikelihoodLevis")
+    ],
+    "beside": lambda s: [
+        Job("actions.beside", {"job": job}) for job in ("headline", "gridworld", "mixture", "hard")
+    ],
     "mixture_d": lambda s: [
         Job("kernels.mixture_dimension", {"d": d, "solver": solver})
         for solver in ("arc", "projected_gradient")

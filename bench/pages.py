@@ -83,6 +83,19 @@ def _waiting(results: Results) -> Lines:
     yield {"Process": "`Fading` unchanged, in the same process", "Again": _seconds(same)}
 
 
+def _actions(results: Results) -> Lines:
+    for row in results["plan_d"]:
+        yield {"d": str(row["d"]), "Actions": f"{row['size']:,}", "A plan": f"{_two(1000 * each(row))} ms"}
+
+
+def _largest(results: Results) -> Lines:
+    for row in results["largest_d"]:
+        yield {"Learner": f"`{row['series']}`", "Plans for a seed": f"{row['mean_epochs']:,.0f}"} | {
+            "Time": _seconds(row),
+            "Peak memory": _peak(row),
+        }
+
+
 def _breakdown(results: Results) -> Lines:
     for row in results["breakdown"]:
         shares = {name.capitalize(): f"{time / row['seconds']:.0%}" for name, time in row["parts"].items()}
@@ -199,6 +212,8 @@ TABLES: dict[str, tuple[Callable[[Results], Lines], tuple[str, ...]]] = {
     "solvers": (_solvers, ("mixture_d",)),
     "scaling": (_scaling, tuple(analysis.CURVES)),
     "states": (_states, ("sparse_states",)),
+    "actions": (_actions, ("plan_d",)),
+    "largest": (_largest, ("largest_d",)),
     "truths": (_sizes, ("truths",)),
     "agent": (_agent, ("agent",)),
     "host": (_sizes, ("host",)),

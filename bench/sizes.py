@@ -30,7 +30,7 @@ class Sizes:
     literal_seeds: int = _flag(2, "of the literal version in headline")
     grid_side: int = _flag(10, "rows and columns of gridworld")
     grid_seeds: int = _flag(128, "of gridworld")
-    grid_episodes: int = _flag(1000, "of gridworld, tabular, problem, plans and whole_runs")
+    grid_episodes: int = _flag(1000, "of gridworld, tabular, problem, plans, plan_d, whole_runs")
     grid_literal_seeds: int = _flag(0, "of the literal version in gridworld, where one takes minutes")
     throughput_seeds: int = _flag(100_000, "of throughput")
     host_cpu_seeds: int = _flag(16_384, "of throughput, on the CPU beside the accelerator")
@@ -39,7 +39,7 @@ class Sizes:
     variant_leap_seeds: int = _flag(2**15, "of leaps in variants")
     host_seeds: int = _flag(10**6, "of host")
     truths: int = _flag(10_000, "and seeds of the case truths")
-    beside: tuple[str, ...] = _flag((), "commits whose processes waiting times too")
+    beside: tuple[str, ...] = _flag((), "commits that waiting and beside time too")
     process_repeats: int = _flag(3, "of each process in waiting")
     command_seeds: int = _flag(0, "of command; 0 keeps the command's own")
     command_episodes: int = _flag(0, "of command; 0 keeps the command's own")
@@ -47,7 +47,7 @@ class Sizes:
     leap_episodes: tuple[int, ...] = _flag((10**5, 10**6, 10**7, 10**9, 10**12), "the horizons of leaps")
     leap_peer_episodes: int = _flag(10**7, "the longest of them that Numba runs, with --checked-seeds")
     leap_grid_seeds: int = _flag(32, "of the grids in leaps")
-    leap_grid_episodes: int = _flag(10**9, "of the larger grid in leaps")
+    leap_grid_episodes: int = _flag(10**9, "of the larger grid in leaps, and of largest_d")
 
     inner_problems: tuple[str, ...] = _flag(("hard", "mixture"), "of inner")
     batchings: tuple[str, ...] = _flag(("map", "vmap"), "of inner's sets: map (jax.lax.map), vmap")
@@ -56,6 +56,10 @@ class Sizes:
 
     hard_d: tuple[int, ...] = _flag(tuple(range(2, 11)), "the curve hard_d")
     hard_d_seeds: int = _flag(16, "of hard_d")
+    plan_d: tuple[int, ...] = _flag((10, 12, 14, 16), "the curve plan_d")
+    largest_d: int = _flag(16, "of the case largest_d")
+    beside_d: int = _flag(12, "of the hard instance in beside")
+    actions: int = _flag(256, "of the mixture in beside")
     mixture_d: tuple[int, ...] = _flag((2, 4, 8, 16, 32, 64, 128), "the curve mixture_d")
     mixture_regions: int = _flag(4, "confidence sets in mixture_d's batch")
     sparse_states: tuple[int, ...] = _flag(_decades(1, 5), "the curve sparse_states")
@@ -63,7 +67,7 @@ class Sizes:
     seed_counts: tuple[int, ...] = _flag(_decades(0, 5), "the curve seeds")
     curve_episodes: int = _flag(300, "of seeds and hard_d")
     episode_counts: tuple[int, ...] = _flag(_decades(3, 7), "the curve episodes")
-    curve_seeds: int = _flag(8, "of episodes, problem and the racetrack in steps")
+    curve_seeds: int = _flag(8, "of episodes, problem, largest_d and the racetrack in steps")
     device_counts: tuple[int, ...] = _flag((), "the curve devices; by default powers of two, and all cores")
 
     racetrack: tuple[str, ...] = _flag((), "the NPZ file of steps and plans; by default a small corner")
@@ -93,6 +97,7 @@ QUICK = {
     "sparse_states": (10,), "dense_states": (10,), "seed_counts": (1, 10), "curve_episodes": 100,
     "episode_counts": (100, 1000), "curve_seeds": 4, "tabular_seeds": 2, "cliff_seeds": 2, "cliff_steps": 50,
     "step_episodes": 100, "step_grid_sides": (3, 4), "run_states": (5, 10), "run_d": (2, 3),
+    "plan_d": (5, 6), "largest_d": 5, "beside_d": 5, "actions": 12,
     "taxi_episodes": 10, "csv_rows": (1000,),
 }  # fmt: skip
 

@@ -1,14 +1,11 @@
 """What a user waits for: whole Python processes, from Enter to the exit, beside those of another commit."""
 
-import compileall
-import io
 import os
 import re
 import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections import defaultdict
@@ -22,6 +19,7 @@ import numpy as np
 import levis_jax as lj
 from bench.analysis import Row
 from bench.measure.clock import once
+from bench.measure.packages import packages
 from bench.runner import ROOT
 from bench.sizes import Sizes
 
@@ -45,22 +43,19 @@ _CACHES = ("LEVIS_JAX_CACHE", "JAX_COMPILATION_CACHE_DIR")
 def processes(sizes: Sizes, job: str) -> Iterator[Row]:
     """The job with an empty cache, and then again: for a learner, after an edit. The commits take turns."""
     with tempfile.TemporaryDirectory() as scratch:
-        packages = {"": _copied(Path(scratch, "own"))}
-        packages |= {
-            commit: _archived(commit, Path(scratch, f"at-{i}")) for i, commit in enumerate(sizes.beside)
-        }
+        folders = packages(sizes, Path(scratch))
         samples, said = defaultdict(list), defaultdict(set)
         for _ in range(max(sizes.process_repeats, 1)):
-            for commit, package in packages.items():
+            for commit, package in folders.items():
                 with tempfile.TemporaryDirectory() as home:
                     for state in ("cold", "edited" if job in ("fading", "hopeful") else "warm"):
                         seconds, output = _process(job, state, package, Path(home))
                         samples[commit, state].append(seconds)
-                        said[state].add(output)
+                        said[commit, state].add(output)
     for (commit, state), times in samples.items():
         row = {"series": ", ".join(filter(None, (job, state, commit))), "job": job, "state": state}
         row |= {"commit": commit, "seconds": statistics.median(times), "samples": times}
-        yield row | {"units": 1, "unit": "process", "failures": len(said[state]) - 1}
+        yield row | {"units": 1, "unit": "process", "failures": len(said[commit, state]) - 1}
 
 
 def _process(job: str, state: str, package: Path, home: Path) -> tuple[float, str]:
@@ -93,24 +88,6 @@ def _process(job: str, state: str, package: Path, home: Path) -> tuple[float, st
 def example(page: str, start: str) -> str:
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
     return next(block for block in blocks if block.startswith(start))
-
-
-def _copied(folder: Path) -> Path:
-    shutil.copytree(ROOT / "levis_jax", folder / "levis_jax", ignore=shutil.ignore_patterns("__pycache__"))
-    return _installed(folder)
-
-
-def _archived(commit: str, folder: Path) -> Path:
-    archive = subprocess.check_output(["git", "archive", commit, "levis_jax"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return _installed(folder)
-
-
-def _installed(folder: Path) -> Path:
-    """With its bytecode, as pip leaves a package."""
-    compileall.compile_dir(folder, quiet=1)
-    return folder
 
 
 def other_sizes(sizes: Sizes, engine: str) -> Iterator[Row]:

@@ -45,10 +45,10 @@ def run(ssp: lj.SSP, value_bound: float, *, episodes: int, seed: int, tolerance:
     drawing = 0.0
 
     def clocked(method):
-        def call(*args):
+        def call(*args, **options):
             nonlocal drawing
             began = time.perf_counter()
-            result = method(*args)
+            result = method(*args, **options)
             drawing += time.perf_counter() - began
             return result
 

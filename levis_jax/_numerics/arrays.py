@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._numerics.xla import SHORT, computed_once, total
+from levis_jax._numerics.xla import SHORT, computed_once, needed, total
 
 Array: TypeAlias = jax.Array
 # A field of a problem: NumPy on the host (floats in float64), and a JAX array under a transformation.
@@ -96,15 +96,19 @@ def gram(columns: Array, weights: Array) -> Array:
     """columns·diag(weights)·columnsᵀ, for columns[k, J]."""
     if len(columns) > SHORT // 2:
         return einsum("ir,jr->ij", columns * weights, columns)
+    if not needed("fused_reductions"):
+        return dot((columns * weights)[:, None], columns, axis=2)
+    # Only short sums are fused, so it is taken in two stages.
     padding = (0, 0), (0, -len(weights) % SHORT)
     left, right = (jnp.pad(x, padding).reshape(len(x), -1, SHORT) for x in (columns * weights, columns))
     left, right = computed_once((left, right))
     return total(computed_once(dot(left[:, None], right, axis=2)), axis=2)
 
 
-def take(table: Data, index: Array) -> Array:
-    """table[index] along the first axis, for indices known to be in range."""
-    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def take(table: Data, index: Array, axis: int = 0) -> Array:
+    """table[index] along one axis, for indices known to be in range."""
+    place = jnp.asarray(table).at[(slice(None),) * axis + (index,)]
+    return place.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def put(table: Array, index: Array, row: Any) -> Array:

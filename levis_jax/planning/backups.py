@@ -41,8 +41,9 @@ class Step(NamedTuple):
 
 class Minima(NamedTuple):
     lower: Array  # [A, n]
-    known: Data  # [A, n] bool, or None if all are
     tight: Array  # [], whether every solve closed its gap
+    known: Data = None  # [A, n] bool, after a lazy backup
+    lead: Data = None  # [n], as in `_Search`
 
 
 class Backups(Frozen):
@@ -58,7 +59,7 @@ class Backups(Frozen):
         """For value[S] >= 0, in a lane that has to go[] on."""
         wanted = go & (step.cost < jnp.inf)
         found, cache = self.oracle(cache, value, wanted)
-        return Minima(found.lower, None, found.tight), cache
+        return Minima(found.lower, found.tight), cache
 
     def suffice(self, q: Array, minima: Minima) -> Array | bool:
         """Whether enough is known of a q[A, n] that comes from a multiple of these minima."""
@@ -101,40 +102,44 @@ class LazyBackups(Backups):
             q = jnp.where(wanted, Step(cost, step.discount, last).q(found.lower), jnp.inf)
             lower = jnp.where(solved & (found.lower > lower), found.lower, lower)
             open_, best = jnp.where(solved, jnp.inf, open_), jnp.minimum(best, q)
-            level = self._level(open_, best)
+            level = self._level(jnp.minimum(least(open_), best))
             lead = jnp.where(q <= level, jnp.minimum(lead, place), lead)
             tight &= found.tight
             return _Search(lower, open_, best, lead, self._next(open_, best, lead, level), tight), cache
 
         lower = jnp.maximum(oracle.rough(objectives, value), least_ratio(value, last_value) * last_lower)
         open_, best = jnp.where(go, step.q(lower), jnp.inf), jnp.full(states, jnp.inf)
-        lead, level = jnp.full(states, LAST, jnp.int32), self._level(open_, best)
+        lead, level = jnp.full(states, LAST, jnp.int32), self._level(least(open_))
         action = self._next(open_, best, lead, level)
         if self.action is not None:
             action = jnp.where(go & (self.action >= 0), self.action, action)
         first = _Search(lower, open_, best, lead, action, jnp.bool(True))
         end, cache = until_done(lambda state: state[0].action < actions, solve, (first, cache))
-        return Minima(end.lower, end.open == jnp.inf, end.tight), (end.lower, value, cache)
+        return Minima(end.lower, end.tight, end.open == jnp.inf, end.lead), (end.lower, value, cache)
 
     def suffice(self, q: Array, minima: Minima) -> Array:
-        known, open_ = jnp.where(minima.known, q, jnp.inf), jnp.where(minima.known, jnp.inf, q)
-        best = least(known)
-        level = self._level(open_, best)
-        lead = jnp.where(known <= level, self.order, LAST).min(axis=0)
-        return ~self._rivals(open_, best, lead, level).any()
+        """So long as the same action would be drawn, and V is still that of a known pair."""
+        known, early = minima.known, self.order <= minima.lead
+        lowest, best, drawn, rival = (
+            least(jnp.where(x, q, jnp.inf)) for x in (True, known, known & early, ~known & early)
+        )
+        level = self._level(lowest)
+        return jnp.all((drawn <= level) & (rival > level) & (lowest >= _below(best)))
 
-    def _level(self, open_: Array, best: Array) -> Array:
-        lowest = jnp.minimum(least(open_), best)
+    def _level(self, lowest: Array) -> Array:
+        """[n]: up to which a Q ties with the least."""
         return computed_once(jnp.where(lowest < jnp.inf, self.unit * tie_level(lowest / self.unit), -1))
 
-    def _rivals(self, open_: Array, best: Array, lead: Array, level: Array) -> Array:
-        """[A, n]: the open pairs that may be greedy and be drawn, or may have a lower Q than any known."""
-        return (open_ <= level) & ((self.order <= lead) | (open_ < best * (1 - by_dtype(1e-11, 4e-6))))
-
     def _next(self, open_: Array, best: Array, lead: Array, level: Array) -> Array:
-        places = jnp.where(self._rivals(open_, best, lead, level), self.order, LAST)
-        action = first_least(places)
-        return computed_once(jnp.where(places.min(axis=0) < LAST, action, len(places)))
+        """[n]: the first open pair that may be drawn, or have a lower Q than any known. Or else A."""
+        rivals = (open_ <= level) & ((self.order <= lead) | (open_ < _below(best)))
+        places = jnp.where(rivals, self.order, LAST)
+        return computed_once(jnp.where(places.min(axis=0) < LAST, first_least(places), len(places)))
+
+
+def _below(q: Array) -> Array:
+    """Lower by as much as a solve may miss."""
+    return q * (1 - by_dtype(1e-11, 4e-6))
 
 
 def pays_to_be_lazy(model: Model) -> bool:

@@ -103,14 +103,14 @@ class Block(Frozen):
         needed = wanted & (corner.upper - corner.lower > 4 * epsilon() * scale)
 
         def solve(state: tuple[Array, Solved, Any]) -> tuple[Array, Solved, Any]:
-            once, (lower, upper, _), cache = state
+            needed, (lower, upper, _), cache = state
             # The factor keeps XLA from moving the solver's first steps out of the loop.
-            found, cache = self.solver.minimise(cache, once * objectives, needed, self.room, scale)
+            found, cache = self.solver.minimise(cache, needed * objectives, needed, self.room, scale)
             found = select(needed, Bounds(jnp.maximum(found.lower, lower), found.upper), Bounds(lower, upper))
-            return jnp.zeros_like(once), Solved.of(found, needed, scale), cache
+            return jnp.zeros_like(needed), Solved.of(found, needed, scale), cache
 
         # A loop of at most one pass, because a branch would copy the cache.
-        first = needed.any(), Solved(*corner, jnp.bool(True)), cache
+        first = needed, Solved(*corner, jnp.bool(True)), cache
         return until_done(lambda state: state[0], solve, first)[1:]
 
     def rough(self, objectives: Array) -> Array:
@@ -159,7 +159,9 @@ class Joint(Solving):
     def some(
         self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
     ) -> tuple[Solved, Any]:
-        return self.block.minimise(cache, computed_once(take(objectives.T, pairs).T), wanted, _scale(value))
+        return self.block.minimise(
+            cache, computed_once(take(objectives, pairs, axis=1)), wanted, _scale(value)
+        )
 
 
 class Segment(Oracle):

@@ -48,7 +48,7 @@ def first_greedy(q: Array, key: Array) -> Array:
     It does not depend on which of the later ones tie, so a lazy backup need not find that out.
     """
     order = tie_order(key, jnp.arange(len(q)), q.shape[1])
-    return first_least(jnp.where(q.T <= tie_level(q.min(axis=1)), order, LAST))
+    return first_least(jnp.where(tie_level(q.min(axis=1)) >= q.T, order, LAST))
 
 
 def tie_order(key: Array, states: Array, actions: int) -> Array:

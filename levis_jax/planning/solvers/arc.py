@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, by_dtype, matmul, real, take
-from levis_jax._numerics.lanes import pick, repeat, select, varying_like
+from levis_jax._numerics.lanes import pick, select, until_done, varying_like
 from levis_jax._numerics.xla import target
 from levis_jax.planning.solvers.face import Arc, follow
 from levis_jax.planning.solvers.geometry import Bounds, Certificate, RadiusSlack, Solver, Support, support_of
@@ -39,12 +39,13 @@ class ArcSolver(Solver):
             if tile == count:
                 return select(stale, self.solve(gradient, stale, slack), known), jnp.zeros_like(stale)
             picks, used = pick(jnp.where(stale, 0, -jnp.inf), tile)
-            found = self.solve(take(gradient.T, picks).T, used, slack)
+            found = self.solve(take(gradient, picks, axis=1), used, slack)
             picks = jnp.where(used, picks, count)
             known = jax.tree.map(lambda old, new: old.at[..., picks].set(new, mode="drop"), known, found)
             return known, stale.at[picks].set(False, mode="drop")
 
-        (bounds, cache), _ = repeat(lambda s: s[1], refresh, ((bounds, cache), stale), -(-count // tile))
+        # Each pass clears a tile of the stale ones.
+        (bounds, cache), _ = until_done(lambda s: s[1], refresh, ((bounds, cache), stale))
         return geometry.unwhitened(bounds, objectives, gradient, room.rounding), cache
 
     def solve(self, gradient: Array, wanted: Array, slack: Array) -> Known:

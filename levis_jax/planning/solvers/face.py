@@ -69,7 +69,7 @@ def follow(normals: Array, offsets: Array, arc: Arc, gradient: Array, radius: Ar
         # The frame drifts after a poorly conditioned face, and an active row would then seem to block.
         meetings = meeting(offsets[:, None] - matmul(normals.T, point), matmul(normals.T, direction))
         blocker = first_least(_without_active(meetings, face))
-        normal = take(normals.T, blocker).T
+        normal = take(normals, blocker, axis=1)
         to_block = meeting(take(offsets, blocker) - dot(normal, point), dot(normal, direction))
         to_block = jnp.where(jnp.any(face.constraint == blocker, axis=0), jnp.inf, to_block)
         to_zero = jnp.where(active & (rate > tiny), multiplier / rate, jnp.inf)

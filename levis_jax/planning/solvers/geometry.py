@@ -185,7 +185,7 @@ def support_of(normals: Array, offsets: Array, blur: Array, arc: Arc) -> Support
     frame, constraint = arc.face
     free, row = constraint < 0, jnp.maximum(constraint, 0)
     offset = jnp.where(free, 0, take(offsets, row))
-    normal = jnp.where(free[:, None], 0, take(normals.T, row).swapaxes(1, 2))
+    normal = jnp.where(free[:, None], 0, take(normals, row, axis=1).swapaxes(0, 1))
     foot, widening = combine(frame, offset), rates(jnp.abs(normal), blur[:, None])
     lean = jnp.where(free, 0, rates(frame, foot))
     return Support(frame, free, normal, offset, widening, foot, lean, arc.point)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from levis_jax._numerics.arrays import Array, pairwise_sum, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
-from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed
+from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed, target
 from levis_jax.learners import Trigger
 from levis_jax.learners.protocol import policy_rows
 from levis_jax.problems import Model
@@ -229,6 +229,8 @@ def _tally(arrivals: Array, cell: Array, kept: Array) -> Array:
     if width * rows <= SHORT // 2:  # few enough for comparing with each to beat a scatter
         counts = [count_true(kept & (cell == i)) for i in range(width * rows)]
         return arrivals + jnp.stack(counts, axis=1).reshape(arrivals.shape)
-    cell = (cell + jnp.arange(lanes, dtype=jnp.int32) * (width * rows)).T.ravel()
-    added = arrivals.ravel().at[cell].add(kept.T.ravel().astype(arrivals.dtype), mode="promise_in_bounds")
+    cell += jnp.arange(lanes, dtype=jnp.int32) * (width * rows)
+    if target() == "cpu":  # lane by lane, so that the additions stay in the cache
+        cell, kept = cell.T.ravel(), kept.T.ravel()
+    added = arrivals.ravel().at[cell].add(kept.astype(arrivals.dtype), mode="promise_in_bounds")
     return added.reshape(arrivals.shape)

@@ -46,7 +46,7 @@ CPU = Tiling(
 )  # fmt: skip
 ACCELERATOR = Tiling(
     sizes=(Lanes(256, 256),), leap_sizes=(Lanes(256, 256),),
-    lanes=2**17, length=256, step_fraction=1, tile_steps=2**26, stop_fraction=1 / 2,
+    lanes=2**17, length=256, step_fraction=1, tile_steps=2**26, stop_fraction=5 / 8,
     plan_lanes=2**18, plan_bytes=2**33, leap_lanes=2**15, leap_cells=2**20,
 )  # fmt: skip
 
