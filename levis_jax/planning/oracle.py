@@ -28,8 +28,8 @@ SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": Grad
 class Solved(NamedTuple):
     """Bounds on some minima."""
 
-    lower: Array
-    upper: Array
+    lower: Array  # [A, n], or [J] for some objectives
+    upper: Array  # the same shape
     tight: Array  # [], whether those that were wanted meet
 
     @classmethod
@@ -159,9 +159,8 @@ class Joint(Solving):
     def some(
         self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
     ) -> tuple[Solved, Any]:
-        return self.block.minimise(
-            cache, computed_once(take(objectives, pairs, axis=1)), wanted, _scale(value)
-        )
+        own = computed_once(take(objectives, pairs, axis=1))
+        return self.block.minimise(cache, own, wanted, _scale(value))
 
 
 class Segment(Oracle):

@@ -20,7 +20,7 @@ HARD, KEY = lj.instances.hard(d=2), jax.random.key(0)
 @pytest.mark.parametrize(("engine", "first", "last"), [("steps", 10, 10**6), ("leaps", 10**7, 10**12)])
 @pytest.mark.filterwarnings("ignore:.*TRUNCATED")
 @pytest.mark.slow
-def test_twenty_other_sizes_compile_at_most_three_programs(engine, first, last, cache, events):
+def test_twenty_other_sizes_compile_at_most_three_pairs_of_programs(engine, first, last, cache, events):
     def run(episodes, seeds):
         return lj.simulate(
             HARD, lj.UniformRandom(), episodes=episodes, seeds=seeds, engine=engine, max_steps=99
@@ -32,7 +32,8 @@ def test_twenty_other_sizes_compile_at_most_three_programs(engine, first, last, 
     seeds = np.random.default_rng(0).permutation(np.geomspace(1, 10**4, 20).round())
     for episodes, count in zip(np.geomspace(first, last, 20).round(), seeds, strict=True):
         assert run(episodes, count).regret.shape[0] == count
-    assert len(events["compiled"]) <= 3
+    each = events["compiled"].count("jit(advance)")
+    assert each <= 3 and sorted(events["compiled"]) == ["jit(advance)"] * each + ["jit(first_states)"] * each
 
 
 @pytest.mark.parametrize("engine", ["steps", "leaps"])

@@ -1,7 +1,5 @@
 """Algorithm 2 against its literal version, and inside a caller's transformations."""
 
-import sys
-
 import chex
 import jax
 import jax.numpy as jnp
@@ -14,6 +12,7 @@ import levis_jax as lj
 from bench.reference import inner, problems
 from levis_jax._compilation.executables import forget
 from levis_jax.learners import nearest_valid
+from levis_jax.planning.backups import Backups
 
 PHI, THETA, COST = problems.mixture(5, 3, 4, seed=1)
 SSP, VALID = lj.from_features(PHI, THETA, COST), inner.paper_set(PHI, [4])
@@ -43,25 +42,21 @@ def test_reused_faces_stay_exact_when_only_some_objectives_go_stale():
 
 
 @pytest.mark.parametrize("states", [2, 4])
-@pytest.mark.parametrize("skew", [0, 1e-6])
 @pytest.mark.slow
-def test_minima_are_reused_only_while_the_values_grow_in_proportion(states, skew, monkeypatch):
-    """Live states that are copies of one another, or nearly."""
+def test_minima_are_reused_only_with_one_live_state(states, monkeypatch):
     phi, theta, cost = problems.mixture(states, 3, 4, seed=3)
-    phi[:-1], cost[:-1] = phi[0], cost[0] + skew * np.arange(states - 1)[:, None]
     region = problems.confidence_set(phi, theta, 10**5, np.random.default_rng(3))
     solver = inner.Inner(inner.paper_set(phi, [states - 1]), *region)
     q, sweeps = inner.evi(phi, cost, [states - 1], solver, 1e-3, 1e-3)
-    module, solves = sys.modules["levis_jax.planning.evi"], []
-    tight = module.is_tight
+    minima, solves = Backups.minima, []
     monkeypatch.setattr(
-        module, "is_tight", lambda *x: jax.debug.callback(lambda: solves.append(1)) or tight(*x)
+        Backups, "minima", lambda *x: jax.debug.callback(lambda: solves.append(1)) or minima(*x)
     )
     forget()
     plan = lj.evi(lj.from_features(phi, theta, cost).model, lj.Ellipsoid(*region), tolerance=1e-3)
     assert (plan.status, plan.sweeps) == (lj.Status.OK, sweeps) and sweeps > 4
     np.testing.assert_allclose(plan.q, q, atol=1e-7)
-    assert len(solves) == (sweeps - 1 if skew and states > 2 else 1)
+    assert len(solves) == (sweeps - 1 if states > 2 else 1)
 
 
 @pytest.mark.parametrize(

@@ -130,13 +130,10 @@ def test_a_lazy_planner_takes_the_actions_of_a_thorough_one(kind):
     assert np.any(policies[0] != policies[3]) and np.any(policies[1] != policies[3])
 
 
-def test_a_subclass_that_may_read_every_q_is_not_lazy():
-    class Own(EviPlanner):
-        def plan(self, model, region, steps):
-            return super().plan(model, region, steps)
-
-    model = lj.instances.hard().model
-    assert EviPlanner().is_lazy(model) and not Own().is_lazy(model) and not Thorough().is_lazy(model)
+@pytest.mark.parametrize("method", ["plan", "decide", "policy"])
+def test_a_subclass_that_may_read_every_q_is_not_lazy(method):
+    own, model = type("Own", (EviPlanner,), {method: lambda *_: None}), lj.instances.hard().model
+    assert EviPlanner().is_lazy(model) and not own().is_lazy(model)
 
 
 @pytest.mark.parametrize("draw", [greedy_policy, first_greedy])

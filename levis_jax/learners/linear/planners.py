@@ -120,8 +120,8 @@ class EviPlanner(Planner):
         return self._decided(model, plan_for, region, key)
 
     def is_lazy(self, model: Model) -> bool:
-        """Whether `decide` uses lazy backups. A subclass's own `plan` or `policy` may need every exact Q."""
-        own = type(self).plan is EviPlanner.plan and type(self).policy is Planner.policy
+        """Whether `decide` uses lazy backups. A subclass that overrides a method may need every exact Q."""
+        own = all(getattr(type(self), name).__module__ == __name__ for name in ("plan", "decide", "policy"))
         return own and pays_to_be_lazy(model)
 
     def _decided(
