@@ -41,6 +41,18 @@ def legend(ax):
     return [" ".join(text.get_text().split()) for text in ax.get_legend().get_texts()]
 
 
+def test_a_curve_that_is_held_cannot_be_changed_and_does_not_hide_a_damaged_file(results):
+    values = results.cells[1].values("regret")
+    block = next(values.blocks())
+    assert np.shares_memory(block, next(values.blocks())) and not block.flags.writeable
+    np.asarray(values)[:] = 0
+    np.testing.assert_array_equal(values, SECOND[:7])
+    for path in results.folder.glob("cells/0001/runs-*"):
+        path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(study.StudyError, match="damaged"):
+        np.asarray(values)
+
+
 def test_cells_are_found_by_label_and_parameter(results):
     assert [cell.count for cell in results.cells] == [10, 7, 0]
     assert not results.complete

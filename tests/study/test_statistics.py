@@ -31,6 +31,14 @@ def test_quantiles_do_not_depend_on_how_much_is_held_at_once(monkeypatch):
     assert found.band == "10–90% of seeds"
 
 
+@pytest.mark.parametrize("seeds", [2, 12, 50_001])
+def test_blocks_of_any_size_give_numpys_means_and_quantiles(seeds):
+    values = np.random.default_rng(seeds).gamma(2, size=(seeds, 3))
+    band, mean = quantile_band(values, low=0, high=0.77), mean_interval(values)
+    np.testing.assert_allclose([band.low, band.value, band.high], np.quantile(values, [0, 0.5, 0.77], axis=0))
+    np.testing.assert_allclose([mean.low, mean.high], stats.ttest_1samp(values, 0).confidence_interval())
+
+
 @pytest.mark.parametrize("statistic", [mean_interval, quantile_band])
 def test_a_missing_seed_is_counted_and_never_dropped(statistic):
     found = statistic([[1, 1], [2, np.nan], [3, 3]])

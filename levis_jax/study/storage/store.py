@@ -98,7 +98,8 @@ class Store:
         """`read`. A curve that is asked for alone is read only once, while there is room to hold it."""
         if fields is None or len(fields) > 1 or fields[0] not in CURVES:
             return self.read(cell, seeds, fields)
-        key = cell, seeds, fields[0], self.path("runs", cell, seeds).stat().st_mtime_ns
+        file = self.path("runs", cell, seeds).stat()
+        key = cell, seeds, fields[0], file.st_mtime_ns, file.st_size
         curve = self._held[key] if key in self._held else self.read(cell, seeds, fields)[fields[0]]
         if key not in self._held and curve.nbytes <= self._room:
             curve.setflags(write=False)
