@@ -182,6 +182,10 @@ def targets(results: Results) -> Iterator[Target]:
             yield judge(f"host, {series}: peak GB", case, row["peak_bytes"] / 1e9, "at most", 2)
         if (case, series) == ("truths", "many") and (one := rows.get((case, "one"))):
             yield judge("truths: time over that of one", case, each(row) / each(one), "at most", 3)
+        if case == "phases" and (fixed := rows[case, series.replace("ten phases", "fixed")]) is not row:
+            yield judge(
+                f"{series}: a step, over a fixed problem's", case, each(row) / each(fixed), "at most", 1.2
+            )
         if case == "agent":
             yield judge(f"agent, {series}: µs a step", case, 1e6 * each(row), "at most", 100)
     for case, _, size, seconds, peak, _ in curves(results):

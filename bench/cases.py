@@ -116,6 +116,7 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
     "variants": _variants,
     "host": lambda s: [Job("host.study", {"chunk_size": size}, devices=cores()) for size in (None, 2**17)],
     "truths": lambda s: [Job("laboratory.truths", {})],
+    "phases": lambda s: [Job("phases.steps", {})],
     "agent": lambda s: [Job("laboratory.agent", {}, async_dispatch=on) for on in (True, False)],
     "csv": lambda s: [Job("tables.read", {"ending": "csv", "rows": rows}) for rows in s.csv_rows],
     "readers": lambda s: [

@@ -160,6 +160,16 @@ def _states(results: Results) -> Lines:
         )
 
 
+def _phases(results: Results) -> Lines:
+    rows = results["phases"]
+    for fixed, changing in zip(rows[::2], rows[1::2], strict=True):
+        yield {"Learner": f"`{fixed['series'].partition(',')[0]}`"} | {
+            "A step, fixed": f"{_two(1e9 * each(fixed))} ns",
+            "With ten phases": f"{_two(1e9 * each(changing))} ns",
+            "Ratio": f"{each(changing) / each(fixed):.2f}",
+        }
+
+
 def _agent(results: Results) -> Lines:
     yield {row["series"].capitalize(): f"{_two(1e6 * each(row))} µs" for row in results["agent"]}
 
@@ -215,6 +225,7 @@ TABLES: dict[str, tuple[Callable[[Results], Lines], tuple[str, ...]]] = {
     "actions": (_actions, ("plan_d",)),
     "largest": (_largest, ("largest_d",)),
     "truths": (_sizes, ("truths",)),
+    "phases": (_phases, ("phases",)),
     "agent": (_agent, ("agent",)),
     "host": (_sizes, ("host",)),
     "csv": (_sizes, ("csv", "readers")),

@@ -21,6 +21,7 @@ NAMES = (
     "posterior",
     "tabular_baselines",
     "misfit",
+    "changing",
 )
 FOLDER = Path(__file__).parent
 CHUNK = 250  # studies of 250, 1,000 and 2,000 seeds then share compiled programs

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 import levis_jax as lj
+from levis_jax.problems import Changing
 
 WALK = 0.25  # the chance that a step on foot arrives
 _unbent = functools.cache(lj.instances.hard)  # deriving its valid set takes longer than bending it
@@ -36,3 +37,16 @@ def bent(*, misfit: float = 0.0, seed: int = 0) -> lj.SSP:
     kernel[0] += misfit * np.outer([*signs, *signs[::-1]], [-1, 1])
     entries = np.nonzero(kernel)
     return lj.from_transitions(*entries, kernel[entries], ssp.cost).with_model(ssp.model)
+
+
+def switch(episodes: int) -> Changing:
+    """The hard instance, and after half of the episodes the same with every sign of θ* flipped."""
+    ssp = _unbent()
+    return lj.changing([ssp, ssp.with_theta(ssp.theta * [-1, -1, -1, -1, 1])], episodes // 2)
+
+
+def tolls(episodes: int) -> Changing:
+    """The 3×4 grid. Each episode takes one of 100 cost tables at random, whose entries are from 0.1 to 1."""
+    grid, rng = lj.instances.gridworld(), np.random.default_rng(0)
+    tables = rng.uniform(0.1, 1, (100, *grid.cost.shape)) * (grid.cost > 0)
+    return lj.changing([grid.with_cost(each) for each in tables], 1, rng.integers(100, size=episodes))

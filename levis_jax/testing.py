@@ -50,9 +50,9 @@ def check_learner(
             _check_runs(learner, _problem(5, tabular := True), episodes, leaps)
         except (ValueError, TypeError, IndexError):
             raise error from error.__cause__
-    if isinstance(learner, StepLearner) and learner._compiled:
+    if isinstance(own := learner._unwrapped, StepLearner) and own._compiled:
         with contextlib.suppress(ValueError, TypeError):  # it may be written for the small problem alone
-            _warn_of_copies(learner, ssp or _problem(_LARGE, tabular))
+            _warn_of_copies(own, ssp or _problem(_LARGE, tabular))
 
 
 def _check_runs(learner: Learner, ssp: SSP, episodes: int, leaps: bool) -> None:
@@ -148,7 +148,7 @@ def _require_same(whole: Runs, part: Runs, rows: list[int], fault: str) -> None:
     """`info` and `policy` are left out, since the last bits of a plan can differ between batches."""
     for field in dataclasses.fields(Runs):
         expected = getattr(whole, field.name)
-        if field.name not in ("episodes", "info", "policy", "stepwise") and expected is not None:
+        if field.name not in ("episodes", "changes", "info", "policy", "stepwise") and expected is not None:
             np.testing.assert_array_equal(getattr(part, field.name), expected[rows], f"{fault}: {field.name}")
 
 

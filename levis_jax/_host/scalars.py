@@ -40,6 +40,19 @@ def check_count(name: str, value: Any, *, at_least: int = 1, at_most: int = 2**3
         raise ValueError(f"{name} must be a whole number, and is {value!r}.")
 
 
+def whole_numbers(name: str, values: Any, least: int, most: int) -> np.ndarray:
+    """A flat sequence of them, as int64."""
+    array = np.asarray(values)
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a flat sequence of whole numbers that is not empty.")
+    sound = (array >= least) & (array <= most) & (array == np.floor(array))
+    if not sound.all():
+        raise ValueError(
+            f"{name} must be whole numbers from {least} to {most:,}, and one is {array[~sound][0]}."
+        )
+    return array.astype(np.int64)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, and is {value!r}.")

@@ -137,3 +137,11 @@ def pairwise_sum(x: Array) -> Array:
     while len(x) > 1:
         x = x[: len(x) // 2] + x[len(x) // 2 :]
     return x[0]
+
+
+def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:
+    """The first of `width` slots (a power of two) whose threshold exceeds `word`, or else the last."""
+    slot = jnp.zeros(word.shape, jnp.int32)
+    for bit in reversed(range(width.bit_length() - 1)):
+        slot = jnp.where(word >= threshold_at(slot + (2**bit - 1)), slot + 2**bit, slot)
+    return slot

@@ -139,7 +139,7 @@ def worst_case(
             options: dict[str, Any] = {"seeds": seeds, "rounds": rounds, "b_star": b_star}
             options |= {"max_steps": point.max_steps, "engine": parsed.engine or "auto"}
             options["progress"] = lambda line: typer.echo(line, err=True)
-            worst = study.worst_case(problem.truths[0], learner, episodes=point.episodes, **options)
+            worst = study.worst_case(problem.first, learner, episodes=point.episodes, **options)
             typer.echo(worst)
             save_problem(worst.problem, path := out / f"{spec.stem}-cell-{index}.npz")
             wrote([path])

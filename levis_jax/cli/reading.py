@@ -15,7 +15,7 @@ from levis_jax.study.figures.legends import NOTES
 from levis_jax.study.figures.whole import save_with_caption, sweep_metric
 from levis_jax.study.spelling import match
 
-Metric = Annotated[str, Option(help="regret, or gap_regret, which has the same mean and less noise.")]
+Metric = Annotated[str, Option(help="regret, gap_regret (the same mean, with less noise) or static_regret.")]
 Tune = Annotated[
     int | None,
     count(
@@ -83,12 +83,16 @@ def table(
     metric: Annotated[
         list[str] | None,
         Option(
-            help="regret, gap_regret, steps, plans, seconds, covered, optimistic or info.NAME.",
+            help="regret, gap_regret, static_regret, policy_gap, steps, plans, seconds, covered, optimistic "
+            "or info.NAME.",
             metavar="NAME,...",
         ),
     ] = None,
     episodes: Annotated[
         list[str] | None, Option(help="The checkpoints to show. The default is the last.", metavar="K,...")
+    ] = None,
+    epsilon: Annotated[
+        float | None, Option(help="Add the episodes until the policy gap stays under it.")
     ] = None,
     tune: Tune = None,
     out: Annotated[Path | None, Option(help="A file to write, in place of printing.")] = None,
@@ -103,6 +107,7 @@ def table(
         tune=tune,
         format=format or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown"),
         metrics=_split(metric),
+        epsilon=epsilon,
         episodes=[whole(each) for each in _split(episodes)] or None,
     )
     if out is None:

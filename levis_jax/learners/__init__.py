@@ -13,9 +13,11 @@ from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner, Sampl
 from levis_jax.learners.linear.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
 from levis_jax.learners.linear.regression import Design, Regression, RegressionStack
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits, count_type
+from levis_jax.learners.restarts import Restarted
 from levis_jax.learners.stepwise import StepLearner
 from levis_jax.learners.tabular.baselines import BernsteinSsp, EbSsp, UcSsp
 from levis_jax.learners.tabular.betting import Betting
+from levis_jax.learners.tabular.o_reps import OReps
 from levis_jax.learners.tabular.posterior import PosteriorSampling
 from levis_jax.learners.tabular.q_learning import QLearning
 from levis_jax.learners.tabular.real_time import RealTimeBetting
@@ -39,6 +41,7 @@ BUILT_IN: dict[str, type[Learner]] = {
     "bernstein_ssp": BernsteinSsp,
     "uc_ssp": UcSsp,
     "vi_ssp": ViSsp,
+    "o_reps": OReps,
     "greedy": Greedy,
     "linear_posterior_sampling": LinearPosteriorSampling,
     "posterior_sampling": PosteriorSampling,
@@ -77,12 +80,14 @@ __all__ = [
     "LikelihoodSet",
     "LinearPosteriorSampling",
     "MixtureSet",
+    "OReps",
     "Parts",
     "PosteriorSampling",
     "QLearning",
     "RealTimeBetting",
     "Regression",
     "RegressionStack",
+    "Restarted",
     "RidgeSet",
     "SamplingPlanner",
     "StepLearner",

@@ -5,7 +5,7 @@ A learner is written for one seed, in JAX. The simulator jits it and maps it ove
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,7 +16,7 @@ from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.xla import total
 from levis_jax.planning import Ellipsoid
-from levis_jax.problems import Model
+from levis_jax.problems import SSP, Model
 
 counting_in = jax.make_user_context(np.dtype(np.int32))
 # The M of `Visits`, where it is known before a run. It sizes tables, and tells nothing of what goes in them.
@@ -53,7 +53,9 @@ class Visits(Frozen):
     arrivals: Array  # [M, R], how often each row led to each `next_state`
     steps: Array  # [], t, counted from the start of the run
     episodes: Array  # [], those finished since the start of the run
-    cost: Array = None  # type: ignore[assignment]  # [M, R], what each of those arrivals cost
+    cost: Array = None  # type: ignore[assignment]  # [M, R], the mean cost of those arrivals
+    # [S, A], in `update` under full feedback: the costs of the last episode that ended, or NaN before one has
+    cost_table: Data = None
 
     @property
     def count(self) -> Array:
@@ -176,8 +178,13 @@ class Learner(Frozen):
     def check(self, model: Model) -> None:
         """Raise ValueError if the learner does not fit the model. It runs on the host, before a run."""
 
-    def _sized(self, transitions: int) -> Self:
-        """For a problem with so many possible transitions. That sizes tables, and tells nothing more."""
+    @property
+    def _unwrapped(self) -> "Learner":
+        """The learner that does the learning."""
+        return self
+
+    def _informed(self, problems: Sequence[SSP], episodes: int) -> Self:
+        """With what a built-in learner takes from the true problems, which its docstring has to say."""
         return self
 
     def _prepared(self, model: Model) -> Model:

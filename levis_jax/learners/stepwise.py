@@ -37,6 +37,10 @@ class StepLearner(Learner):
             f"{type(self).__name__} must define observe(model, memory, state, action, next_state, cost)."
         )
 
+    def observe_costs(self, model: Model, memory: Any, table: Any) -> Any:
+        """Under full feedback, the memory once an episode has ended and its costs table[S, A] are shown."""
+        return memory
+
     def summary(self, model: Model, memory: Any) -> Epoch:
         """What to record at a checkpoint: any of a `policy`, a `value`, a `status` and `info`.
 

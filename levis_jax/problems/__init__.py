@@ -1,6 +1,7 @@
 """What a stochastic shortest path problem is, how to build one, and its exact values."""
 
 from levis_jax._host.errors import LevisWarning
+from levis_jax.problems.changes import Changing, changing
 from levis_jax.problems.constructors.discounted import from_discounted
 from levis_jax.problems.constructors.mixtures import from_factors, from_features, from_kernels
 from levis_jax.problems.constructors.transitions import from_transitions
@@ -13,10 +14,12 @@ from levis_jax.problems.ssp import SSP, zero_cost_cycle
 
 __all__ = [
     "SSP",
+    "Changing",
     "Evaluation",
     "LevisWarning",
     "Model",
     "Solution",
+    "changing",
     "evaluate",
     "from_csv",
     "from_discounted",

@@ -7,9 +7,12 @@ import jax
 import numpy as np
 
 from levis_jax._numerics.arrays import same_structure
+from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.model import Model
 from levis_jax.problems.valid import Polytope
+
+TABLE_BYTES = 256  # at the peak of a run's set-up, for each successor of each problem
 
 
 def require_coherent(ssp: Any) -> None:
@@ -89,13 +92,19 @@ def require_one_model(problems: Sequence[Any]) -> None:
             )
 
 
-def difference(first: Model, second: Model, *, features: bool = True) -> str | None:
+def require_room_for_problems(count: int, widest: Any) -> None:
+    require_memory(count * (TABLE_BYTES * widest.successor.size + 2048), f"A run with {count:,} problems")
+
+
+def difference(first: Model, second: Model, *, features: bool = True, costs: bool = True) -> str | None:
     """The first part in which two models differ, in words. None if there is none."""
     parts = {"states or actions": "cost.shape", "goals": "goal", "available actions": "available"}
-    parts |= {"costs": "cost", "bounds on hidden costs": "cost_bound"}
+    parts |= {"costs": "cost", "bounds on hidden costs": "cost_bound"} if costs else {}
     parts |= {"features": "features", "valid sets": "valid"} if features else {}
     for words, name in parts.items() if first is not second else ():
         one, other = (x.cost.shape if name == "cost.shape" else getattr(x, name) for x in (first, second))
+        if one is other:
+            continue
         if isinstance(one, Polytope) and isinstance(other, Polytope):
             one, other = one.origin, other.origin  # the same features derive the same set, up to rounding
         allowed = 1e-6 if name == "valid" else 0

@@ -56,6 +56,7 @@ class Model(Frozen):
     goal: Data  # [S] bool
     live: Data  # [n] int32, the states that are not goals, in order
     cost_bound: Data = None  # [], if costs are hidden: the most that a step can cost
+    feedback: str | None = None  # "full" or "bandit", if the costs change
 
     tabular = _Tabular()
 

@@ -177,7 +177,7 @@ class SSP:
 
 def require_problem(ssp: Any) -> None:
     if not isinstance(ssp, SSP):
-        fault = f"Expected a problem, such as from_features gives, and got {type(ssp).__name__}."
+        fault = f"Expected a fixed problem, such as from_features gives, and got {type(ssp).__name__}."
         hint = "Pass the problem itself: its `.model` lacks the true kernel."
         raise ValueError(f"{fault} {hint}" if isinstance(ssp, Model) else fault)
 

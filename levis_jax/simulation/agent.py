@@ -57,9 +57,10 @@ class Agent:
         width = 4 if self._allowed is None else min(int((self._allowed >= 0).sum(axis=2).max()), 32)
         self._probe = Probe(*prepared(model, learner), np.zeros(power_of_two(width), np.int32), "cpu")
         self._stepwise = isinstance(learner, StepLearner)
-        learns = learner.observe if isinstance(learner, StepLearner) else learner.update
+        own = learner._unwrapped
+        learns = own.observe if isinstance(own, StepLearner) else own.update
         # With known costs, the package's learners plan with the model's. A user's may read what was paid.
-        self._ignores_cost = learns.__module__.startswith("levis_jax.") and not isinstance(learner, QLearning)
+        self._ignores_cost = learns.__module__.startswith("levis_jax.") and not isinstance(own, QLearning)
         self._chosen: dict[int, int] = {}  # a `StepLearner`'s actions since the last step, by their states
         self._words: tuple[int, list[int]] = (-1, [])  # a block's number, and its random words
         # A memory in plain Python cannot be stored, so each call is, to be made again. A row has the live

@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from levis_jax._host.scalars import check_choice, check_count
+from levis_jax._host.scalars import check_choice, check_count, whole_numbers
 from levis_jax.learners import Learner, StepLearner
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP
-from levis_jax.problems.coherence import require_one_model
+from levis_jax.problems.changes import Changing
+from levis_jax.problems.coherence import require_one_model, require_room_for_problems
 from levis_jax.simulation.engines import ENGINES
 
 MAX_SEED = 2**32
@@ -19,7 +20,6 @@ MAX_STEPS = 2**31 - 2**16  # counters are int32, and a round looks ahead by less
 MAX_LEAPT_EPISODES = 10**13
 MAX_LEAPT_STEPS = 2**53  # leaps count in float64
 STEPPED_EPISODES = 10**6  # up to here, "auto" takes every step
-TABLE_BYTES = 256  # at the peak of a run's set-up, for each successor of each problem
 
 CountOrList = int | Sequence[int] | np.ndarray
 Problems = SSP | Sequence[SSP]
@@ -27,8 +27,10 @@ Problems = SSP | Sequence[SSP]
 
 def problems_of(ssp: Problems, learner: Learner) -> Sequence[SSP]:
     """The problems of a run, which share one model."""
-    problems: Any = ssp if isinstance(ssp, list | tuple) and ssp else [ssp]
+    problems: Any = ssp if isinstance(ssp, list | tuple | Changing) and ssp else [ssp]
     wrong = [each for each in problems if not isinstance(each, SSP)]
+    if wrong and isinstance(wrong[0], Changing):
+        raise ValueError("A run takes one problem that changes, and not a list of them.")
     if wrong or not isinstance(learner, Learner):
         got = type((wrong or problems)[0])
         raise ValueError(
@@ -38,10 +40,6 @@ def problems_of(ssp: Problems, learner: Learner) -> Sequence[SSP]:
     if len(problems) > 1:
         require_room_for_problems(len(problems), max(problems, key=lambda each: each.successor.size))
     return problems
-
-
-def require_room_for_problems(count: int, widest: SSP) -> None:
-    require_memory(count * (TABLE_BYTES * widest.successor.size + 2048), f"A run with {count:,} problems")
 
 
 def choose_engine(engine: str, episodes: int, learner: Learner) -> str:
@@ -86,7 +84,7 @@ def checkpoints_of(episodes: int, checkpoints: CountOrList | None) -> np.ndarray
         return np.unique(np.rint(np.geomspace(episodes, 1, int(checkpoints))).astype(np.int64))  # type: ignore[arg-type]
     count = len(checkpoints)  # type: ignore[arg-type]
     require_memory(128 * count, f"Recording {count:,} checkpoints")
-    return np.union1d(_whole_numbers("checkpoints", checkpoints, 1, episodes), [episodes])
+    return np.union1d(whole_numbers("checkpoints", checkpoints, 1, episodes), [episodes])
 
 
 def seed_numbers(seeds: CountOrList, bytes_each: int = 8) -> np.ndarray:
@@ -99,7 +97,7 @@ def seed_numbers(seeds: CountOrList, bytes_each: int = 8) -> np.ndarray:
     require_memory(count * bytes_each, f"Holding the results of {count:,} seeds")
     if single:
         return np.arange(count)
-    numbers = _whole_numbers("seeds", seeds, 0, MAX_SEED - 1)
+    numbers = whole_numbers("seeds", seeds, 0, MAX_SEED - 1)
     distinct, repeats = np.unique(numbers, return_counts=True)
     if repeats.max() > 1:
         raise ValueError(f"Seed {distinct[repeats.argmax()]} is listed twice, and would count as two runs.")
@@ -113,18 +111,6 @@ def step_limit(max_steps: int | None, episodes: int, t_star: float, *, leaps: bo
         return int(min(10**6 + 100 * episodes * t_star, most))
     check_count("max_steps", max_steps, at_most=most)
     return int(max_steps)
-
-
-def _whole_numbers(name: str, values: CountOrList, least: int, most: int) -> np.ndarray:
-    array = np.asarray(values)
-    if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
-        raise ValueError(f"{name} must be a count, or a flat sequence of whole numbers that is not empty.")
-    sound = (array >= least) & (array <= most) & (array == np.floor(array))
-    if not sound.all():
-        raise ValueError(
-            f"{name} must be whole numbers from {least} to {most:,}, and one is {array[~sound][0]}."
-        )
-    return array.astype(np.int64)
 
 
 def _refuse_keys(seeds: CountOrList) -> None:

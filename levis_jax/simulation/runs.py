@@ -9,6 +9,7 @@ import numpy as np
 
 NEVER, UNRECORDED = -1, -2  # in place of the step of a failure: there was none, or an older release ran it
 INFO = "info."  # before each stored name that a learner reports
+COMMON = ("episodes", "changes")  # the arrays that have no row for each seed
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +36,9 @@ class Runs:
     unoptimistic_step: np.ndarray | None = None  # [seeds], the step of the first plan above V*, or -1
     visits: np.ndarray | None = None  # [seeds, S, A] int64, over the whole run, if they were asked for
     stepwise: bool = False  # of a `StepLearner`, which makes no plans and is looked at only at checkpoints
+    static_regret: np.ndarray | None = None  # [seeds, N], against the best fixed policy, if only costs change
+    policy_gap: np.ndarray | None = None  # [seeds, N], V^π - V* at the start, if it was asked for
+    changes: np.ndarray | None = None  # if the problem changes, the episodes after which it did: 100 at most
 
     def __post_init__(self) -> None:
         if self.overshoots is None:
@@ -48,7 +52,8 @@ class Runs:
         arrays = {name: x for name, x in _by_seed(self).items() if name != "info" and x is not None}
         if self.policy is not None and _is_shared(self.policy):
             arrays["policy"] = self.policy[:1]
-        return arrays | {INFO + name: x for name, x in self.info.items()} | {"episodes": self.episodes}
+        arrays |= {name: x for name in COMMON if (x := getattr(self, name)) is not None}
+        return arrays | {INFO + name: x for name, x in self.info.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], *, stepwise: bool = False) -> Self:
@@ -77,7 +82,7 @@ def rows_of(runs: Runs, rows: Any) -> Runs:
 
 
 def _by_seed(runs: Runs) -> dict[str, Any]:
-    return {name: x for name, x in vars(runs).items() if name not in ("episodes", "stepwise")}
+    return {name: x for name, x in vars(runs).items() if name not in (*COMMON, "stepwise")}
 
 
 def _is_shared(rows: np.ndarray) -> bool:

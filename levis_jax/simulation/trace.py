@@ -25,7 +25,7 @@ from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, choose
 from levis_jax.simulation.running.simulation import warn_of_trouble
 from levis_jax.simulation.traces import Trace
 
-TRANSITION_BYTES = 48  # at the peak
+TRANSITION_BYTES = 80  # at the peak
 
 
 @numpy_rules
@@ -63,7 +63,7 @@ def trace(
         workers = Workers.on(jax.local_devices()[:1])
         setup = set_up(ssp, learner, *sizes, leaps=kind.leaps, platform=workers.platform)
         programs = Programs(setup.code, setup.title, workers.devices[0])
-        given = Task(setup.inputs, setup.start_value), int(seed), programs, recorder
+        given = Task(setup.inputs, setup.optima), int(seed), programs, recorder
         run = (
             _Shadowing(Layouts(setup, kind, workers).program(1), *given) if kind.leaps else Following(*given)
         )
@@ -88,15 +88,11 @@ class _Shadowing(Seed):
     ) -> None:
         super().__init__(task, seed, programs, recorder)
         program.compile(wait=False)
-        self.program, self.state = (
-            program,
-            program.first_states(np.array([seed]))[0],
-        )
+        self.program, self.state = program, program.first_states(np.array([seed]))[0]
 
     def _move(self) -> bool:
-        running = True
-        while running and not np.asarray(self.state.trajectory.due)[0]:  # every seed ends by max_steps
-            running = self._round()
+        while self._round() and not self._waits():  # every seed ends by max_steps
+            pass
         lane = self._lane()
         self._book_leaps(lane, int(lane.audit.overshoots - self.account.audit.overshoots))
         return bool(lane.trajectory.due)
@@ -104,8 +100,14 @@ class _Shadowing(Seed):
     def _ask(self) -> None:
         self.player.answer = self.player.answer.replace(decision=self._lane().decision)
         super()._ask()
-        self._round()
+        while self._round() and np.asarray(self.state.trajectory.due)[0]:  # a switch may come before the plan
+            pass
         self.player.answer = self.player.answer.replace(decision=self._lane().decision)
+
+    def _waits(self) -> bool:
+        """For a plan, or at the end of a phase."""
+        here = self.state.trajectory
+        return bool(np.asarray(here.due)[0] or np.asarray(here.episodes)[0] >= self.account.until)
 
     def _round(self) -> bool:
         self.state, running, _ = self.program.call(self.state, 1)

@@ -47,6 +47,7 @@ class Epochs(Table):
     half_width: np.ndarray | None = None  # [E, d], of the ellipsoid along each coordinate
     distance: np.ndarray | None = None  # [E], from the centre to θ*, in the precision's norm
     covered: np.ndarray | None = None  # [E] bool
+    problem: np.ndarray | None = None  # [E], if the problem changes: the one that it was planned in
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class Transitions(Table):
     action: np.ndarray  # [T] int32
     next_state: np.ndarray  # [T] int32
     cost: np.ndarray  # [T]
+    problem: np.ndarray | None = dataclasses.field(default=None, kw_only=True)  # [T], if the problem changes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ class EpochCounts(Transitions):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """What `trace` returns."""
+    """What `trace` returns. With changing problems, `theta`, `optimal_value` and `gap` gain a first axis."""
 
     epochs: Epochs
     transitions: Transitions | None  # None under leaps
@@ -88,7 +90,7 @@ class Trace:
         table = self.counts if self.transitions is None else self.transitions
         if table is None:
             raise ValueError("A leapt trace of a learner with no trigger has no transitions and no counts.")
-        columns, states = dict(vars(table)), self.state_names
+        columns, states = {name: x for name, x in vars(table).items() if x is not None}, self.state_names
         for column, names in (("state", states), ("action", self.action_names), ("next_state", states)):
             if names is not None:
                 columns[column] = names[columns[column]]

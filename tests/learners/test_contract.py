@@ -24,7 +24,12 @@ OPTIONS = {
 def test_built_in(name):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Each step")
-        check_learner(BUILT_IN[name](**OPTIONS.get(name, {})))
+        check_learner(BUILT_IN[name](**OPTIONS.get(name, {})), ssp=new_costs() if name == "o_reps" else None)
+
+
+def new_costs():
+    grid = lj.instances.gridworld(rows=2, columns=2)
+    return lj.changing([grid, grid.with_cost([[0.5], [1], [0.2], [0]] * np.ones(4))], 3)
 
 
 def test_a_learner_that_needs_a_table_gets_one():

@@ -3,19 +3,20 @@
 So memory follows the number of transitions, and the work on a pair follows the outcomes that it has had.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, T, put, take
 from levis_jax._numerics.frozen import static
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words
-from levis_jax.problems import Model
+from levis_jax.problems import SSP, Changing, Model
 from levis_jax.status import Status
 
 ONLINE_OUTCOMES = 16  # for each pair on average, where the environment is not known
@@ -88,8 +89,12 @@ class ListLearner(StepLearner):
         if self.transitions is not None:
             check_count("transitions", self.transitions, at_most=2**31 - 2)
 
-    def _sized(self, transitions: int) -> Self:
-        return self.replace(transitions=self.transitions or transitions)
+    def _informed(self, problems: Sequence[SSP], episodes: int) -> Self:
+        """With room for the possible transitions. Their number is rounded up, so that programs are shared."""
+        counts = [int(np.count_nonzero(ssp.outcomes()[1][ssp.model.live])) for ssp in problems]
+        count = sum(counts) if isinstance(problems, Changing) else max(counts)
+        unit = 1 << max(count.bit_length() - 3, 0)
+        return self.replace(transitions=self.transitions or -(-count // unit) * unit)
 
     def act(self, model: Model, memory: Any, state: Array, key: Array) -> Array:
         return one_of(take(memory.q, state) <= take(memory.value, state), random_words(key)[0])

@@ -74,7 +74,7 @@ def checked(model: Model, learner: Learner, given: Any, *, planned: bool = True)
     if epoch.policy is not None or not isinstance(learner, StepLearner):
         policy, weights, valid = _policy_table(xp, model, xp.asarray(epoch.policy))
         sound &= valid
-    if value is not None and planned and not (is_built_in(learner) and epoch.trigger is not None):
+    if value is not None and planned and not (is_built_in(learner._unwrapped) and epoch.trigger is not None):
         sound &= _holds(xp, ~xp.isnan(value), lambda _: f"An epoch's value must hold no NaN, and is {value}.")
     status, region = xp.where(sound, status, Status.INVALID).astype(np.int32), epoch.region
     if xp is jnp:

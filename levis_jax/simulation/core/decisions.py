@@ -32,29 +32,38 @@ from levis_jax.status import Status
 def prepared(model: Model, learner: Learner) -> tuple[Model, Learner]:
     """Both in arrays of the caller's float type, if the learner accepts the model. Plain Python's stay."""
     if model.cost_bound is not None and not learner.declare().hidden_costs:
-        name = type(learner).__name__
+        name = type(learner._unwrapped).__name__
         raise ValueError(
-            f"{name} needs known costs, and this problem hides them. A learner that estimates them from "
-            f"`visits.cost` says so with `class {name}(..., hidden_costs=True)`."
+            f"{name} needs known costs, and this problem hides them, as one whose costs change does. One "
+            f"that estimates them from `visits.cost` says so with `class {name}(..., hidden_costs=True)`."
         )
     learner.check(model)
     if not learner._compiled:
         return model, learner
-    # Numbers get the type that their field declares, so that 3 and 3.0 share a compiled program.
+    return in_float_type((learner._unwrapped._prepared(model), _in_arrays(learner)))
+
+
+def _in_arrays(learner: Learner) -> Learner:
+    """Numbers get the type that their field declares, so that 3 and 3.0 share a compiled program."""
     kinds: dict[Any, Any] = {"int": np.int32, int: np.int32}
     kinds |= dict.fromkeys(("float", float, "float | None", float | None), np.float64)
     declared = {field.name: kinds.get(field.type) for field in dataclasses.fields(learner)}  # type: ignore[arg-type]
 
-    def traced(path: Any, given: Any) -> np.ndarray:
+    def traced(path: Any, given: Any) -> Any:
+        if isinstance(given, Learner):
+            return _in_arrays(given)
         name = path[0].name
         if np.asarray(given).dtype.kind not in "biufc":
             raise ValueError(
                 f"{type(learner).__name__}.{name} is {given!r}, and only numbers can be traced. To compile "
                 f"it in, declare it as `{name}: ... = levis_jax.learners.static(default=...)`."
             )
-        return np.asarray(given, declared[name])
+        wide = declared[name] is np.int32 and np.max(given) >= 2**31 and jnp.result_type(int) == np.int64
+        return np.asarray(given, np.int64 if wide else declared[name])
 
-    return in_float_type((learner._prepared(model), jax.tree.map_with_path(traced, learner)))
+    return jax.tree.map_with_path(
+        traced, learner, is_leaf=lambda x: isinstance(x, Learner) and x is not learner
+    )
 
 
 @contextlib.contextmanager
@@ -142,7 +151,8 @@ def no_visits(model: Model, policy: Array, blank: Array) -> Visits:
     live_index, action = policy_rows(model, model.spread(policy))
     zeros = jnp.zeros((len(blank), len(live_index)), jnp.int32)
     counts = zeros.astype(blank.dtype), blank[0], blank[0]
-    return Visits(take(model.live, live_index), action, zeros, *counts, real(zeros))
+    table = real(model.cost) if model.feedback == "full" else None
+    return Visits(take(model.live, live_index), action, zeros, *counts, real(zeros), table)
 
 
 def _update(model: Model, learner: Learner, memory: Any, visits: Visits, seed: Array) -> tuple[Epoch, bool]:
@@ -239,13 +249,13 @@ def action_of(model: Model, learner: StepLearner, memory: Any, state: Array, key
     return jnp.where((action >= 0) & (action < model.actions), action.astype(jnp.int32), -1)
 
 
-def observed(model: Model, learner: StepLearner, memory: Any, *transition: Array) -> Any:
-    """The memory after the state, action, next state and cost of a step."""
+def observed(model: Model, learner: StepLearner, memory: Any, *seen: Array, method: str = "observe") -> Any:
+    """The memory after the state, action, next state and cost of a step, or after a table of costs."""
     # A fresh tree, since the learner may assign to a dict or a list in it.
-    new = learner.observe(model, jax.tree.map(lambda x: x, memory), *transition)
+    new = getattr(learner, method)(model, jax.tree.map(lambda x: x, memory), *seen)
     if same_structure(new, memory):
         new = jax.tree.map(conformed, new, memory)
-    require_same_layout(learner, "memory", "observe", memory, new)
+    require_same_layout(learner, "memory", method, memory, new)
     return new
 
 

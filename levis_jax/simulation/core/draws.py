@@ -4,13 +4,12 @@ So a seed does not depend on its batch, its device or its float type, and steps 
 and thrown away are drawn again unchanged.
 """
 
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._numerics.arrays import Array, Data, take
+from levis_jax._numerics.arrays import Array, Data, invert, take
 from levis_jax._numerics.threefry import threefry
 from levis_jax.simulation.core.world import World
 
@@ -20,13 +19,19 @@ STEP, START, LEARNER, LEAP, ACTION, CHECK = range(6)  # the streams of one seed
 def words(seed: Array, stream: int, step: Array) -> tuple[Array, Array]:
     """Two uint32 for each seed and step: the step's low and high words under the key (seed, stream)."""
     high = (step >> 32).astype(jnp.uint32) if step.dtype.itemsize == 8 else jnp.uint32(0)
-    return threefry((seed, jnp.uint32(stream)), (step.astype(jnp.uint32), high))
+    return _capped(stream, *threefry((seed, jnp.uint32(stream)), (step.astype(jnp.uint32), high)))
 
 
 def host_words(seed: int, stream: int, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`words` in NumPy, for `count` steps from the `first`, which are under 2³²."""
     steps = np.arange(first, first + count).astype(np.uint32)
-    return threefry((np.array([seed], np.uint32), np.array([stream], np.uint32)), (steps, np.uint32(0)))
+    key = np.array([seed], np.uint32), np.array([stream], np.uint32)
+    return _capped(stream, *threefry(key, (steps, np.uint32(0))))
+
+
+def _capped(stream: int, first: Data, second: Data) -> tuple[Data, Data]:
+    """No threshold exceeds 2³² - 1, so that word would choose a last slot even if its probability is 0."""
+    return first.clip(max=np.uint32(2**32 - 2)) if stream == STEP else first, second
 
 
 def host_starts(world: World, seed: int, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -64,11 +69,3 @@ def empty_episodes(world: World, seed: Array, step: Array) -> Data:
         return 0
     word, first = words(seed, START, step)[1], world.row_offset(table, seed)
     return invert(lambda i: take(table, first + i), len(table) // world.problems, word).astype(step.dtype)
-
-
-def invert(threshold_at: Callable[[Array], Array], width: int, word: Array) -> Array:
-    """The first of `width` slots (a power of two) whose threshold exceeds `word`, or else the last."""
-    slot = jnp.zeros(word.shape, jnp.int32)
-    for bit in reversed(range(width.bit_length() - 1)):
-        slot = jnp.where(word >= threshold_at(slot + (2**bit - 1)), slot + 2**bit, slot)
-    return slot

@@ -8,6 +8,8 @@ from levis_jax._numerics.arrays import Data
 from levis_jax.learners import StepLearner
 from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import policy_of
+from levis_jax.simulation.core.audit import POLICY
+from levis_jax.simulation.core.optima import Optima
 from levis_jax.simulation.core.state import Inputs
 from levis_jax.simulation.runs import NEVER, Runs
 from levis_jax.status import Status
@@ -18,13 +20,11 @@ def totals(sums: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     return np.add(sums[..., 0], sums[..., 1], dtype=np.float64, out=out)
 
 
-def runs_of(
-    inputs: Inputs, state: Data, curves: np.ndarray, start_value: np.ndarray, judged: Collection[str]
-) -> Runs:
+def runs_of(inputs: Inputs, state: Data, curves: np.ndarray, optima: Optima, judged: Collection[str]) -> Runs:
     """For a `RunState` in NumPy arrays, unpadded. A seed short of its end is TRUNCATED.
 
     curves[2, seeds, N] are the `totals` of its records, and are changed in place into the regrets.
-    start_value[problems] is V* of the start, and `judged` names the `verdicts` that the learner had.
+    `judged` names the `verdicts` that the learner had.
     """
     (model, world, learner), here, audit = inputs, state.trajectory, state.audit
     episodes, stepwise = world.recorded_episodes(), isinstance(learner, StepLearner)
@@ -32,7 +32,10 @@ def runs_of(
     if not reached[:, -1].all():
         curves[:, ~reached] = np.nan
     regret, gap = curves
-    regret -= episodes * start_value[state.seed % len(start_value) if len(start_value) > 1 else 0, None]
+    static_regret = None if optima.static is None else regret - optima.static
+    regret -= optima.paid(state.seed, episodes)
+    info = {name: np.where(reached.T, x.T, np.nan).T.astype(float) for name, x in state.reports.items()}
+    policies = info.pop(POLICY, np.broadcast_to(np.nan, (*reached.shape, 1)))
     truncated = np.where(reached[:, -1], Status.OK, Status.TRUNCATED)
     uncovered = audit.uncovered_step.astype(np.int64) if "covered" in judged else None
     unoptimistic = audit.unoptimistic_step.astype(np.int64) if "optimistic" in judged else None
@@ -51,11 +54,14 @@ def runs_of(
         optimistic=None if unoptimistic is None else unoptimistic == NEVER,
         overshoots=audit.overshoots,
         policy=None if state.decision.policy is None else _policies(model, state.decision.policy),
-        info={name: np.where(reached.T, x.T, np.nan).T.astype(float) for name, x in state.reports.items()},
+        info=info,
         uncovered_step=uncovered,
         unoptimistic_step=unoptimistic,
         visits=None if here.visits is None else _by_pair(model, here.visits),
         stepwise=stepwise,
+        static_regret=static_regret,
+        policy_gap=optima.policy_gaps(world, state.seed, policies) if world.records_policy else None,
+        changes=optima.changes,
     )
 
 

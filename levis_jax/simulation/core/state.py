@@ -13,6 +13,7 @@ from levis_jax.learners.protocol import Learner, Visits, policy_rows
 from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
+from levis_jax.simulation.core.phases import Phase
 from levis_jax.simulation.core.world import World
 from levis_jax.status import Status
 
@@ -26,9 +27,9 @@ class Inputs(NamedTuple):
     world: World
     learner: Learner
 
-    def of(self, seed: Data) -> "Inputs":
-        """With only one seed's problem."""
-        return self._replace(world=self.world.of(seed))
+    def of(self, run: "RunState") -> "Inputs":
+        """With only the problem that one seed is in."""
+        return self._replace(world=self.world.of(run.trajectory.truth(run.seed)))
 
 
 class Trajectory(Frozen):
@@ -43,6 +44,16 @@ class Trajectory(Frozen):
     arrivals: Array | None  # [M, R] counts, in this epoch; None for a learner with no trigger
     next_leap: Data  # [] count, or None without leaps: the step from which to try one
     visits: Data = None  # [n·A] counts, over the whole run, if they are asked for
+    phase: Phase | None = None  # if the problem changes
+
+    def truth(self, seed: Data) -> Data:
+        """What picks its problem in the `World`."""
+        return seed if self.phase is None else self.phase.problem
+
+    def next_stop(self, world: World) -> Array:
+        """The episodes at the next checkpoint, or at a change before that."""
+        checkpoint = world.checkpoint(self.recorded)
+        return checkpoint if self.phase is None else jnp.minimum(checkpoint, self.phase.until)
 
 
 class RunState(Frozen):
@@ -58,11 +69,22 @@ class RunState(Frozen):
         """[] bool: whether the seed has steps left to take, and a policy to take them with."""
         here = self.trajectory
         unfinished = (here.recorded < world.checkpoint_count) & (here.steps < world.max_steps)
-        return self.used & unfinished & ~here.due & (self.audit.status < Status.INVALID)
+        waiting = here.due | self.must_switch(world)
+        return self.used & unfinished & ~waiting & (self.audit.status < Status.INVALID)
+
+    def must_switch(self, world: World) -> Data:
+        """[] bool: whether its phase is over, and its run is not."""
+        if (here := self.trajectory).phase is None:
+            return False
+        return self.used & (here.episodes >= here.phase.until) & (here.recorded < world.checkpoint_count)
+
+    def must_plan(self, world: World) -> Array:
+        """[] bool. A plan at a change is judged against the new problem, so it waits for that."""
+        return self.trajectory.due & jnp.logical_not(self.must_switch(world))
 
     def running(self, world: World) -> Array:
-        """[] bool: whether the seed has a step or a plan to come."""
-        return self.can_step(world) | self.trajectory.due
+        """[] bool: whether the seed has any work to come."""
+        return self.can_step(world) | self.trajectory.due | self.must_switch(world)
 
     def moved(self, world: World, lanes: Array, wanted: Array, new: Trajectory) -> "RunState":
         """A batch with lanes[W] at new[W] where wanted[W], and any checkpoint that they reach recorded."""
@@ -116,6 +138,7 @@ def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Vi
     pair, met = live_index * model.actions + action, here.arrivals > 0
     next_state = jnp.where(met, take(world.next_state, pair).T, 0)
     cost = jnp.where(met, take(world.cost, pair).T, 0)
+    cost = cost if here.phase is None else here.phase.mean_cost(here.arrivals, cost)
     return Visits(
         take(model.live, live_index), action, next_state, here.arrivals, here.steps, here.episodes, cost
     )

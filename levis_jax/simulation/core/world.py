@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,11 +10,20 @@ import numpy as np
 from levis_jax._numerics.arrays import Array, Data, power_of_two, take
 from levis_jax._numerics.frozen import Frozen, static
 from levis_jax.limits import require_memory
-from levis_jax.problems import SSP, Solution
+from levis_jax.problems import SSP, Changing, Solution
 from levis_jax.problems.valid import Polytope
+from levis_jax.simulation.core.phases import Timetable
 
 MOST_EMPTY = 0.9999  # so that a round of steps cannot overflow the count of episodes
-_SHARED = ("checkpoints", "checkpoint_count", "max_steps", "info", "problems", "counts_visits")
+_SHARED: tuple[str, ...] = (
+    "checkpoints",
+    "checkpoint_count",
+    "max_steps",
+    "info",
+    "problems",
+    "counts_visits",
+)
+_SHARED += ("timetable", "claim", "records_policy")
 
 
 class World(Frozen):
@@ -21,7 +31,8 @@ class World(Frozen):
 
     A pair's outcomes are padded to a power of two with copies of the last. Shapes are those of one
     problem. With several, their tables follow one another along the first axis, and seed i meets problem
-    i mod their number.
+    i mod their number. If the problem changes, its phase's number stands in for the seed's, and an outcome
+    has the same slot in every problem.
     """
 
     threshold: Data  # [n·A, M] uint32, cumulative probabilities times 2³²
@@ -44,6 +55,9 @@ class World(Frozen):
     empty_chance: Data = None  # [1], or None if no episode is empty
     empty_threshold: Data = None  # [a power of two] uint32, for how many of them come in a row
     counts_visits: bool = False
+    records_policy: bool = False
+    timetable: Timetable | None = None  # if the problem changes
+    claim: Any = None  # then zeros, in the shape of `Audit.claim`
 
     @property
     def leaps(self) -> bool:
@@ -77,10 +91,13 @@ class World(Frozen):
         never = np.full(size - len(given), np.iinfo(given.dtype).max, given.dtype)
         return self.replace(checkpoints=np.concatenate([given, never]))
 
+    def checkpoint(self, recorded: Array) -> Array:
+        """[...]: the one after those that are recorded[...], or the last."""
+        return take(self.checkpoints, jnp.minimum(recorded, len(self.checkpoints) - 1))
+
     def passed(self, recorded: Array, episodes: Array) -> Array:
-        """[...] bool: whether episodes[...] reach a checkpoint after those that are recorded[...]."""
-        next_one = take(self.checkpoints, jnp.minimum(recorded, len(self.checkpoints) - 1))
-        return (recorded < self.checkpoint_count) & (episodes >= next_one)
+        """[...] bool: whether episodes[...] reach that checkpoint."""
+        return (recorded < self.checkpoint_count) & (episodes >= self.checkpoint(recorded))
 
     def paid(self, pair: Array, slot: Array) -> Array:
         """The cost of each outcome."""
@@ -107,15 +124,20 @@ def build_world(
     successor, chance, paid = (
         _rows(part, model.live) for part in zip(*map(SSP.outcomes, problems), strict=True)
     )
-    threshold, order, probability = _table(chance)
+    possible, count, timetable = chance > 0, np.int64 if leaps else np.int32, None
+    if isinstance(problems, Changing):
+        mean = np.concatenate([each.cost[model.live].ravel() for each in problems])
+        successor, chance, paid, possible = _aligned(successor, chance, paid, mean, len(problems))
+        costs_change = bool(np.ptp(paid.reshape(len(problems), -1), axis=0).any())
+        timetable = Timetable.of(problems, int(checkpoints[-1]), count, costs_change=costs_change)
+    threshold, order, probability = _table(chance, possible)
     starts = np.array([ssp.start for ssp in problems])
     empty = starts[:, model.goal].sum(axis=1)
     starts = np.where(model.goal, 0, starts) / (1 - empty[:, None])
     next_state, cost = (np.take_along_axis(x, order, axis=1) for x in (successor, paid))
-    start_threshold, start_order, start_probability = _table(starts)
+    start_threshold, start_order, start_probability = _table(starts, starts > 0)
     q, value = (np.array([getattr(each, name) for each in best]) for name in ("q", "value"))
     gap = np.where(model.available, np.maximum(q - value[..., None], 0), 0)
-    count = np.int64 if leaps else np.int32
     return World(
         threshold=threshold,
         destination=live_index[next_state],
@@ -135,6 +157,7 @@ def build_world(
         problems=len(problems),
         empty_chance=empty if empty.any() else None,
         empty_threshold=_geometric(empty).ravel() if empty.any() else None,
+        timetable=timetable,
     )
 
 
@@ -169,9 +192,29 @@ def _rows(tables: Sequence[np.ndarray], live: np.ndarray) -> np.ndarray:
     return rows.reshape(-1, shape[3])
 
 
-def _table(probability: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Thresholds, columns and probabilities for sampling from each row, without the impossible columns."""
-    possible = probability > 0
+def _aligned(
+    successor: np.ndarray, chance: np.ndarray, paid: np.ndarray, mean: np.ndarray, problems: int
+) -> tuple[np.ndarray, ...]:
+    """Those `_rows`, with a slot for every outcome that any problem has, and which slots are in use.
+
+    Outcomes differ in their successor, or in whether they are free. One that cannot happen costs the mean.
+    """
+    (row, slot), pairs, kinds = np.nonzero(chance), len(chance) // problems, 2 * int(successor.max()) + 2
+    key = row % pairs * kinds + 2 * successor[row, slot] + (paid[row, slot] > 0)
+    distinct, which = np.unique(key, return_inverse=True)
+    pair, kind = np.divmod(distinct, kinds)
+    place = np.arange(len(pair)) - pair.searchsorted(pair)
+    require_memory(128 * len(chance) * (place.max() + 1), "A run of these problems, with all their outcomes,")
+    common = np.full((pairs, place.max() + 1), -1, np.int32)
+    common[pair, place] = kind // 2
+    common = np.tile(common, (problems, 1))
+    new_chance, new_paid = np.zeros(common.shape), mean[:, None] * np.ones(common.shape)
+    new_chance[row, place[which]], new_paid[row, place[which]] = chance[row, slot], paid[row, slot]
+    return common, new_chance, new_paid, common >= 0
+
+
+def _table(probability: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Thresholds, columns and probabilities for sampling from each row, with only the `possible` columns."""
     last = possible.sum(axis=1, keepdims=True) - 1
     slots = np.arange(power_of_two(int(last.max()) + 1))
     order = np.take_along_axis(np.argsort(~possible, axis=1, kind="stable"), np.minimum(slots, last), axis=1)

@@ -17,7 +17,7 @@ from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.leaping.leap import cell_count, leap, patience
 from levis_jax.simulation.engines.lookahead import step_tile
-from levis_jax.simulation.engines.steps import Queue, plan_tile, serve, tile_of
+from levis_jax.simulation.engines.steps import Queue, plan_tile, serve, switching, tile_of
 from levis_jax.simulation.engines.tiling import Tiling
 
 FEWEST_LANES = 4  # in a tile of steps
@@ -26,7 +26,7 @@ LENGTH = 128  # the fewest steps in a round, on every platform: a leap begins wh
 
 @dataclasses.dataclass(frozen=True)
 class LeapsEngine(Engine):
-    """Its rounds are of three kinds: steps, plans and leaps. With no `plan_lanes`, the caller plans."""
+    """With no `plan_lanes`, the caller plans and switches."""
 
     leaps: ClassVar[bool] = True
     step_lanes: int
@@ -50,10 +50,11 @@ class LeapsEngine(Engine):
         queues = [Queue(functools.partial(moving, leaping=False), self.step_lanes, step)]
         if state.decision.trigger is not None and self.plan_lanes:
             plan = functools.partial(_plan_tile, inputs)
-            queues.append(Queue(lambda state: state.trajectory.due, self.plan_lanes, plan))
+            queues.append(Queue(lambda state: state.must_plan(inputs.world), self.plan_lanes, plan))
         leaping = functools.partial(_leap_tile, inputs)
+        queues.append(Queue(functools.partial(moving, leaping=True), self.leap_lanes, leaping))
         return serve(
-            [*queues, Queue(functools.partial(moving, leaping=True), self.leap_lanes, leaping)], state, rounds
+            queues + switching(inputs, self.step_lanes) if self.plan_lanes else queues, state, rounds
         )
 
 

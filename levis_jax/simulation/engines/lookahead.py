@@ -1,8 +1,8 @@
 """Advancing a tile of W lanes by up to L steps.
 
 A lane's policy is fixed until its trigger is due, so it walks L steps ahead without a check. Each reason
-to stop (the trigger, a checkpoint, `max_steps`) stays true once it is true, so bisection finds the exact
-step, and the rest of the walk is thrown away. A trigger that has not promised that is asked at every step.
+to stop (the trigger, a checkpoint, a change, `max_steps`) stays true once it is true, so bisection finds the
+exact step, and the rest is thrown away. A trigger that has not promised that is asked at every step.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, pairwise_sum, take
+from levis_jax._numerics.arrays import Array, invert, pairwise_sum, take
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT, computed_once, count_true, narrowed, needed, target
 from levis_jax.learners import Trigger
@@ -20,7 +20,7 @@ from levis_jax.problems import Model
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_due
 from levis_jax.simulation.core.decisions import Promise
-from levis_jax.simulation.core.draws import invert, start_index
+from levis_jax.simulation.core.draws import start_index
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory, accumulate, visits_of
 from levis_jax.simulation.core.world import World
 from levis_jax.status import Status
@@ -34,11 +34,11 @@ CHECKED_STEPS, CHECKED_BEYOND = 1024, 32  # the latter after the first step that
 class Ahead(NamedTuple):
     """The lanes of a tile, and the transitions that lie ahead of them."""
 
-    seed: Array  # [W]
+    truth: Array  # [W], as in `Trajectory`
     here: Trajectory
     policy: Array
     trigger: Trigger | None
-    checkpoint: Array  # [W], the next episode to record
+    checkpoint: Array  # [W], the episodes at which it has to stop
     cell: Array  # [L, W], where each transition counts in a lane's arrivals[M, R], flattened
     ended: Array  # [L, W] bool, whether the transition ends an episode; with empty ones, how many
 
@@ -56,9 +56,8 @@ def step_tile(
         (state.trajectory, state.seed, decision.policy, decision.trigger), lanes
     )
     taken = _walk_ahead(model, world, decision.policy, lanes, seed, here, length)
-    checkpoint = take(world.checkpoints, jnp.minimum(here.recorded, len(world.checkpoints) - 1))
-    width = world.threshold.shape[1]
-    outcome = taken + world.row_offset(world.threshold, seed) * width  # in the tables of all problems
+    width, truth = world.threshold.shape[1], here.truth(seed)
+    outcome = taken + world.row_offset(world.threshold, truth) * width  # in the tables of all problems
     ended = take(world.destination.ravel(), outcome) < 0
     if world.empty_chance is not None:
         after = here.steps + jnp.arange(1, length + 1, dtype=jnp.int32)[:, None]
@@ -66,7 +65,7 @@ def step_tile(
     rows = 1 if here.arrivals is None else here.arrivals.shape[2]
     row = jax.lax.div(taken, jnp.int32(width if policy.ndim == 3 else width * model.actions))
     cell = computed_once(narrowed((taken & (width - 1)) * rows + row, width * rows))
-    ahead = Ahead(seed, here, policy, trigger, checkpoint, cell, ended)
+    ahead = Ahead(truth, here, policy, trigger, here.next_stop(world), cell, ended)
     most = jnp.where(wanted, jnp.minimum(length, world.max_steps - here.steps), 0)
     promise = Promise.of(learner, trigger, leaps=world.leaps)
     if promise is Promise.NONE:
@@ -88,7 +87,7 @@ def step_tile(
     kept = jnp.arange(length, dtype=jnp.int32)[:, None] < count
     if here.arrivals is not None and new.arrivals is not None and here.arrivals[0].size < length:
         # The cells are fewer than the steps.
-        paid = _paid(world, _outcomes(model, world, policy, seed), new.arrivals - here.arrivals)
+        paid = _paid(world, _outcomes(model, world, policy, truth), new.arrivals - here.arrivals)
     else:
         paid = _paid(world, outcome.T, kept.T)
     last = take(world.destination.ravel(), outcome[jnp.maximum(count - 1, 0), jnp.arange(len(lanes))])
@@ -101,10 +100,12 @@ def step_tile(
     )
 
 
-def _outcomes(model: Model, world: World, policy: Array, seed: Array) -> Array:
+def _outcomes(model: Model, world: World, policy: Array, truth: Array) -> Array:
     """[W, M, R]: where each cell of the lanes' arrivals is in the tables of all problems."""
     live_index, action = jax.vmap(lambda own: policy_rows(model, model.spread(own)))(policy)
-    pair = live_index * model.actions + action + jnp.reshape(world.row_offset(world.threshold, seed), (-1, 1))
+    pair = (
+        live_index * model.actions + action + jnp.reshape(world.row_offset(world.threshold, truth), (-1, 1))
+    )
     width = world.threshold.shape[1]
     return pair[:, None] * width + jnp.arange(width, dtype=jnp.int32)[:, None]
 
@@ -183,10 +184,10 @@ def _after(model: Model, world: World, ahead: Ahead, count: Array) -> tuple[Traj
     if here.arrivals is not None:
         here = here.replace(arrivals=_tally(here.arrivals, ahead.cell.astype(jnp.int32), kept))
 
-        def due(seed: Array, policy: Array, trigger: Any, here: Trajectory) -> Array:
-            return is_due(trigger, visits_of(model, world.of(seed), policy, here))
+        def due(truth: Array, policy: Array, trigger: Any, here: Trajectory) -> Array:
+            return is_due(trigger, visits_of(model, world.of(truth), policy, here))
 
-        here = here.replace(due=jax.vmap(due)(ahead.seed, ahead.policy, ahead.trigger, here))
+        here = here.replace(due=jax.vmap(due)(ahead.truth, ahead.policy, ahead.trigger, here))
     return here, here.due | (here.episodes >= ahead.checkpoint)
 
 
@@ -199,10 +200,8 @@ def _walk_ahead(
     for_move, for_action = draws.words(seed, draws.STEP, steps)
     random = policies.ndim == 3
     restarts = start_index(world, seed, steps + 1) if len(world.start_index) > world.problems else None
-    home, offset = (
-        take(world.start_index, world.row_offset(world.start_index, seed)),
-        world.row_offset(world.threshold, seed),
-    )
+    home = take(world.start_index, world.row_offset(world.start_index, seed))
+    offset = world.row_offset(world.threshold, here.truth(seed))
 
     def step(live_index: Array, inputs: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
         move, choice, restart = inputs

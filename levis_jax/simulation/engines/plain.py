@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_due
-from levis_jax.simulation.core.epochs import replan
+from levis_jax.simulation.core.epochs import replan, switched
 from levis_jax.simulation.core.state import Inputs, RunState, accumulate, visits_of
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.tiling import Tiling
@@ -41,12 +41,15 @@ class PlainEngine(Engine):
 
 
 def step(inputs: Inputs, run: RunState) -> RunState:
-    return stepped(inputs, run)[0]
+    run = stepped(inputs, run)[0]
+    if run.trajectory.phase is None:
+        return run
+    return jax.lax.cond(run.must_switch(inputs.world), switched, lambda _, same: same, inputs, run)
 
 
 def stepped(inputs: Inputs, run: RunState) -> tuple[RunState, Array]:
     """The seed after one step, and the outcome that it took: pair·M + slot."""
-    model, world, _ = inputs.of(run.seed)
+    model, world, _ = inputs.of(run)
     here, policy, trigger = run.trajectory, run.decision.policy, run.decision.trigger
     for_move, for_action = draws.words(run.seed, draws.STEP, here.steps)
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.lanes import gather, pick, scatter
 from levis_jax._numerics.xla import first_least
-from levis_jax.simulation.core.epochs import replan
+from levis_jax.simulation.core.epochs import replan, switched
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.lookahead import step_tile
@@ -86,11 +86,28 @@ def plan_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> R
     tile = jax.vmap(replan, (None, 0))(inputs, tile_of(state, lanes, wanted))
 
     def changed(run: RunState) -> tuple[object, ...]:
-        return run.decision, run.audit, run.trajectory.arrivals, run.trajectory.due
+        return run.decision, run.audit, run.trajectory.arrivals, run.trajectory.due, run.trajectory.phase
 
-    decision, audit, arrivals, due = scatter(changed(state), lanes, wanted, changed(tile))
-    trajectory = state.trajectory.replace(arrivals=arrivals, due=due)
+    decision, audit, arrivals, due, phase = scatter(changed(state), lanes, wanted, changed(tile))
+    trajectory = state.trajectory.replace(arrivals=arrivals, due=due, phase=phase)
     return state.replace(decision=decision, audit=audit, trajectory=trajectory)
+
+
+def switching(inputs: Inputs, width: int) -> list[Queue]:
+    """If the problem changes, the queue of the lanes whose phase is over. None of them waits for others."""
+
+    def work(state: RunState, lanes: Array, wanted: Array) -> RunState:
+        tile = jax.vmap(switched, (None, 0))(inputs, tile_of(state, lanes, wanted))
+        old, new = ((run.trajectory.phase, run.audit.replace(info=None, claim=None)) for run in (state, tile))
+        phase, audit = scatter(old, lanes, wanted, new)
+        audit = audit.replace(info=state.audit.info, claim=state.audit.claim)
+        return state.replace(trajectory=state.trajectory.replace(phase=phase), audit=audit)
+
+    return (
+        [Queue(lambda state: state.must_switch(inputs.world), width, work, 1)]
+        if inputs.world.timetable
+        else []
+    )
 
 
 FEWEST_LANES = 64  # in a tile of steps, however long its rounds
@@ -98,7 +115,7 @@ FEWEST_LANES = 64  # in a tile of steps, however long its rounds
 
 @dataclasses.dataclass(frozen=True)
 class StepsEngine(Engine):
-    """Its rounds are of two kinds: steps and plans."""
+    """Its rounds are of steps or of plans, or switch to a problem's next phase."""
 
     step_lanes: int
     length: int  # L, the steps in a round
@@ -120,5 +137,5 @@ class StepsEngine(Engine):
         queues = [Queue(lambda state: state.can_step(inputs.world), self.step_lanes, step, enough)]
         if state.decision.trigger is not None:
             plan = functools.partial(plan_tile, inputs)
-            queues.append(Queue(lambda state: state.trajectory.due, self.plan_lanes, plan))
-        return serve(queues, state, rounds)
+            queues.append(Queue(lambda state: state.must_plan(inputs.world), self.plan_lanes, plan))
+        return serve(queues + switching(inputs, self.step_lanes), state, rounds)

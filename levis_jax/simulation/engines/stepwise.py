@@ -12,11 +12,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, Data, power_of_two, put, take, tree_bytes
+from levis_jax._numerics.arrays import Array, Data, invert, power_of_two, put, take, tree_bytes
 from levis_jax._numerics.jaxprs import in_one_kernel, split_off_draws
 from levis_jax._numerics.lanes import gather, pick, scatter, select
 from levis_jax._numerics.xla import SHORT
 from levis_jax.learners import StepLearner
+from levis_jax.learners.restarts import RestartedSteps
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.decisions import action_of, observed
 from levis_jax.simulation.core.epochs import reviewed
@@ -30,12 +31,13 @@ BLOCK = 1024  # steps whose random numbers a CPU draws at once
 
 
 class Walker(NamedTuple):
-    """What a step changes. The first four are those of `Trajectory`."""
+    """What a step changes. The first five are those of `Trajectory`."""
 
     live_index: Array
     steps: Array
     episodes: Array
     sums: Array
+    phase: Any
     sound: Array  # [] bool, false once an action was not available. That step is not counted.
     visits: Any
     memory: Any
@@ -44,11 +46,11 @@ class Walker(NamedTuple):
     def of(cls, run: RunState) -> Self:
         here, sound = run.trajectory, run.audit.status < Status.INVALID
         return cls(
-            here.live_index, here.steps, here.episodes, here.sums, sound, here.visits, run.decision.memory
-        )
+            *(getattr(here, name) for name in cls._fields[:5]), sound, here.visits, run.decision.memory
+        )  # type: ignore[call-arg]
 
     def into(self, run: RunState) -> RunState:
-        here = run.trajectory.replace(**dict(zip(self._fields[:4], self, strict=False)), visits=self.visits)
+        here = run.trajectory.replace(**dict(zip(self._fields[:5], self, strict=False)), visits=self.visits)
         status = jnp.maximum(run.audit.status, jnp.where(self.sound, 0, Status.INVALID).astype(jnp.int32))
         decision, audit = run.decision.replace(memory=self.memory), run.audit.replace(status=status)
         return run.replace(trajectory=here, decision=decision, audit=audit)
@@ -61,6 +63,7 @@ def step(
     word: Array,
     act: Callable[[Any, Array], Array],
     real: Data = True,
+    method: str = "observe",
 ) -> tuple[Walker, Array]:
     """One step with the random `word` and the action `act(memory, state)`, and its outcome: pair·M + slot.
 
@@ -72,31 +75,44 @@ def step(
     action = jnp.maximum(chosen, 0)
     sound = (chosen >= 0) & model.available[state, action]
     own = old.live_index * model.actions + action
-    pair = world.row_offset(world.threshold, seed) + own
+    pair = world.row_offset(world.threshold, seed if old.phase is None else old.phase.problem) + own
     if width <= SHORT // 2:  # whole rows, so that the three wait for memory together
         thresholds, *ends = (take(x, pair) for x in (world.threshold, world.next_state, world.destination))
         slot = jnp.sum(word >= thresholds[:-1], dtype=jnp.int32)
         next_state, arrived = (take(row, slot) for row in ends)
     else:
-        slot = draws.invert(lambda i: world.threshold[pair, i], width, word)
+        slot = invert(lambda i: world.threshold[pair, i], width, word)
         next_state, arrived = world.next_state[pair, slot], world.destination[pair, slot]
     cost = take(world.cost, pair) if world.cost.ndim == 1 else world.cost[pair, slot]
-    memory = observed(model, learner, old.memory, state, action, next_state, cost)  # type: ignore[arg-type]
+    assert isinstance(learner, StepLearner)
+    memory = observed(model, learner, old.memory, state, action, next_state, cost, method=method)
 
-    def begin() -> tuple[Array, Array]:
-        empty = draws.empty_episodes(world, seed, old.steps + 1)
-        return draws.start_index(world, seed, old.steps + 1), old.episodes + sound * (1 + empty)
+    def begin() -> tuple[Array, Array, Any]:
+        episodes = old.episodes + sound * (1 + draws.empty_episodes(world, seed, old.steps + 1))
+        phase = world.timetable and world.timetable.phase(episodes)
+        return draws.start_index(world, seed, old.steps + 1), episodes, phase
 
-    live_index, episodes = jax.lax.cond(arrived < 0, begin, lambda: (arrived, old.episodes))
+    live_index, episodes, phase = jax.lax.cond(arrived < 0, begin, lambda: (arrived, old.episodes, old.phase))
+    reads_tables = type(learner._unwrapped).observe_costs is not StepLearner.observe_costs  # type: ignore[attr-defined]
+    if reads_tables and world.timetable and (shown := world.timetable.shown) is not None:
+
+        def told(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+            table = take(shown, old.phase.problem)
+            return jnp.bool(False), observed(model, learner, carry[1], table, method="observe_costs")
+
+        memory = jax.lax.while_loop(lambda carry: carry[0], told, (arrived < 0, memory))[
+            1
+        ]  # a branch would copy
     sums = accumulate(old.sums, jnp.stack([cost, take(world.gap, pair)]))
     visits = None if old.visits is None else put(old.visits, own, take(old.visits, own) + (sound & real))
-    return Walker(live_index, old.steps + sound, episodes, sums, sound, visits, memory), pair * width + slot
+    new = Walker(live_index, old.steps + sound, episodes, sums, phase, sound, visits, memory)
+    return new, own * width + slot
 
 
 def walked(inputs: Inputs, run: RunState, until: Array, taken: Array | None = None) -> tuple[RunState, Any]:
     """One seed after up to `BLOCK` steps, and their outcomes in taken[BLOCK] if that is given.
 
-    It stops at the step `until`, and at a checkpoint.
+    It stops at the step `until`, and at a checkpoint. With `taken`, it also stops at a change.
     """
     (model, world, learner), first = inputs, Walker.of(run)
     steps = first.steps + jnp.arange(BLOCK, dtype=jnp.int32)
@@ -108,18 +124,24 @@ def walked(inputs: Inputs, run: RunState, until: Array, taken: Array | None = No
     )
     ahead = draws.words(run.seed, draws.STEP, steps)[0], jax.vmap(draw)(keys)
     last = first.steps + jnp.minimum(until - first.steps, BLOCK)
-    checkpoint = take(world.checkpoints, jnp.minimum(run.trajectory.recorded, len(world.checkpoints) - 1))
+    stop = world.checkpoint(run.trajectory.recorded) if taken is None else run.trajectory.next_stop(world)
+
+    restarted = learner if isinstance(learner, RestartedSteps) else None
+    method = "counted" if restarted else "observe"
 
     def going(carry: tuple[Walker, Any]) -> Array:
-        return carry[0].sound & (carry[0].steps < last) & (carry[0].episodes < checkpoint)
+        more = carry[0].sound & (carry[0].steps < last) & (carry[0].episodes < stop)
+        return more & ~restarted.is_over(carry[0].memory) if restarted else more
 
     def turn(carry: tuple[Walker, Any]) -> tuple[Walker, Any]:
         (old, taken), index = carry, carry[0].steps - first.steps
         word, drawn = gather(ahead, index)
-        new, outcome = step(inputs, run.seed, old, word, lambda *rest: act(drawn, rest))
+        new, outcome = step(inputs, run.seed, old, word, lambda *rest: act(drawn, rest), method=method)
         return new, None if taken is None else taken.at[index].set(outcome)
 
     end, taken = in_one_kernel(functools.partial(jax.lax.while_loop, going, turn), (first, taken))
+    if restarted:
+        end = end._replace(memory=restarted.renewed(model, end.memory))
     return end.into(run), taken
 
 

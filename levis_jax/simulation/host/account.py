@@ -12,6 +12,8 @@ from levis_jax.simulation.core.answers import Answer, Decision
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.draws import host_starts
+from levis_jax.simulation.core.optima import Optima
+from levis_jax.simulation.core.phases import Phase
 from levis_jax.simulation.core.results import runs_of, totals
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory
 from levis_jax.simulation.core.world import identified_theta
@@ -27,7 +29,7 @@ class Task(NamedTuple):
     """All that a process needs to run any seed."""
 
     inputs: Inputs
-    start_value: np.ndarray  # [problems]
+    optima: Optima
 
 
 def plain_task(
@@ -39,29 +41,33 @@ def plain_task(
     *,
     leaps: bool,
     visits: bool = False,
+    policy_gap: bool = False,
 ) -> Task:
     """For a learner in plain Python, in float64. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
-    model = prepared(problems[0].model, learner)[0]
+    model, learner = prepared(problems[0].model, learner._informed(problems, int(episodes)))
+    options = {"leaps": leaps, "visits": visits, "policy_gap": policy_gap}
     with jax.enable_x64(True):
-        world, start_value = checked_world(problems, learner, recorded, max_steps, leaps=leaps, visits=visits)
+        world, optima = checked_world(problems, learner, recorded, max_steps, **options)
     if model.dimension * len(problems) <= MOST_COORDINATES and not any(each.misfit for each in problems):
         world = world.replace(theta=np.concatenate([identified_theta(each) for each in problems]))
-    return Task(Inputs(model, world, learner), start_value)
+    return Task(Inputs(model, world, learner), optima)
 
 
 class Account:
     """The host's `RunState`. An outcome is pair·M + slot."""
 
     def __init__(self, task: Task, seed: int) -> None:
-        self.task, self.seed, self.world = task, seed, task.inputs.world.of(np.uint32(seed))
+        self.task, self.seed, timetable = task, seed, task.inputs.world.timetable
+        self.phase = timetable.phase(0) if timetable else None
+        self.world = task.inputs.world.of(self.phase.problem if self.phase else np.uint32(seed))
         self.stepwise = isinstance(task.inputs.learner, StepLearner)
         self.live_index, self.episodes = (int(x[0]) for x in host_starts(self.world, seed, 0, 1))
         self.steps, self.sums = 0, np.zeros(2, np.longdouble)
         self.visits = np.zeros(len(self.world.gap), np.int64) if self.world.counts_visits else None
         self.records: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []  # the sums and the info
         self.policy: Any = None
-        self.audit = Audit.start(self.world, Answer(Decision(None, None, None, None), np.int32(0), {}))
+        self.audit = Audit.start(self.world.replace(records_policy=False), Answer(None, np.int32(0), {}))  # type: ignore[arg-type]
         self.judged: set[str] = set()
 
     @property
@@ -69,6 +75,11 @@ class Account:
         """The next one."""
         done = len(self.records)
         return int(self.world.checkpoints[done]) if done < self.world.checkpoint_count else np.inf
+
+    @property
+    def until(self) -> float:
+        """The episodes at the end of its phase, or of its run."""
+        return min(int(self.phase.until) if self.phase else np.inf, int(self.world.recorded_episodes()[-1]))
 
     @property
     def running(self) -> bool:
@@ -87,6 +98,11 @@ class Account:
             if answer.region is not None and world.theta is not None:
                 self.judged.add("covered")
         self._record()
+
+    def switch(self, phase: Phase, *, judged: bool) -> None:
+        """To the next problem, against which a plan that stays in use is `judged`."""
+        self.phase, self.world = phase, self.task.inputs.world.of(phase.problem)
+        self.audit = self.audit.judging(self.world, self.audit.claim, self.steps, judged)
 
     def ahead(self, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The live index and the episodes after each of some further steps."""
@@ -123,7 +139,7 @@ class Account:
     def position(self) -> dict[str, Any]:
         """As the fields of a `Trajectory`."""
         counts = {"live_index": self.live_index, "steps": self.steps, "episodes": self.episodes}
-        return counts | {"recorded": len(self.records)}
+        return counts | {"recorded": len(self.records), "phase": self.phase}
 
     def runs(self) -> Runs:
         room = int(self.world.checkpoint_count)
@@ -139,10 +155,11 @@ class Account:
             **self.position(), visits=self.visits, sums=unused, due=unused, arrivals=None, next_leap=None
         )
         decision = Decision(self.policy, None, None, None)
-        run = RunState(np.uint32(self.seed), unused, here, decision, self.audit, records, reports)  # type: ignore[arg-type]
+        fields: Any = np.uint32(self.seed), None, here, decision, self.audit.replace(claim=None)
+        run = RunState(*fields, records, reports)  # type: ignore[arg-type,call-arg]
         lanes = jax.tree.map(lambda x: np.asarray(x)[None], run)
         curves = totals(np.moveaxis(lanes.records, -2, 0))
-        return runs_of(self.task.inputs, lanes, curves, self.task.start_value, self.judged)
+        return runs_of(self.task.inputs, lanes, curves, self.task.optima, self.judged)
 
     def _record(self) -> None:
         while self.episodes >= self.checkpoint:

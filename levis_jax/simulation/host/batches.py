@@ -10,7 +10,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from levis_jax.simulation.host.moves import REPEATED_SHARE, Witness, plain_seed
 from levis_jax.simulation.host.programs import Programs
 from levis_jax.simulation.host.seeds import Seed
 from levis_jax.simulation.programs.identity import Fingerprint
-from levis_jax.simulation.runs import Runs, rows_of
+from levis_jax.simulation.runs import COMMON, Runs, rows_of
 
 WORTH_SECONDS = 4.0  # of work left, for each helper. Starting one takes about two.
 TURN_SECONDS = 0.2  # of one seed between two looks at the helpers, and of the seeds that one takes at once
@@ -64,11 +64,14 @@ class PlainBackend:
 
     def compile(self, seeds: int, wait: bool) -> None:
         """The walk of a deterministic policy."""
-        world = self.world.of(np.uint32(0))
+        world = self.world if self.world.timetable else self.world.of(np.uint32(0))
         if not (world.leaps or isinstance(self.learner, StepLearner)):
-            tables = np.zeros(len(self.task.inputs.model.live), np.int32), np.zeros(len(world.gap), np.int32)
+            tables = (
+                np.zeros(len(self.task.inputs.model.live), np.int32),
+                np.zeros(len(world.gap) // world.problems, np.int32),
+            )
             program = self.programs.compiled(
-                walks.WALK, walks.for_walking(world), *tables, np.zeros(4, np.uint32)
+                walks.WALK, walks.for_walking(world), *tables, np.zeros(5, np.uint32)
             )
             if wait:
                 program.compiled()
@@ -105,16 +108,17 @@ class PlainBackend:
     def snapshot(self, batch: "PlainBatch") -> dict[str, np.ndarray]:
         finished = np.array([seed in batch.done for seed in batch.seeds])
         arrays = self.result(batch).arrays() | {"finished": finished}
-        del arrays["episodes"]
-        return {name: np.broadcast_to(x, (len(finished), *x.shape[1:])) for name, x in arrays.items()}
+        return {
+            name: np.broadcast_to(x, (len(finished), *x.shape[1:]))
+            for name, x in arrays.items()
+            if name not in COMMON
+        }
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int) -> "PlainBatch":
         if "finished" not in snapshot or snapshot["regret"].shape[1] != len(self.world.checkpoints):
             raise ValueError("The snapshot is of another learner, or has other checkpoints.")
-        episodes = self.world.recorded_episodes()
-        runs = Runs.from_arrays(
-            {**snapshot, "episodes": episodes}, stepwise=isinstance(self.learner, StepLearner)
-        )
+        common: Any = {"episodes": self.world.recorded_episodes(), "changes": self.task.optima.changes}
+        runs = Runs.from_arrays({**snapshot, **common}, stepwise=isinstance(self.learner, StepLearner))
         done = {int(runs.seeds[row]): rows_of(runs, [row]) for row in np.flatnonzero(snapshot["finished"])}
         return PlainBatch(self, runs.seeds.tolist(), done)
 

@@ -60,20 +60,32 @@ class Witness(NamedTuple):
 class Stepping(Seed):
     """A `StepLearner` in plain Python. It compiles nothing, and saves a call wherever it can."""
 
-    @functools.cached_property
+    _tables: tuple[Any, list[Any]] = None, []  # a world, and its tables
+
+    @property
     def tables(self) -> list[Any]:
         """They give Python's own numbers."""
         world, live = self.world, self.model.live
-        cost = world.cost if world.cost.ndim == 2 else np.repeat(world.cost, world.threshold.shape[1])
-        tables = live, self.model.available[live], world.threshold, world.next_state, world.destination, cost
-        return [np.ravel(x).data for x in tables]
+        if self._tables[0] is not world:
+            cost = world.cost if world.cost.ndim == 2 else np.repeat(world.cost, world.threshold.shape[1])
+            tables = (
+                live,
+                self.model.available[live],
+                world.threshold,
+                world.next_state,
+                world.destination,
+                cost,
+            )
+            self._tables = world, [np.ravel(x).data for x in tables]
+        return self._tables[1]
 
     def _move(self) -> bool:
         player: Any = self.player
         account, model, world, rng, memory = self.account, self.model, self.world, player.rng, player.memory
         act, observe = player.learner.act, player.learner.observe
         live, available, threshold, next_state, destination, cost = self.tables
-        here, episodes, checkpoint = account.live_index, account.episodes, account.checkpoint
+        here, episodes, stop = account.live_index, account.episodes, min(account.checkpoint, account.until)
+        table = self.timetable.last_costs(episodes + 1) if self.timetable else None
         actions, width, at = model.actions, world.threshold.shape[1], account.steps % DRAWN
         if at == 0:
             self.words = draws.host_words(self.seed, draws.STEP, account.steps, DRAWN)[0].tolist()
@@ -94,7 +106,10 @@ class Stepping(Seed):
                 taken.append(outcome)
                 if (here := destination[outcome]) < 0:
                     here, empty = (x.item(at + len(taken) - 1) for x in self.starts)
-                    if (episodes := episodes + 1 + empty) >= checkpoint:
+                    if table is not None:
+                        new = player.learner.observe_costs(model, memory, table.copy())
+                        memory = memory if new is None else new
+                    if (episodes := episodes + 1 + empty) >= stop:
                         break
         finally:
             self._book(np.array(taken, np.int32))
@@ -107,7 +122,7 @@ class Walking(Seed):
 
     @functools.cached_property
     def walk(self) -> Any:
-        return self.programs.bound(walks.WALK, self.programs.placed(walks.for_walking(self.world)))
+        return self.programs.bound(walks.WALK, self.programs.placed(walks.for_walking(self.all_phases)))
 
     def _begin_epoch(self) -> None:
         super()._begin_epoch()
@@ -125,10 +140,11 @@ class Walking(Seed):
     def _move(self) -> bool:
         account, world = self.account, self.world
         most = min(walks.BLOCK, int(world.max_steps) - account.steps)
-        numbers = np.array([self.seed, account.live_index, account.steps, most], np.uint32)
+        problem = account.phase.problem if account.phase else 0
+        numbers = np.array([self.seed, problem, account.live_index, account.steps, most], np.uint32)
         found = self.walk(account.policy, self.left, numbers)
         ahead = account.ahead(outcomes := found[1 : 1 + found[0]])
-        count, due = self._stop(outcomes[: ahead[1].searchsorted(world.checkpoints[-1]) + 1], ahead[1])
+        count, due = self._stop(outcomes[: ahead[1].searchsorted(account.until) + 1], ahead[1])
         self._book(outcomes[:count], ahead)
         return due
 
@@ -170,7 +186,7 @@ class Leaping(Seed):
     @functools.cached_property
     def tables(self) -> Any:
         room = max(power_of_two(len(self.world.checkpoints)), FEWEST_CHECKPOINTS)
-        return self.programs.placed((self.model, self.world.padded(room), np.uint32(self.seed)))
+        return self.programs.placed((self.model, self.all_phases.padded(room), np.uint32(self.seed)))
 
     def _move(self) -> bool:
         account, decision = self.account, self.player.answer.decision
@@ -202,7 +218,7 @@ class Following(Seed):
     @functools.cached_property
     def tables(self) -> Any:
         return self.programs.placed(
-            (self.account.task.inputs._replace(world=self.world), np.uint32(self.seed))
+            (self.account.task.inputs._replace(world=self.all_phases), np.uint32(self.seed))
         )
 
     def _move(self) -> bool:

@@ -129,7 +129,7 @@ class CompiledPlayer(Player):
         self.answer = jax.device_get(answer.replace(decision=None)).replace(decision=decision)
 
     def plan(self, visits: HostVisits) -> None:
-        given = self.answer.decision, *self._packed(visits)
+        given = self.answer.decision, visits.cost_table, *self._packed(visits)
         self.adopt(self.programs(Call(_next, self._most), *self._inputs, *given))
 
     def act(self, state: int, steps: int) -> int:
@@ -198,10 +198,10 @@ def _first(most: int | None, model: Model, learner: Learner, seed: Array, blank:
 
 
 def _next(
-    most: int | None, model: Model, learner: Learner, seed: Array, old: Decision, *packed: Array
+    most: int | None, model: Model, learner: Learner, seed: Array, old: Decision, table: Any, *packed: Array
 ) -> Answer:
     with most_outcomes(most):
-        return next_epoch(model, learner, seed, old, _unpacked(*packed))
+        return next_epoch(model, learner, seed, old, _unpacked(*packed).replace(cost_table=table))
 
 
 def _is_due(trigger: Trigger, packed: Array, cost: Array) -> Array:

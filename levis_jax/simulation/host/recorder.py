@@ -24,17 +24,21 @@ Row = dict[str, Any]  # of `Epochs`, with the policy as a `Decision` has it
 
 
 class TraceRecorder:
-    """What has been written down so far. An outcome is pair·M + slot."""
+    """What has been written down so far. An outcome is pair·M + slot, in the tables of all phases."""
 
     def __init__(self, max_transitions: int) -> None:
         self.rows: list[Row] = []
         self.counts: list[collections.Counter[int]] = []  # of each epoch's outcomes
-        self.taken, self.room, self.nbytes = [np.zeros(0, np.int32)], max_transitions, 0
+        self.taken, self.room, self.nbytes = [np.zeros(0, np.int64)], max_transitions, 0
+        self.offset = 0  # of this phase's outcomes
 
     def answered(self, account: Account, answer: Answer) -> None:
         """Begin an epoch. The first is not judged."""
         row: Row = {"step": account.steps, "episode": account.episodes, "gap_regret": float(account.sums[1])}
         row |= {"status": answer.status, "policy": account.policy, "info": account.audit.info}
+        if account.phase is not None:
+            row["problem"] = int(account.phase.problem)
+            self.switched(account, judged=False)
         for name, x in verdicts(account.world, answer).items():
             row[name] = x if self.rows or name == "distance" else True
         if answer.value is not None:
@@ -47,19 +51,32 @@ class TraceRecorder:
         self.rows.append(row)
         self.counts.append(collections.Counter())
 
+    def switched(self, account: Account, *, judged: bool) -> None:
+        """An epoch that goes on into a new phase has to hold there too."""
+        assert account.phase is not None
+        self.offset = int(account.phase.problem) * account.world.threshold.size
+        if judged and account.audit.claim is not None:
+            found = verdicts(account.world, account.audit.claim)
+            self.rows[-1] |= {
+                name: self.rows[-1][name] & x for name, x in found.items() if name != "distance"
+            }
+
     def walked(self, outcomes: np.ndarray) -> None:
+        outcomes = outcomes.astype(np.int64) + self.offset
         self.counts[-1].update(outcomes.tolist())
         if self.room:
-            self.taken.append(outcomes[: self.room].copy())
+            self.taken.append(outcomes[: self.room])
             self.room -= len(self.taken[-1])
 
     def leapt(self, pairs: np.ndarray, arrivals: np.ndarray) -> None:
         """Further arrivals[M, R], for the rows' pairs[R]."""
         slot, row = np.nonzero(arrivals)
-        self.counts[-1].update(dict(zip(pairs[row] * len(arrivals) + slot, arrivals[slot, row], strict=True)))
+        outcomes = self.offset + pairs[row].astype(np.int64) * len(arrivals) + slot
+        self.counts[-1].update(dict(zip(outcomes, arrivals[slot, row], strict=True)))
 
     def finished(self, account: Account) -> Trace:
-        model, world, columns = account.task.inputs.model, account.world, dict(self._columns())
+        (model, every, _), columns = account.task.inputs, dict(self._columns())
+        world, each = (every, (every.problems,)) if account.phase else (account.world, ())
         for name in {"covered", "optimistic"} - account.judged:  # only the first epoch had what it takes
             columns.pop(name, None)
         named = functools.partial(_named, model, world)
@@ -67,15 +84,17 @@ class TraceRecorder:
             columns["policy"] = policy_of(model, columns["policy"])
         cells = [(epoch, *cell) for epoch, met in enumerate(self.counts) for cell in sorted(met.items())]
         epoch, outcome, count = np.array(cells, np.int64).reshape(-1, 3).T
-        gap = np.zeros(model.cost.shape)
-        gap[model.live] = world.gap.reshape(-1, model.actions)
+        gap = np.zeros(each + model.cost.shape)
+        gap[..., model.live, :] = world.gap.reshape(*each, -1, model.actions)
         return Trace(
             epochs=Epochs(**columns),
-            transitions=None if world.leaps else Transitions(*named(np.concatenate(self.taken))),
-            counts=None if world.leaps and not cells else EpochCounts(*named(outcome), epoch, count),
+            transitions=None if world.leaps else Transitions(**named(np.concatenate(self.taken))),
+            counts=None
+            if world.leaps and not cells
+            else EpochCounts(**named(outcome), epoch=epoch, count=count),
             runs=account.runs(),
-            theta=world.theta,
-            optimal_value=world.ceiling,
+            theta=None if world.theta is None else world.theta.reshape(*each, -1),
+            optimal_value=world.ceiling.reshape(*each, -1),
             gap=np.where(model.available, gap, np.inf),
         )
 
@@ -89,14 +108,17 @@ class TraceRecorder:
                 yield name, _stacked(self.rows, name, name in ("covered", "optimistic") or np.nan)
 
 
-def _named(
-    model: Model, world: World, outcome: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The state, action, next state and cost of each."""
+def _named(model: Model, world: World, outcome: np.ndarray) -> dict[str, Any]:
+    """The columns of `Transitions`."""
     pair = outcome // world.next_state.shape[1]
-    cost = world.cost[pair] if world.cost.ndim == 1 else world.cost.ravel()[outcome]
-    live_index, action = np.divmod(pair, model.actions)
-    return model.live[live_index], action.astype(np.int32), world.next_state.ravel()[outcome], cost
+    problem, live_index, action = np.unravel_index(pair, (world.problems, len(model.live), model.actions))
+    return {
+        "state": model.live[live_index],
+        "action": action.astype(np.int32),
+        "next_state": world.next_state.ravel()[outcome],
+        "cost": world.cost[pair] if world.cost.ndim == 1 else world.cost.ravel()[outcome],
+        "problem": world.timetable and problem,
+    }
 
 
 def _half_width(region: Ellipsoid) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from levis_jax._host.errors import blame
 from levis_jax._host.machine import one_thread
 from levis_jax.simulation.core import draws
+from levis_jax.simulation.core.world import World
 from levis_jax.simulation.host.account import Account, Task
 from levis_jax.simulation.host.players import CompiledPlayer, PlainPlayer, Player
 from levis_jax.simulation.host.programs import Programs
@@ -35,10 +36,20 @@ class Seed:
         self, task: Task, seed: int, programs: Programs, recorder: TraceRecorder | None = None
     ) -> None:
         self.account, self.programs, self.recorder = Account(task, seed), programs, recorder
-        self.model, self.world, self.learner = task.inputs.model, self.account.world, task.inputs.learner
+        self.model, self.learner, self.timetable = (
+            task.inputs.model,
+            task.inputs.learner,
+            task.inputs.world.timetable,
+        )
+        self.all_phases = task.inputs.world if self.timetable else self.world  # what its programs are given
         self.seed, self.marks = seed, list[int]()
         self._checksum = self._unbooked = 0
         self._global_states: tuple[Any, Any] | None = None
+
+    @property
+    def world(self) -> World:
+        """With only the problem that it is in."""
+        return self.account.world
 
     @property
     def running(self) -> bool:
@@ -57,8 +68,12 @@ class Seed:
         """A bounded number of steps, and at most one answer."""
         if first := not self.marks:
             self.player = self._player()
-        elif answers := self._move():
-            self._ask()
+        else:
+            answers = self._move()
+            if not self.account.stepwise:
+                self._switch(judged=not answers and self.account.audit.epochs > 0)
+            if answers:
+                self._ask()
         if first or answers:
             self.account.answered(answer := self.player.answer, first=first)
             if self.recorder:
@@ -67,6 +82,8 @@ class Seed:
                 self._checksum = zlib.crc32(answer.decision.policy.tobytes(), self._checksum)
             if not self.account.stepwise:
                 self._begin_epoch()
+        if self.account.stepwise:  # its summary is of the episode that has ended
+            self._switch(judged=False)
         if len(self.marks) < MOST_MARKS:
             self.marks.append(hash((self._checksum, self.account.steps)))
 
@@ -77,18 +94,33 @@ class Seed:
         return CompiledPlayer(self.model, self.learner, self.seed, self.programs, blank, len(blank))
 
     def _move(self) -> bool:
-        """Take some steps, and say whether the learner then has to answer."""
+        """Take some steps of one phase, and say whether the learner then has to answer."""
         raise NotImplementedError
 
     def _ask(self) -> None:
         if self.account.stepwise:
             self.player.review()
         else:
-            self.player.plan(self._visits(self.arrivals, self.account.steps, self.account.episodes))
+            visits = self._visits(self.arrivals, self.account.steps, self.account.episodes)
+            table = self.timetable and self.timetable.last_costs(self.account.episodes)
+            self.player.plan(visits if table is None else visits.replace(cost_table=table))
+
+    def _switch(self, *, judged: bool) -> None:
+        """To the next phase, if this one is over."""
+        account = self.account
+        if self.timetable and account.episodes >= account.until and account.checkpoint < np.inf:
+            counted = not account.stepwise and self.player.answer.decision.trigger is not None
+            arrivals, cost = (self.arrivals, self._visits(self.arrivals, 0, 0).cost) if counted else (None, 0)
+            account.switch(self.timetable.entered(account.episodes, arrivals, cost), judged=judged)
+            if self.recorder:
+                self.recorder.switched(account, judged=judged)
 
     def _begin_epoch(self) -> None:
         self.pairs = row_pairs(self.model, self.account.policy)
         self.arrivals = np.zeros((self.world.threshold.shape[1], len(self.pairs)), np.int64)
+        if self.timetable and self.account.checkpoint < np.inf:
+            arrivals = None if self.player.answer.decision.trigger is None else self.arrivals
+            self.account.phase = self.timetable.entered(self.account.episodes, arrivals, 0)
 
     def _book(self, outcomes: np.ndarray, ahead: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         self.account.walked(outcomes, *ahead or self.account.ahead(outcomes))
@@ -120,6 +152,7 @@ class Seed:
         next_state, cost = (
             np.where(arrivals > 0, x[self.pairs].T, 0) for x in (world.next_state, world.cost)
         )
+        cost = self.account.phase.mean_cost(arrivals, cost) if self.account.phase else cost
         fields: Any = self.model.live[live_index], action, next_state, arrivals, steps, episodes, cost
         return HostVisits(*fields)
 

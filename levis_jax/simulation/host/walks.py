@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, put, take
+from levis_jax._numerics.arrays import Array, invert, put, take
 from levis_jax._numerics.jaxprs import in_one_kernel
 from levis_jax.learners import Learner
 from levis_jax.problems import Model
@@ -29,16 +29,18 @@ Position = dict[str, Any]  # fields of a `Trajectory`
 def for_walking(world: World) -> World:
     """Without what `walk` does not read, and so without the shapes of that."""
     unread = "next_state", "cost", "gap", "theta", "ceiling", "checkpoints", "checkpoint_count", "max_steps"
-    return world.replace(**dict.fromkeys((*unread, "empty_chance")), counts_visits=False)
+    unset = {"counts_visits": False, "records_policy": False}
+    return world.replace(**dict.fromkeys((*unread, "empty_chance", "timetable")), **unset)
 
 
 def walk(world: World, policy: Array, left: Array, numbers: Array) -> Array:
     """Up to `BLOCK` steps, or until a pair has used the visits left[n·A] to it. It has no learner in it.
 
-    numbers[4] uint32 are the seed, the live index, the steps so far and the most to take. The result is
-    [1 + BLOCK] int32: how many were taken, and then each one's outcome.
+    numbers[5] uint32 are the seed, the problem, the live index, the steps so far and the most to take. The
+    result is [1 + BLOCK] int32: how many were taken, and then each one's outcome.
     """
-    seed, (live_index, done, most) = numbers[0], numbers[1:].astype(jnp.int32)
+    seed, (live_index, done, most) = numbers[0], numbers[2:].astype(jnp.int32)
+    world = world.of(numbers[1])
     steps, width = done + jnp.arange(BLOCK, dtype=jnp.int32), world.threshold.shape[1]
     for_move, for_action = draws.words(seed, draws.STEP, steps)
     restart, actions = draws.start_index(world, seed, steps + 1), len(left) // len(policy)
@@ -49,9 +51,9 @@ def walk(world: World, policy: Array, left: Array, numbers: Array) -> Array:
         if policy.ndim == 1:
             action = take(policy, here)
         else:
-            action = draws.invert(lambda i: policy[here, i], policy.shape[1], take(for_action, count) >> 1)
+            action = invert(lambda i: policy[here, i], policy.shape[1], take(for_action, count) >> 1)
         pair = here * actions + action
-        slot = draws.invert(lambda i: world.threshold[pair, i], width, take(for_move, count))
+        slot = invert(lambda i: world.threshold[pair, i], width, take(for_move, count))
         arrived, rest = world.destination[pair, slot], take(left, pair) - 1
         here, going = jnp.where(arrived < 0, take(restart, count), arrived), (count + 1 < most) & (rest > 0)
         return count + 1, going, here, put(left, pair, rest), put(found, count, pair * width + slot)
@@ -93,7 +95,9 @@ def leap(model: Model, world: World, seed: Array, decision: Decision, here: Posi
 
 def _resumed(inputs: Inputs, seed: Array, decision: Decision, here: Position) -> RunState:
     run = before_first_step(inputs, seed, jnp.bool(True), Answer(decision, jnp.int32(0), {}))
-    typed = {name: x.astype(getattr(run.trajectory, name).dtype) for name, x in here.items()}
+    typed = jax.tree.map(
+        lambda x, like: x.astype(like.dtype), here, {name: getattr(run.trajectory, name) for name in here}
+    )
     return run.replace(trajectory=run.trajectory.replace(**typed))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from levis_jax._host.errors import warn
 from levis_jax.learners import Declaration, Learner
-from levis_jax.problems import SSP, Solution, solve
+from levis_jax.problems import SSP, Changing, Solution, solve
 from levis_jax.problems.exact.values import expected_steps
 from levis_jax.problems.ssp import cycle_within
 
@@ -31,6 +31,8 @@ def warn_of_truncation(
     problems: Sequence[SSP], best: Sequence[Solution], learner: Learner, episodes: int, max_steps: int
 ) -> None:
     """If the learner's fixed policy, or else even the quickest policy, needs more steps on average."""
+    if isinstance(problems, Changing):  # its slowest problem may have few of the episodes
+        return
     slowest = max(range(len(best)), key=lambda index: best[index].t_star)
     ssp = problems[slowest]
     if (policy := learner._fixed_policy(ssp.model)) is not None:

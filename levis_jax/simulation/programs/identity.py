@@ -112,6 +112,8 @@ def _asked(model: Model, learner: Learner, blank: Array) -> list[Any]:
         first, state = first_memory(model, learner, seed), blank[0]
         action = action_of(model, learner, first, state, action_key(seed, state))
         memory = observed(model, learner, first, state, action, blank[-1] + 1, real(state))
+        if model.feedback == "full":
+            memory = observed(model, learner, memory, real(model.cost), method="observe_costs")
         return [summarised(model, learner, memory), (first, action, memory)]
     with most_outcomes(len(blank)):
         answer = first_epoch(model, learner, seed, blank)

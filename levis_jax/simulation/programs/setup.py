@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -19,6 +20,7 @@ from levis_jax.problems import SSP
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.epochs import first_state, replanned, reviewed
+from levis_jax.simulation.core.optima import Optima
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.core.world import World, build_world, identified_theta
 from levis_jax.simulation.programs.assumptions import (
@@ -28,7 +30,7 @@ from levis_jax.simulation.programs.assumptions import (
     warn_of_truncation,
 )
 from levis_jax.simulation.programs.identity import Probe
-from levis_jax.simulation.programs.workspace import checked_workspace, sized
+from levis_jax.simulation.programs.workspace import checked_workspace
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
 
 FEWEST_CHECKPOINTS = 128  # that a program has room for. The default gives no more, at any horizon.
@@ -43,7 +45,7 @@ class Setup:
     code: Code
     shapes: RunState  # of one seed, with the padding of its checkpoints
     workspace: int  # an estimate of the temporary bytes of one seed's plan
-    start_value: np.ndarray  # [problems], V* of the start
+    optima: Optima
     judged: tuple[str, ...]  # the `verdicts` that the learner can be given
     probe: Probe
 
@@ -78,15 +80,17 @@ def set_up(
     leaps: bool = False,
     platform: str | None = None,
     visits: bool = False,
+    policy_gap: bool = False,
 ) -> Setup:
     """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
-    model, traced = prepared(problems[0].model, sized(learner, problems))
+    model, traced = prepared(problems[0].model, learner._informed(problems, int(episodes)))
     code = Code.of((model, traced))
     with xla.compiling_for(platform):
         workspace = checked_workspace(problems[0], model, traced, code)
 
-    world, start_value = checked_world(problems, learner, recorded, max_steps, leaps=leaps, visits=visits)
+    options = {"leaps": leaps, "visits": visits, "policy_gap": policy_gap}
+    world, optima = checked_world(problems, learner, recorded, max_steps, **options)
     probe = Probe(model, traced, world.no_counts(), platform)
     code, inputs = probe.identified(code), Inputs(model, in_float_type(world.padded(1)), traced)
     with xla.compiling_for(platform):
@@ -98,14 +102,17 @@ def set_up(
     theta = np.concatenate([identified_theta(each) for each in problems]) if has_regions else None
     require_memory(len(recorded) * tree_bytes(info), "One seed's `info` at every checkpoint")
     blank = {name: np.full(x.shape, np.nan) for name, x in info.items()}
+    claim = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outline.state.audit.claim)
 
     room = max(FEWEST_CHECKPOINTS, power_of_two(len(recorded)))
     if (room - len(recorded)) * tree_bytes((outline.state.trajectory.sums, info)) > PADDING_BYTES:
         room = len(recorded)
-    inputs = inputs._replace(world=in_float_type(world.replace(theta=theta, info=blank).padded(room)))
+    inputs = inputs._replace(
+        world=in_float_type(world.replace(theta=theta, info=blank, claim=claim).padded(room))
+    )
     shapes = _with_records(outline.state, room)
     given = {"covered": has_regions, "optimistic": outline.value is not None}
-    return Setup(inputs, code, shapes, workspace, start_value, tuple(filter(given.get, given)), probe)
+    return Setup(inputs, code, shapes, workspace, optima, tuple(filter(given.get, given)), probe)
 
 
 def checked_world(
@@ -116,8 +123,9 @@ def checked_world(
     *,
     leaps: bool,
     visits: bool,
-) -> tuple[World, np.ndarray]:
-    """In float64, and V* of each problem's start. It warns of what the learner assumes in vain."""
+    policy_gap: bool,
+) -> tuple[World, Optima]:
+    """In float64. It warns of what the learner assumes in vain."""
     declared, best, episodes = learner.declare(), solve_all(problems), int(checkpoints[-1])
     floored = solve_all(problems, float(declared.cost_floor)) if declared.cost_floor else best
     max_steps = step_limit(max_steps, episodes, max(each.t_star for each in best + floored), leaps=leaps)
@@ -125,7 +133,8 @@ def checked_world(
     warn_of_assumptions(problems, declared, floored)
     warn_of_truncation(problems, best, learner, episodes, max_steps)
     world = build_world(problems, best, floored, checkpoints, max_steps, leaps=leaps)
-    return world.replace(counts_visits=bool(visits)), np.array([each.start_value for each in best])
+    world = world.replace(counts_visits=bool(visits), records_policy=bool(policy_gap))
+    return world, Optima.of(problems, best, checkpoints, kept=policy_gap)
 
 
 class _Outline(NamedTuple):
@@ -142,7 +151,9 @@ def _outline(inputs: Inputs) -> _Outline:
     if state.decision.trigger is None and not stepwise:
         return _Outline(state)
     later, answer = (reviewed if stepwise else replanned)(inputs, state)
-    state = state.replace(audit=state.audit.replace(info=state.audit.info | later.audit.info))
+    state = state.replace(
+        audit=state.audit.replace(info=state.audit.info | later.audit.info, claim=later.audit.claim)
+    )
     return _Outline(state, *(None if each is None else True for each in (answer.region, answer.value)))
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -19,15 +18,6 @@ from levis_jax.simulation.core.decisions import advising_static, prepared, start
 
 _BASELINES = ("uniform_random", "fixed_policy")
 DENSE_WORK, SPARSE_PAIRS = 10**7, 4000  # (n·A)²·S where a pair's row is dense, and n·A where it is not
-
-
-def sized(learner: Learner, problems: Sequence[SSP]) -> Learner:
-    """With room for the problems' transitions. Their number is rounded up, so that programs are shared."""
-    if type(learner)._sized is Learner._sized:
-        return learner
-    count = max(int(np.count_nonzero(ssp.outcomes()[1][ssp.model.live])) for ssp in problems)
-    unit = 1 << max(count.bit_length() - 3, 0)
-    return learner._sized(-(-count // unit) * unit)
 
 
 def checked_workspace(ssp: SSP, model: Model, learner: Learner, code: Code) -> int:
@@ -47,7 +37,7 @@ def learners_that_fit(ssp: SSP) -> list[str]:
     for kind in (kind for name, kind in BUILT_IN.items() if name not in _BASELINES):
         options: dict[str, Any] = {"value_bound": 1.0} if "value_bound" in kind.__annotations__ else {}
         with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            both = prepared(ssp.model, sized(kind(**options), [ssp]))
+            both = prepared(ssp.model, kind(**options)._informed([ssp], 1))
             if _workspace(ssp, *both, Code.of(both)) <= memory_limit():
                 names.append(kind.__name__)
     return names
@@ -84,6 +74,7 @@ def _workspace(ssp: SSP, model: Model, learner: Learner, code: Code) -> int:
     request = Request(_kept, (outcomes,), abstract((learner, model)), type(learner).__name__)
     with advising_static(learner):
         memory, trigger = result_shapes(request, code)
+    learner = learner._unwrapped
     own = (2 if isinstance(learner, StepLearner) else 16) * tree_bytes(memory) + learner._workspace(model)
     if model.tabular or trigger is None or not learner._uses_features:
         return own + 1

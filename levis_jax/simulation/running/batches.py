@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from levis_jax._numerics.arrays import T, tree_bytes
+from levis_jax.simulation.core.audit import POLICY
 from levis_jax.simulation.core.results import runs_of, totals
 from levis_jax.simulation.core.state import RunState
 from levis_jax.simulation.programs.identity import Fingerprint
@@ -65,7 +66,7 @@ class Batch(NamedTuple):
             for own, block in self.program.workers.paired(curve, records):
                 totals(block[..., kind, :], out=own)
         rest = self.collected(lambda x: x.replace(records=None, decision=x.decision.replace(**_UNREPORTED)))
-        return runs_of(setup.inputs, rest, curves, setup.start_value, setup.judged)
+        return runs_of(setup.inputs, rest, curves, setup.optima, setup.judged)
 
     def advanced(self, seconds: float) -> Self:
         """Run each thread's lanes for about `seconds`, or until they have finished."""
@@ -100,7 +101,9 @@ class CompiledBackend:
         self.layouts, self.setup, self.devices = layouts, layouts.setup, devices
         self.world, self.most_seeds = self.setup.inputs.world, layouts.most_seeds
         self.bytes_per_seed, self.result_bytes = layouts.bytes_per_seed, self.setup.result_bytes
-        self.info_shapes = {name: x.shape for name, x in self.setup.shapes.audit.info.items()}
+        self.info_shapes = {
+            name: x.shape for name, x in self.setup.shapes.audit.info.items() if name != POLICY
+        }
 
     def memory_bytes(self, seeds: int) -> int:
         return self.layouts.memory_bytes(seeds)

@@ -57,21 +57,21 @@ class Simulation:
         devices: Sequence[Any] | None = None,
         engine: str = "steps",
         visits: bool = False,
+        policy_gap: bool = False,
     ) -> None:
         problems_of(ssp, learner)
         self.engine = choose_engine(engine, episodes, learner)
         workers = Workers.on(devices)
         self.devices = list(jax.local_devices() if devices is None else workers.devices)
         kind, run = engine_for(self.engine, learner, workers.platform), (episodes, checkpoints, max_steps)
+        options = {"leaps": kind.leaps, "visits": visits, "policy_gap": policy_gap}
         self._backend: Any
         if learner._compiled:
-            setup = set_up(ssp, learner, *run, leaps=kind.leaps, platform=workers.platform, visits=visits)
+            setup = set_up(ssp, learner, *run, platform=workers.platform, **options)
             self._backend = CompiledBackend(Layouts(setup, kind, workers), self.devices)
         else:
             cores = usable_cores() if devices is None and workers.platform != "cpu" else workers.size
-            self._backend = PlainBackend(
-                plain_task(ssp, learner, *run, leaps=kind.leaps, visits=visits), cores
-            )
+            self._backend = PlainBackend(plain_task(ssp, learner, *run, **options), cores)
         backend = self._backend
         self.episodes, self.max_steps = backend.world.recorded_episodes(), int(backend.world.max_steps)
         self.bytes_per_seed, self.result_bytes_per_seed = backend.bytes_per_seed, backend.result_bytes
@@ -173,11 +173,13 @@ def simulate(
     devices: Sequence[Any] | None = None,
     engine: str = "auto",
     visits: bool = False,
+    policy_gap: bool = False,
 ) -> Runs:
     """Run `learner` for `episodes` episodes under each seed. It warns if any seed's status is not OK.
 
     Args:
-        ssp: a problem, or a list of n that share a model. Seed i then meets problem i mod n.
+        ssp: a problem, or a list of n that share a model. Seed i then meets problem i mod n. It may
+            also be one that is `changing`.
         seeds: a count (the seeds 0 to n - 1), or a sequence of seed numbers.
         checkpoints: the episodes at which to record regret, or how many log-spaced ones. The default is
             ten in each decade. The last episode is always recorded.
@@ -189,6 +191,7 @@ def simulate(
             many episodes at once, from the same law. "auto" leaps above 10⁶ episodes, in float64, if the
             learner declares that it can.
         visits: count each seed's visits to each pair, as `runs.visits`.
+        policy_gap: evaluate the policy in use at each checkpoint, as `runs.policy_gap`.
 
     Raises:
         ValueError: a count is past its limit, the problems share no model, the learner refuses the problem,
@@ -198,17 +201,16 @@ def simulate(
     """
     numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
-    simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, visits=visits, **options)
+    options |= {"visits": visits, "policy_gap": policy_gap}
+    simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, **options)
     if learner._compiled:
         reported = len(simulation.episodes) * sum(map(math.prod, simulation.info_shapes.values()))
         require_memory(
             32 * len(numbers) * reported, f"Holding the `info` of {len(numbers):,} seeds at every checkpoint"
         )
-    if visits:
-        require_memory(
-            2 * len(numbers) * simulation.result_bytes_per_seed,
-            f"Holding the visits of {len(numbers):,} seeds",
-        )
+    if visits or policy_gap:
+        held = f"Holding the {'visits' if visits else 'policies'} of {len(numbers):,} seeds"
+        require_memory(2 * len(numbers) * simulation.result_bytes_per_seed, held)
     parts: list[Runs] = []
 
     def run(rows: range, capacity: int) -> Callable[[], None]:

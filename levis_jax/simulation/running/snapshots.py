@@ -13,6 +13,7 @@ import numpy as np
 
 from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
+from levis_jax.simulation.core.phases import Phase
 from levis_jax.simulation.core.state import RunState, Trajectory
 from levis_jax.simulation.runs import NEVER, UNRECORDED
 
@@ -28,11 +29,12 @@ def _same(*names: str) -> dict[str, str]:
 _NAMES: dict[type, dict[str, str]] = {
     RunState: _same("seed", "used", "records", "reports")
     | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
-    Trajectory: _same("steps", "episodes", "recorded", "sums", "arrivals", "next_leap", "visits")
+    Trajectory: _same("steps", "episodes", "recorded", "sums", "arrivals", "next_leap", "visits", "phase")
     | {"live_index": "place", "due": "waiting"},
     Decision: _same("policy", "trigger", "memory", "weights"),
     Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "leaps", "overshoots", "info")
-    | _same("uncovered_step", "unoptimistic_step"),
+    | _same("uncovered_step", "unoptimistic_step", "claim"),
+    Phase: _same("problem", "until", "earlier"),
 }
 
 

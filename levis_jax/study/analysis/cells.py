@@ -19,6 +19,7 @@ from levis_jax.study.storage.manifest import CellRecord, Part
 from levis_jax.study.storage.store import (
     COUNTS,
     CURVES,
+    EXTRA_CURVES,
     FAILURES,
     INFO,
     OPTIONAL,
@@ -29,6 +30,10 @@ from levis_jax.study.storage.store import (
 )
 
 PLANS = ("epochs", "plans")  # two names of one field
+_NEEDS = {
+    "static_regret": " It needs a problem of which only the costs change.",
+    "policy_gap": " Pass policy_gap=True to simulate, or set policy_gap = true in the spec.",
+}
 Reader = Callable[[range, list[str] | None], Arrays]  # some fields of the seeds of one file, or all
 
 
@@ -145,7 +150,11 @@ class Cell:
         part of the time that its chunk ran for, without compilation.
         """
         reported = [INFO + name for name in self.info]
-        field = match(field, [*CURVES, *COUNTS, *OPTIONAL, *FAILURES, SECONDS, "plans", *reported], "field")
+        field = match(
+            field,
+            [*CURVES, *EXTRA_CURVES, *COUNTS, *OPTIONAL, *FAILURES, SECONDS, "plans", *reported],
+            "field",
+        )
         field = "epochs" if field in PLANS else field
         chosen = None if seeds is None else np.unique(seeds)
         if chosen is not None:
@@ -165,7 +174,7 @@ class Cell:
                 else:
                     arrays = self._read(file, [field])
                 if arrays.get(field) is None:
-                    raise StudyError(f"{self.label} does not record {field!r}.")
+                    raise StudyError(f"{self.label} does not record {field!r}.{_NEEDS.get(field, '')}")
                 yield arrays[field][rows]
 
         count = self.count if chosen is None else len(chosen)
@@ -203,6 +212,8 @@ def as_cell(source: Source, label: str = "", index: int = 0) -> Cell:
         info={name: list(x.shape[2:]) for name, x in runs.info.items()},
         seeds=[(each[0], each[-1] + 1) for each in stretches if each.size],
         stepwise=runs.stepwise,
+        curves=[name for name in EXTRA_CURVES if getattr(runs, name) is not None],
+        changes=None if runs.changes is None else runs.changes.tolist(),
         warnings=[],
         **unknown,
     )

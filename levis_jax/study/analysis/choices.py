@@ -14,7 +14,7 @@ from levis_jax.study.analysis.results import Study, require_study
 from levis_jax.study.analysis.statistics import column, mean_interval
 from levis_jax.study.spelling import match, show
 from levis_jax.study.storage.identity import summary
-from levis_jax.study.storage.store import CURVES
+from levis_jax.study.storage.store import REGRETS
 
 Shown = TypeVar("Shown")
 
@@ -38,7 +38,7 @@ def tune(study: Study, seeds: int | None = None, *, metric: str = "gap_regret") 
     require_study(study)
     if seeds is None:
         seeds = study.cells[0]._choosing or max(min(cell.count for cell in study.cells) // 2, 1)
-    view = _view(study, seeds, match(metric, CURVES, "metric"), tuned=True)
+    view = _view(study, seeds, match(metric, REGRETS, "metric"), tuned=True)
     warn_of_ends(view.cells)
     return view
 

@@ -24,7 +24,7 @@ from levis_jax.study.analysis.statistics import (
     mean_interval,
 )
 from levis_jax.study.spelling import match
-from levis_jax.study.storage.store import COUNTS, CURVES, FAILURES, OPTIONAL
+from levis_jax.study.storage.store import COUNTS, FAILURES, OPTIONAL, REGRETS
 
 _PAIRS_AT_ONCE = 2**14
 _COUNTS: "weakref.WeakKeyDictionary[Cell, Counts]" = weakref.WeakKeyDictionary()
@@ -38,13 +38,13 @@ def paired_difference(
 
     Args:
         first, second: cells, or results of `simulate`.
-        metric: "regret" or "gap_regret".
+        metric: "regret", "gap_regret" or "static_regret".
         level: the interval's confidence.
 
     Raises:
         ValueError: their checkpoints differ.
     """
-    one, other, metric = as_cell(first), as_cell(second), match(metric, CURVES, "metric")
+    one, other, metric = as_cell(first), as_cell(second), match(metric, REGRETS, "metric")
     if not np.array_equal(one.checkpoints, other.checkpoints):
         raise ValueError("A paired difference needs the same checkpoints on both sides.")
     seeds = np.intersect1d(one.seeds, other.seeds)

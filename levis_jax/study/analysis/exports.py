@@ -61,6 +61,7 @@ def _frames(cells: Sequence[Cell], folder: Path, labels: pd.DataFrame) -> Iterat
                     known = np.zeros(len(row), np.int64) if steps is None else steps[row]
                     data[name] = pd.arrays.IntegerArray(known, np.full(len(row), steps is None))
                 data |= dict.fromkeys(reported, np.nan)
+                data |= {name: getattr(runs, name)[row, column] for name in cell._record.curves}
                 for name, values in runs.info.items():
                     for title, index in _entries(name, values.shape[2:]):
                         data[title] = values[row, column, *index]
@@ -74,10 +75,12 @@ def _entries(name: str, shape: tuple[int, ...]) -> list[tuple[str, tuple[int, ..
 
 
 def _info_columns(cells: Sequence[Cell]) -> list[str]:
+    """And the curves that only some cells have."""
     reported = dict.fromkeys(item for cell in cells for item in cell.info.items())
     if wide := [name for name, shape in reported if math.prod(shape) > _INFO_COLUMNS]:
         warn(f"The table leaves out the info {wide}, of over {_INFO_COLUMNS} entries. Use `cell.runs.info`.")
-    return [title for item in reported for title, _ in _entries(*item)]
+    curves = dict.fromkeys(name for cell in cells for name in cell._record.curves)
+    return [*curves, *(title for item in reported for title, _ in _entries(*item))]
 
 
 def to_pandas(cells: Sequence[Cell], folder: Path) -> pd.DataFrame:

@@ -10,7 +10,13 @@ from levis_jax.study.storage.manifest import Part
 
 STEPWISE = "‡"  # marks coverage or optimism that was looked at only at checkpoints
 STEPWISE_NOTE = f"{STEPWISE} means at checkpoints: a learner that works by steps is not checked between them."
-_WORDS = {"regret": "regret", "gap_regret": "gap regret", "seconds": "seconds a seed"}
+_WORDS = {"gap_regret": "gap regret", "seconds": "seconds a seed", "policy_gap": "policy gap"}
+_WORDS["static_regret"] = "static regret"
+_DYNAMIC = "The problem changes, and dynamic regret is against each episode's own optimal policy."
+_AGAINST = {"regret": _DYNAMIC, "gap_regret": _DYNAMIC}
+_AGAINST["static_regret"] = (
+    "The costs change, and static regret is against the best fixed policy in hindsight."
+)
 _TROUBLE = {
     "empty": "with an empty set",
     "lapsed_trigger": "with a lapsed trigger",
@@ -25,8 +31,15 @@ def marked(text: str, mark: str, condition: object) -> str:
     return f"{text} {mark}" if condition else text
 
 
-def metric_name(metric: str) -> str:
-    return _WORDS.get(metric, metric)
+def metric_name(metric: str, cells: Iterable[Cell] = ()) -> str:
+    name = _WORDS.get(metric, metric)
+    return f"dynamic {name}" if _DYNAMIC in comparators(cells, [metric]) else name
+
+
+def comparators(cells: Iterable[Cell], metrics: Iterable[str]) -> list[str]:
+    """Where a problem changes, sentences on what each regret is measured against."""
+    changing = any(cell._record.changes is not None for cell in cells)
+    return [*dict.fromkeys(_AGAINST[metric] for metric in metrics if changing and metric in _AGAINST)]
 
 
 def label_of(part: Part, *, whole: bool = True) -> Label:
@@ -76,6 +89,8 @@ def method(cells: Sequence[Cell], *, math: bool = True) -> list[Label | str]:
         name = label_of(cell._record.learner, whole=False) if math else Label(cell.learner)
         if "learner.value_bound" in cell.derived:
             sentences.append(name + " was told the true B*.")
+        if cell._record.learner.name in ("o_reps", "object:OReps"):
+            sentences.append(name + " was told the kernel.")
         if {"learner.ssp", "learner.problem"} & {*cell.derived}:
             sentences.append(name + " was made from the true problem.")
     sentences += selection(cells, math=math)

@@ -20,7 +20,7 @@ from levis_jax.study.analysis.comparisons import (
     relative_error,
 )
 from levis_jax.study.analysis.markup import plus_minus
-from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, marked, selection
+from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, comparators, marked, selection
 from levis_jax.study.analysis.results import Study, require_study
 from levis_jax.study.analysis.statistics import (
     Estimate,
@@ -32,7 +32,7 @@ from levis_jax.study.analysis.statistics import (
 )
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.store import CURVES, INFO
+from levis_jax.study.storage.store import INFO, REGRETS
 
 
 def report(
@@ -47,7 +47,7 @@ def report(
 
     Args:
         study: from `load`, `run` or `tune`.
-        metric: "regret" or "gap_regret".
+        metric: "regret", "gap_regret" or "static_regret".
         window: the episodes that slopes are fitted over. The default is the last factor of ten.
         baseline: the label of the learner that the others are compared with. The default is the first.
         tune: the seeds that choose each learner's best cell. The default is the spec's.
@@ -57,7 +57,7 @@ def report(
         StudyError: an unknown metric or baseline, or a damaged file.
     """
     require_study(study)
-    study, metric = viewed(study, tune), match(metric, CURVES, "metric")
+    study, metric = viewed(study, tune), match(metric, REGRETS, "metric")
     if baseline is not None:
         labels = dict.fromkeys(text for cell in study.cells for text in (cell.learner, cell.label))
         baseline = match(baseline, labels, "baseline")
@@ -73,7 +73,7 @@ def report(
             title += f" (the mean and the largest of {first.truths:,} problems)"
         if first.misfit > 0:
             title += f", misfit {first.misfit:.3g}"
-        sections += [title, *_tables(cells, reference, metric, window)]
+        sections += [title, *comparators(cells, [metric]), *_tables(cells, reference, metric, window)]
     if any(cell.count for cell in study.cells):
         sections.append(
             f"To look inside a seed: levis-jax trace {shlex.quote(str(study.folder))} --cell N --seed N"

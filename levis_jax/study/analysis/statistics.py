@@ -81,6 +81,7 @@ class Slope:
     note: str  # why the value or the interval is NaN, or ""
 
 
+@np.errstate(invalid="ignore")  # an infinite value gives an infinite mean, and no interval
 def mean_interval(values: Values | ArrayLike, *, level: float = 0.95) -> Estimate:
     """The mean over seeds of values [seeds] or [seeds, N], with Student's t interval at each point.
 
@@ -152,13 +153,32 @@ def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float =
         held.sort(axis=1)  # NaN comes last. It is vectorised, and the partition in np.quantile is not.
         missing[columns] = [count - np.searchsorted(each, np.nan) for each in held]
         for row, place in enumerate(np.array([0.5, low, high]) * (count - 1)):
-            around = held[:, math.floor(place) : math.ceil(place) + 1]
-            found[row, columns] = np.where(missing[columns], np.nan, np.quantile(around, place % 1, axis=1))
+            under, over = held[:, math.floor(place)], held[:, math.ceil(place)]
+            rise = np.subtract(
+                over, under, where=over > under, out=np.zeros_like(over)
+            )  # both may be infinite
+            found[row, columns] = np.where(missing[columns], np.nan, under + place % 1 * rise)
     if count < 2:
         found[1:] = math.nan
     median, lower, upper = found.reshape(3, *data.shape[1:])
     band = f"{100 * low:g}–{100 * high:g}% of seeds"
     return Estimate(median, lower, upper, missing.reshape(data.shape[1:])[()], count, band)
+
+
+def settling(checkpoints: np.ndarray, gaps: Values, epsilon: float) -> np.ndarray:
+    """[seeds]: the first checkpoint from which gaps[seeds, N] stay under `epsilon`. Infinite if none."""
+    later = np.append(checkpoints, np.inf)
+    stays = gaps.map(
+        (), lambda x: later[len(checkpoints) - np.cumprod(x[:, ::-1] < epsilon, axis=1).sum(axis=1)]
+    )
+    return np.asarray(stays)
+
+
+def median_interval(values: np.ndarray, level: float, looks: int = 1) -> tuple[float, float, float]:
+    """The upper median of values[seeds] >= 0, between order statistics that hold it for any distribution."""
+    count, ranked = len(values), np.concatenate([[0], np.sort(values), [np.inf]])
+    rank = np.sum(special.bdtr(np.arange(count), count, 0.5) <= (1 - level) / (2 * looks))
+    return ranked[count // 2 + 1], ranked[rank], ranked[count + 1 - rank]
 
 
 def loglog_slope(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from levis_jax._host.errors import StudyError
+from levis_jax._host.scalars import check_number
 from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import PLANS, Cell
@@ -17,9 +18,16 @@ from levis_jax.study.analysis.choices import viewed
 from levis_jax.study.analysis.comparisons import by_problem, counts, dominating, usual_metric
 from levis_jax.study.analysis.markup import Label, markdown_table, plus_minus, power, spreadsheet, written
 from levis_jax.study.analysis.results import Study, cells_of
-from levis_jax.study.analysis.statistics import Values, as_values, column, mean_interval
+from levis_jax.study.analysis.statistics import (
+    Values,
+    as_values,
+    column,
+    mean_interval,
+    median_interval,
+    settling,
+)
 from levis_jax.study.spelling import match
-from levis_jax.study.storage.store import CURVES, INFO, OPTIONAL
+from levis_jax.study.storage.store import INFO, OPTIONAL, REGRETS
 
 FORMATS = ("markdown", "latex", "csv")
 _STYLES = {  # bold, raised and italic
@@ -32,16 +40,14 @@ _TOTALS = ("steps", *PLANS, "seconds", *OPTIONAL)  # of a whole run
 class Column(NamedTuple):
     metric: str
     episode: int | None  # None for each cell's last
-
-    @property
-    def title(self) -> str:
-        name = notes.metric_name(self.metric).removeprefix(INFO)
-        return name if self.metric.startswith(INFO) else name.capitalize()
+    title: str
+    epsilon: float | None = None  # for the episodes until the policy gap stays under it
 
 
 class Entry(NamedTuple):
     mean: float
-    half: float  # of the interval
+    low: float
+    high: float
     text: str
     best: bool = False
 
@@ -59,6 +65,7 @@ def table(
     episodes: int | Sequence[int] | None = None,
     level: float = 0.95,
     tune: int | None = None,
+    epsilon: float | None = None,
 ) -> str:
     """Each learner's mean and its interval, problem by problem, with notes on any seeds that met trouble.
 
@@ -68,12 +75,14 @@ def table(
     Args:
         source: a study, some of its cells, or results of `simulate` by their labels.
         format: "markdown", "latex" (a booktabs `tabular` and its notes), or "csv" (in full digits).
-        metrics: of "regret", "gap_regret", "info.<name>", "steps", "plans" (or "epochs"), "seconds",
-            "covered" and "optimistic". The default is "regret", or "gap_regret" for leaps, or a goal's.
+        metrics: of "regret", "gap_regret", "static_regret", "policy_gap", "info.<name>", "steps", "plans" (or
+            "epochs"), "seconds", "covered" and "optimistic". The default is "regret", or "gap_regret" for
+            leaps, or a goal's.
         episodes: the checkpoints to show. The default is the last.
         level: of the intervals, and of the differences.
         tune: for a study, the seeds that choose each learner's best cell. The default is the spec's.
             With 0, every cell and seed is shown.
+        epsilon: adds the median number of episodes until the policy gap stays under it.
 
     Raises:
         StudyError: an unknown format or metric, an episode that was not recorded, or no finished seed.
@@ -82,6 +91,11 @@ def table(
     if not any(cell.count for cell in cells):
         raise StudyError("There are no finished seeds to put in a table yet.")
     columns = _columns(cells, metrics or usual_metric(cells), episodes)
+    if epsilon is not None:
+        check_number("epsilon", epsilon, above=0)
+        columns.append(
+            Column(f"median_episodes_to_{epsilon:g}", None, f"Episodes to gap < {epsilon:g}", epsilon)
+        )
     groups = []
     for group in by_problem(cells):
         entries = zip(*(_entries(group, each, level) for each in columns), strict=True)
@@ -95,7 +109,7 @@ def _columns(
     cells: list[Cell], metrics: str | Sequence[str], episodes: int | Sequence[int] | None
 ) -> list[Column]:
     reported = [INFO + name for cell in cells for name, shape in cell.info.items() if not shape]
-    known = dict.fromkeys([*CURVES, *reported, *_TOTALS])
+    known = dict.fromkeys([*REGRETS, "policy_gap", *reported, *_TOTALS])
     names = [match(name, known, "metric") for name in ([metrics] if isinstance(metrics, str) else metrics)]
     horizons = [] if episodes is None else np.ravel(episodes).tolist()
     for episode in horizons:
@@ -107,17 +121,22 @@ def _columns(
                 f"{' and '.join(f'{each:,}' for each in near)}."
             )
     at: list[int | None] = [*map(int, horizons)] or [None]
-    return list(dict.fromkeys(Column(name, None if name in _TOTALS else k) for name in names for k in at))
+    titles = {
+        x: x.removeprefix(INFO) if x in reported else notes.metric_name(x, cells).capitalize() for x in names
+    }
+    return list(dict.fromkeys(Column(x, None if x in _TOTALS else k, titles[x]) for x in names for k in at))
 
 
 def _entries(cells: list[Cell], which: Column, level: float) -> list[Entry | None]:
     if which.metric in OPTIONAL:
         return [_share(cell, getattr(counts(cell), which.metric)) for cell in cells]
+    if which.epsilon is not None:
+        return [_settled(cell, which.epsilon, level) if cell.count else None for cell in cells]
     values = [_values(cell, which) for cell in cells]
     entries = [None if each is None else _mean(each, level) for each in values]
     rivals = [index for index, each in enumerate(entries) if each]
     means = [each.mean for each in entries if each]
-    if which.metric not in CURVES or len(rivals) < 2 or np.isnan(means).any():
+    if which.metric not in REGRETS or len(rivals) < 2 or np.isnan(means).any():
         return entries
     best = rivals[int(np.argmin(means))]
     at = cells[best].checkpoints.tolist().index(which.episode or cells[best].episodes)
@@ -146,14 +165,21 @@ def _values(cell: Cell, which: Column) -> Values | None:
 
 def _mean(values: Values, level: float) -> Entry:
     mean, half = mean_interval(values, level=level)._last()
-    return Entry(mean, half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
+    return Entry(mean, mean - half, mean + half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
+
+
+def _settled(cell: Cell, epsilon: float, level: float) -> Entry:
+    episodes = settling(cell.checkpoints, cell.values("policy_gap"), epsilon)
+    found = median_interval(episodes, level, cell._record.looks)
+    median, low, high = (power(int(x)) if x < math.inf else f"over {power(cell.episodes)}" for x in found)
+    return Entry(*found, f"{median} [{low}, {high}], {np.isfinite(episodes).sum():,} of {cell.count:,} seeds")
 
 
 def _share(cell: Cell, count: int | None) -> Entry | None:
     if count is None:
         return None
     text = notes.marked(f"{count:,}/{cell.count:,}", notes.STEPWISE, cell._record.by_steps)
-    return Entry(count / cell.count, math.nan, text)
+    return Entry(count / cell.count, math.nan, math.nan, text)
 
 
 def _as_csv(rows: list[Row], columns: list[Column]) -> str:
@@ -163,8 +189,7 @@ def _as_csv(rows: list[Row], columns: list[Column]) -> str:
         who = spreadsheet(cell.problem_label), spreadsheet(cell.label), cell.count
         for which, entry in zip(columns, entries, strict=True):
             if entry:
-                ends = entry.mean, entry.mean - entry.half, entry.mean + entry.half
-                numbers = ["" if math.isnan(x) else x for x in ends]
+                numbers = ["" if math.isnan(x) else x for x in entry[:3]]
                 note = "; ".join(["at checkpoints only", *said] if notes.STEPWISE in entry.text else said)
                 lines.append([*who, which.metric, which.episode or cell.episodes, *numbers, entry.best, note])
     header = "problem", "learner", "seeds", "metric", "episode", "mean", "low", "high", "best", "notes"
@@ -191,7 +216,7 @@ def _typeset(groups: list[list[Row]], columns: list[Column], format: str, level:
             lines.append(line)
         sections.append(lines)
 
-    said = [written(sentence, format) for sentence in _key(groups, cells, level)]
+    said = [written(sentence, format) for sentence in _key(groups, cells, columns, level)]
     said += [
         f"{raised % mark} {written(f'Seeds: {x}. None is left out.', format)}" for x, mark in marks.items()
     ]
@@ -207,7 +232,7 @@ def _typeset(groups: list[list[Row]], columns: list[Column], format: str, level:
 
 
 def _trouble(cell: Cell, columns: list[Column]) -> list[str]:
-    shown = {each.episode or cell.episodes for each in columns if each.metric in CURVES}
+    shown = {each.episode or cell.episodes for each in columns if each.metric in REGRETS}
     return notes.trouble([cell], at=np.flatnonzero(np.isin(cell.checkpoints, list(shown))))
 
 
@@ -220,7 +245,9 @@ def _mark(index: int) -> str:
     return string.ascii_lowercase[index % 26] * (index // 26 + 1)
 
 
-def _key(groups: list[list[Row]], cells: list[Cell], level: float) -> list[Label | str]:
+def _key(
+    groups: list[list[Row]], cells: list[Cell], columns: list[Column], level: float
+) -> list[Label | str]:
     entries = [entry for group in groups for row in group for entry in row.entries if entry]
     sentences: list[Label | str] = [_heading(cells[0]) + "."] if len(groups) == 1 else []
     seeds = notes.seed_count([cell.count for cell in cells])
@@ -231,7 +258,12 @@ def _key(groups: list[list[Row]], cells: list[Cell], level: float) -> list[Label
         sentences.append("Undefined: some seed did not get that far.")
     if any(notes.STEPWISE in entry.text for entry in entries):
         sentences.append(notes.STEPWISE_NOTE)
-    return [*sentences, *notes.method(cells)]
+    if columns[-1].epsilon is not None:
+        sentences.append(
+            "Episodes: the first checkpoint from which V of the policy stays that close to V*. "
+            "It is the median, with its interval and the seeds that got there. The others count as never."
+        )
+    return [*sentences, *notes.comparators(cells, [x.metric for x in columns]), *notes.method(cells)]
 
 
 def _latex_heading(front: list[str], columns: list[Column]) -> list[str]:

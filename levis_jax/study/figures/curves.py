@@ -17,12 +17,13 @@ from levis_jax.study.analysis.statistics import Estimate, Values, mean_interval,
 from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, legend_handles
 from levis_jax.study.figures.style import axes
 from levis_jax.study.spelling import match
-from levis_jax.study.storage.store import CURVES, INFO
+from levis_jax.study.storage.store import INFO, REGRETS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BANDS = ("quantile", "mean", "none")
+MOST_MARKED = 20  # changes of a problem
 
 
 def plot_estimate(
@@ -96,7 +97,7 @@ def plot_regret(
     Args:
         sources: one or several cells or results of `simulate`, or such results by their labels.
         ax: the default is a new pyplot figure.
-        metric: "regret" or "gap_regret".
+        metric: "regret", "gap_regret" or "static_regret".
         band: "quantile" for 10–90% of seeds, "mean" for a 95% interval on the mean, or "none".
         average: draw regret / K against √K.
         log: log axes. If anything drawn is not positive, y is linear near 0, so that no point is lost.
@@ -109,10 +110,10 @@ def plot_regret(
     Raises:
         StudyError: an unknown metric, band or legend.
     """
-    ax, metric = axes(ax), match(metric, CURVES, "metric")
+    ax, metric = axes(ax), match(metric, REGRETS, "metric")
     for cell in _cells(sources):
-        estimate, note = banded(cell.values(metric), band), note_of(cell, label, math=math)
-        draw_regret(ax, cell.checkpoints, estimate, note, metric, legend, average=average, **style)
+        estimate, note = banded(cell.values(metric), band), note_of(cell, label, metric, math=math)
+        draw_regret(ax, cell, estimate, note, metric, legend, average=average, **style)
     if log:
         use_log_axes(ax)
     return ax
@@ -134,7 +135,7 @@ def banded(values: Values, band: str) -> Estimate:
 
 def draw_regret(
     ax: "Axes",
-    episodes: np.ndarray,
+    cell: Cell,
     found: Estimate,
     note: Note,
     metric: str,
@@ -143,14 +144,28 @@ def draw_regret(
     average: bool,
     **style: Any,
 ) -> None:
-    name = notes.metric_name(metric)
+    name, episodes = notes.metric_name(metric, [cell]), cell.checkpoints
+    mark_changes(ax, cell, roots=average)
     if average:
         value, low, high = np.array([found.value, found.low, found.high]) / episodes
         found = Estimate(value, low, high, found.missing, found.seeds, found.band)
         ax.set(xlabel=r"$\sqrt{K}$", ylabel=f"Average {name}, $R_K / K$")
     else:
-        ax.set(xlabel="Episodes, $K$", ylabel=f"Cumulative {name}, $R_K$")
+        title = f"Cumulative {name}" if cell._record.changes is None else name.capitalize()
+        ax.set(xlabel="Episodes, $K$", ylabel=f"{title}, $R_K$")
     draw(ax, np.sqrt(episodes) if average else episodes, found, note, legend, **style)
+
+
+def mark_changes(ax: "Axes", cell: Cell, *, roots: bool = False) -> None:
+    """A dotted line at each change of the problem, if they are few. With `roots`, the axis has √K."""
+    changes, name = cell._record.changes or [], "The problem changes"
+    if 0 < len(changes) <= MOST_MARKED:
+        label = "" if name in [each.get_label() for each in ax.collections] else name
+        look: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8, "label": label}
+        marks = ax.vlines(
+            np.sqrt(changes) if roots else changes, 0, 1, transform=ax.get_xaxis_transform(), **look
+        )
+        NOTES[marks] = Note(Label(name), method=("Dotted vertical lines mark the changes.",))
 
 
 def plot_info(
@@ -181,6 +196,7 @@ def plot_info(
         if cell.info[name]:
             raise ValueError(f"info[{name!r}] is an array. Draw an entry of `runs.info` with plot_estimate.")
         estimate = banded(cell.values(INFO + name), band)
+        mark_changes(ax, cell)
         draw(ax, cell.checkpoints, estimate, note_of(cell, label, math=math), legend, **style)
     ax.set(xlabel="Episodes, $K$", ylabel=literal(name))
     if log:
@@ -208,21 +224,22 @@ def plot_difference(
     Raises:
         ValueError: their checkpoints differ.
     """
-    sides, metric = (as_cell(first, "First"), as_cell(second, "second")), match(metric, CURVES, "metric")
+    sides, metric = (as_cell(first, "First"), as_cell(second, "second")), match(metric, REGRETS, "metric")
     both = " − ".join(notes.label_of(side._record.learner).source() for side in sides)
     name = Label(label, math) if label else Label(both, math=True)
     difference = paired_difference(*sides, metric=metric)
-    note = Note.of(name, sides)._replace(seeds=notes.seed_count([difference.seeds]))
-    ax = draw(axes(ax), sides[0].checkpoints, difference, note, legend, **style)
+    note = Note.of(name, sides, metric)._replace(seeds=notes.seed_count([difference.seeds]))
+    mark_changes(ax := axes(ax), sides[0])
+    draw(ax, sides[0].checkpoints, difference, note, legend, **style)
     ax.axhline(0, color="grey", linewidth=0.6)
-    ax.set(xlabel="Episodes, $K$", ylabel=f"Paired difference in {notes.metric_name(metric)}")
+    ax.set(xlabel="Episodes, $K$", ylabel=f"Paired difference in {notes.metric_name(metric, sides)}")
     return ax
 
 
-def note_of(cell: Cell, label: str | None = None, *, math: bool = False) -> Note:
+def note_of(cell: Cell, label: str | None = None, metric: str = "", *, math: bool = False) -> Note:
     if label is None:
-        return Note.of(notes.label_of(cell._record.learner), [cell])
-    return Note.of(notes.with_scale(Label(label, math), [cell]), [cell])
+        return Note.of(notes.label_of(cell._record.learner), [cell], metric)
+    return Note.of(notes.with_scale(Label(label, math), [cell]), [cell], metric)
 
 
 def use_log_axes(ax: "Axes") -> None:

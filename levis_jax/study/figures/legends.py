@@ -29,9 +29,14 @@ class Note(NamedTuple):
     band: str = ""
 
     @classmethod
-    def of(cls, label: Label, cells: Sequence[Cell]) -> "Note":
+    def of(cls, label: Label, cells: Sequence[Cell], metric: str = "") -> "Note":
         seeds = notes.seed_count([cell.count for cell in cells])
-        return cls(label, seeds, tuple(notes.trouble(cells)), tuple(notes.method(cells)))
+        return cls(
+            label,
+            seeds,
+            tuple(notes.trouble(cells)),
+            (*notes.comparators(cells, [metric]), *notes.method(cells)),
+        )
 
     def entry(self, legend: str) -> Label:
         """A short entry only marks trouble, which the caption then names."""

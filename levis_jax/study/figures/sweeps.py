@@ -15,7 +15,7 @@ from levis_jax.study.analysis.statistics import Estimate, mean_interval
 from levis_jax.study.figures.curves import draw, use_log_axes
 from levis_jax.study.figures.legends import NOTES, Note, legend_handles
 from levis_jax.study.figures.style import MARKERS, axes
-from levis_jax.study.storage.store import CURVES, OPTIONAL
+from levis_jax.study.storage.store import OPTIONAL, REGRETS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,13 +84,13 @@ def plot_sweep(
         places = x if _numeric(x) else [literal(_show(each)) for each in x]
         look = {"marker": MARKERS[len(ax.lines) % len(MARKERS)], "markevery": 1}
         draw(ax, places, means := _means(own, metric), note, legend, **look | style)
-        if metric.lower() in CURVES and any(ringed := [like_random_play(cell) for cell in own]):
+        if metric.lower() in REGRETS and any(ringed := [like_random_play(cell) for cell in own]):
             _ring(ax, np.array(places)[ringed], means.value[ringed])
     if reference is not None:
         draw_reference(ax, reference, f"Exponent {reference:g}".replace("-", "−"))
     if ax.get_legend():
         ax.legend(handles=legend_handles(ax))
-    ax.set(xlabel=literal(parameter), ylabel=literal(f"Mean {notes.metric_name(metric)}"))
+    ax.set(xlabel=literal(parameter), ylabel=literal(f"Mean {notes.metric_name(metric, cells)}"))
     if log or powers:
         use_log_axes(ax)
         if powers and len(points) <= MOST_NUMBERS and points[-1] < 100 * points[0]:
@@ -159,7 +159,7 @@ def plot_heatmap(
     style.setdefault("norm", None if not log else "symlog" if (means <= 0).any() else "log")
     mesh = ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **style)
     NOTES[mesh] = _note(cells, None, [x, y], metric, math=False)
-    ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric)}"))
+    ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric, cells)}"))
     for cell, (row, place) in zip(cells, squares, strict=True):
         mean = means[row, place]
         number = "" if np.isnan(mean) or max(means.shape) > MOST_NUMBERS else plus_minus(mean)
@@ -215,5 +215,5 @@ def _note(cells: list[Cell], label: str | None, swept: list[str], metric: str, *
         name = notes.with_scale(name, cells)
     if metric.lower() in OPTIONAL and any(cell._record.by_steps for cell in cells):
         name += " (at checkpoints)"
-    note = Note.of(name, cells)
+    note = Note.of(name, cells, metric)
     return note._replace(trouble=tuple(f"{each} over all points" for each in note.trouble))

@@ -58,6 +58,12 @@ def _stairs(ax: "Axes", edges: np.ndarray, values: np.ndarray, **style: Any) -> 
     ax.plot(edges, np.append(values, values[-1]), drawstyle="steps-post", **style)
 
 
+def _in_force(trace: Trace, table: np.ndarray) -> np.ndarray:
+    """[E, ...]: θ*, V* or the gaps of the problem that each epoch was planned in."""
+    problem = trace.epochs.problem
+    return np.broadcast_to(table, (len(trace.epochs), *table.shape)) if problem is None else table[problem]
+
+
 def _shade(ax: "Axes", edges: np.ndarray, held: np.ndarray | None, label: str) -> None:
     if held is not None and not held.all():
         failed = np.append(~held, ~held[-1])
@@ -68,7 +74,7 @@ def _shade(ax: "Axes", edges: np.ndarray, held: np.ndarray | None, label: str) -
 def _estimate(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     center, width = trace.epochs.center, trace.epochs.half_width
     assert center is not None and width is not None
-    error = center if trace.theta is None else center - trace.theta
+    error = center if trace.theta is None else center - _in_force(trace, trace.theta)
     strain = np.nan_to_num(np.abs(error) / np.maximum(width, 1e-300)).max(axis=0)
     for index, i in enumerate(np.sort(np.argsort(-strain, kind="stable")[:SHOWN])):
         _stairs(ax, edges, error[:, i], label=f"θ[{i}]", **look(index))
@@ -94,37 +100,44 @@ def _distance(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
 
 
 def _values(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
-    value, best = trace.epochs.value, trace.optimal_value
+    value, ceiling = trace.epochs.value, _in_force(trace, trace.optimal_value)
     assert value is not None
-    excess = np.nan_to_num(value[1:] - best).max(axis=0, initial=0)
+    best, excess = ceiling.max(axis=0), np.nan_to_num(value - ceiling)[1:].max(axis=0, initial=0)
     states = [state for state in np.lexsort((-best, -excess)) if best[state] or excess[state]][:SHOWN]
     for index, state in enumerate(states):
         colour = look(index)["color"]
         _stairs(ax, edges, value[:, state], label=literal(f"State {_state(trace, state)}"), color=colour)
-        ax.axhline(best[state], color=colour, linewidth=0.8, linestyle="--")
+        _stairs(ax, edges, ceiling[:, state], color=colour, linewidth=0.8, linestyle="--")
     _shade(ax, edges, trace.epochs.optimistic, "Not optimistic")
     ax.set(title="Planned value, against V* (dashed)", ylabel="V")
 
 
 def _actions(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
-    policy, counts, (states, actions) = trace.epochs.policy, trace.counts, trace.gap.shape
+    policy, counts, (states, actions) = trace.epochs.policy, trace.counts, trace.gap.shape[-2:]
     if counts is None:
-        blame = np.where(np.isfinite(trace.gap), trace.gap, 0).sum(axis=1)
+        blame = np.where(np.isfinite(trace.gap), trace.gap, 0).sum(axis=-1).reshape(-1, states).sum(axis=0)
     else:
-        blame = np.bincount(
-            counts.state, counts.count * (trace.gap[counts.state, counts.action] + 1e-12), states
-        )
+        blame = np.bincount(counts.state, counts.count * (_gaps(trace, counts) + 1e-12), states)
     state = int(blame.argmax())
     share = policy[:, state] if policy.ndim == 3 else policy[:, state, None] == np.arange(actions)
     ax.pcolormesh(
         edges, np.arange(actions + 1) - 0.5, share.T * 1.0, cmap="Blues", vmin=0, vmax=1, rasterized=True
     )
-    best = np.flatnonzero(trace.gap[state] <= 1e-9 * trace.optimal_value[state])
-    ax.hlines(best, 1, edges[-1], color=look(1)["color"], linestyle="--", linewidth=1, label="Optimal")
+    best = _in_force(trace, trace.gap[..., state, :] <= 1e-9 * trace.optimal_value[..., state, None])
+    action, ends = np.nonzero(
+        np.diff(best.T, prepend=False, append=False)
+    )  # of each stretch that it is optimal
+    style: dict[str, Any] = {"color": look(1)["color"], "linestyle": "--", "linewidth": 1, "label": "Optimal"}
+    ax.hlines(action[::2], edges[ends[::2]], edges[ends[1::2]], **style)
     ax.locator_params(axis="y", integer=True)
     ax.set(title=literal(f"Policy in state {_state(trace, state)}, where most regret arose"), ylabel="Action")
     if trace.action_names is not None and actions <= MOST_NAMES:
         ax.set_yticks(range(actions), [literal(name, width=20) for name in trace.action_names])
+
+
+def _gaps(trace: Trace, rows: Any) -> np.ndarray:
+    """Of each row of `Transitions`."""
+    return trace.gap[*(() if rows.problem is None else [rows.problem]), rows.state, rows.action]
 
 
 def _state(trace: Trace, state: int) -> str:
@@ -133,7 +146,7 @@ def _state(trace: Trace, state: int) -> str:
 
 def _regret(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
     if trace.transitions is not None and len(trace.transitions) == trace.runs.steps[0] > 0:
-        total = np.cumsum(trace.gap[trace.transitions.state, trace.transitions.action])
+        total = np.cumsum(_gaps(trace, trace.transitions))
         steps = np.unique(np.geomspace(1, len(total), 1000).round().astype(int))
         ax.plot(steps, total[steps - 1], **look(0))
     else:

@@ -30,14 +30,14 @@ from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, caption, legen
 from levis_jax.study.figures.style import SIZES, figure_style, look, save_figure, settled
 from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.spelling import match
-from levis_jax.study.storage.store import CURVES
+from levis_jax.study.storage.store import REGRETS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _EARLY = 1e-3  # bands before this share of the episodes may leave the frame of the second panel
 _WRITTEN = re.compile(
-    r"(regret|gap_regret|info)(?P<problem>|-\d\d+(-[A-Za-z0-9]+)*?-K\d+)(-tuned)?(-\w+-band)?(-log)?(-\w+-column)?"
+    r"(regret|gap_regret|static_regret|info)(?P<problem>|-\d\d+(-[A-Za-z0-9]+)*?-K\d+)(-tuned)?(-\w+-band)?(-log)?(-\w+-column)?"
     r"(-legend-\w+)?(\.png|\.pdf|-caption\.txt|-caption\.tex)"
 )
 
@@ -69,7 +69,7 @@ def write_figures(
     """
     require_study(study)
     study = viewed(study, tune)
-    metric, band = match(metric, CURVES, "metric"), match(band, BANDS, "band")
+    metric, band = match(metric, REGRETS, "metric"), match(band, BANDS, "band")
     size, kind = _options(size, legend)
     folder, groups = study.folder / "figures" if out is None else Path(out), by_problem(study.cells)
     chosen = {"tuned": study.cells[0]._selection, f"{band}-band": band != "quantile", "log": log, size: size}
@@ -139,7 +139,7 @@ def regret_figure(
         StudyError: an unknown option, or cells of several problems or horizons.
     """
     cells, (size, legend) = cells_of(viewed(source, tune)), _options(size, legend)
-    metric = match(metric, CURVES, "metric")
+    metric = match(metric, REGRETS, "metric")
     if len(groups := by_problem(cells)) > 1:
         raise StudyError(f"These cells have {len(groups)} problems or horizons. Choose one with `select`.")
     with figure_style(size):
@@ -151,9 +151,9 @@ def regret_figure(
             late = cell.checkpoints >= cell.episodes * _EARLY
             framed.append(estimate.value / cell.checkpoints)
             framed += [(edge / cell.checkpoints)[late] for edge in (estimate.low, estimate.high)]
-            note = note_of(cell) if cell.count else Note(note_of(cell).label + ": no seeds yet")
+            note = note_of(cell, None, metric) if cell.count else Note(note_of(cell).label + ": no seeds yet")
             for place, ax in enumerate(panels):
-                draw_regret(ax, cell.checkpoints, estimate, note, metric, legend, average=place > 0)
+                draw_regret(ax, cell, estimate, note, metric, legend, average=place > 0)
         if bound is not None:
             plot_lower_bound(bound, cells[0].episodes, ax=panels[0])
         for ax in panels if log else ():

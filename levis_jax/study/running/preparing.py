@@ -6,7 +6,6 @@ import functools
 from pathlib import Path
 
 import jax
-import numpy as np
 
 from levis_jax._compilation import patches
 from levis_jax._compilation.store import folder as programs_folder
@@ -141,11 +140,14 @@ class Scheduler:
                     devices=self.devices if self.devices_chosen else None,
                     engine=engine or "auto",
                     visits=bool(settings.visits),
+                    policy_gap=bool(settings.policy_gap),
                 )
                 if self.patched or part.source:
                     part = part.model_copy(
                         update=simulation.fingerprint()._asdict() | {"patched": self.patched}
                     )
+        changing = problem.changing
+        curves = {"static_regret": changing and changing.only_costs, "policy_gap": settings.policy_gap}
         record = CellRecord(
             problem=problem.record,
             learner=part,
@@ -153,14 +155,16 @@ class Scheduler:
             checkpoints=simulation.episodes.tolist(),
             max_steps=simulation.max_steps,
             max_steps_given=point.max_steps is not None,
-            optimal_value=float(np.mean([each.start_value for each in problem.solutions()])),
+            optimal_value=problem.optimal_value(point.episodes),
             b_star=problem.b_star(),
             warnings=problem.warnings + said,
             engine=simulation.engine,
             visits=bool(settings.visits),
             time_limit=point.time_limit,
             stepwise=isinstance(learner, StepLearner),
-            truths=len(problem.truths),
+            truths=problem.count,
+            curves=[name for name, kept in curves.items() if kept],
+            changes=changing.changes(point.episodes).tolist() if changing else None,
             random_regret=problem.random_regret,
             misfit=max(each.misfit for each in problem.truths),
             info={name: list(shape) for name, shape in simulation.info_shapes.items()},

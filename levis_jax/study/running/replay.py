@@ -51,6 +51,8 @@ def trace(cell: Cell, seed: int, *, spec: SpecLike = None, max_transitions: int 
 def problem_of(cell: Cell, spec: SpecLike = None) -> SSP:
     """A cell's one problem, built again. `spec` is as in `trace`."""
     record = cell._record
+    if record.changes is not None:
+        raise StudyError(f"The problem of {record.title} changes, and this needs one that does not.")
     if record.truths > 1:
         raise StudyError(f"The seeds of {record.title} meet {record.truths:,} problems, and this needs one.")
     parsed, folder = read_spec(_own_spec(record, learner=False) if spec is None else spec)

@@ -6,21 +6,22 @@ import inspect
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from levis_jax import instances
 from levis_jax._host.errors import StudyError, is_blamed
 from levis_jax._host.user_code import code_digest, sources_of
-from levis_jax.learners import BUILT_IN, FixedPolicy, Learner, UniformRandom
-from levis_jax.problems import SSP, Solution, evaluate
-from levis_jax.problems.coherence import require_one_model
+from levis_jax.learners import BUILT_IN, FixedPolicy, Learner, Restarted, UniformRandom
+from levis_jax.problems import SSP, Changing, Solution, evaluate
+from levis_jax.problems.coherence import require_one_model, require_room_for_problems
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.exact.chains import IllConditionedError
 from levis_jax.problems.files import load_problem
 from levis_jax.problems.schema import joint_fingerprint
-from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.spec.points import Choice, Point
 from levis_jax.study.spec.references import Found, explain, find, is_reference
 from levis_jax.study.spec.schema import Spec
@@ -28,6 +29,7 @@ from levis_jax.study.spec.signatures import Signature, plain
 from levis_jax.study.spelling import match, show
 from levis_jax.study.storage.manifest import Part
 
+RESTART = "restart_every"  # a key of any learner's table
 _LABELS = {
     "levis": "LEVIS",
     "tight_levis": "Tight LEVIS",
@@ -41,6 +43,7 @@ _LABELS = {
     "bernstein_ssp": "Bernstein-SSP",
     "uc_ssp": "UC-SSP",
     "vi_ssp": "VI-SSP",
+    "o_reps": "O-REPS",
     "optimal": "Optimal policy",
 }
 
@@ -107,7 +110,10 @@ class Problem:
         if self.episodes:
             arguments["episodes"] = self.episodes
         self.truths = _truths(name, found.function, arguments, getattr(choice.entry, "truths", None))
-        content = self.truths[0].fingerprint() if len(self.truths) == 1 else joint_fingerprint(self.truths)
+        self.changing = self.truths if isinstance(self.truths, Changing) else None
+        self.count = 1 if self.changing else len(self.truths)  # of the problems that seeds are dealt to
+        self.first: Any = self.changing or self.truths[0]
+        content = self.first.fingerprint() if self.count == 1 else joint_fingerprint(self.truths)
         self.record = _record(choice, signature, arguments, name, label, {"content": content}, {})
         self.warnings: list[str] = []
         self._solutions: dict[float, list[Solution]] = {}
@@ -116,6 +122,11 @@ class Problem:
         if cost_floor not in self._solutions:
             self._solutions[cost_floor] = solve_all(self.truths, cost_floor)
         return self._solutions[cost_floor]
+
+    def optimal_value(self, episodes: int) -> float:
+        """V* of the start, as a mean over the truths or the episodes."""
+        weights = self.changing.episodes_of_each(episodes) if self.changing else None
+        return float(np.average([each.start_value for each in self.solutions()], weights=weights))
 
     def b_star(self, cost_floor: float = 0.0) -> float:
         return max(each.b_star for each in self.solutions(cost_floor))
@@ -131,13 +142,13 @@ class Problem:
 
     def optimal(self) -> Learner:
         if len(self.truths) > 1:
-            raise StudyError("no one policy is optimal for several truths. Its gap regret would be 0.")
+            raise StudyError("no one policy is optimal for several problems. Its gap regret would be 0.")
         return FixedPolicy(self.solutions()[0].policy)
 
 
 def _truths(
     name: str, function: Callable[..., Any], arguments: dict[str, Any], count: int | None
-) -> list[SSP]:
+) -> Sequence[SSP]:
     """What the function returns: a problem, a list of them, or with `count` one for each `seed`."""
     signature = Signature(function)
     if count is not None and "truths" in signature.named:
@@ -150,6 +161,8 @@ def _truths(
     signature.require(arguments if count is None else [*arguments, "seed"])
     if count is None:
         returned = function(**arguments)
+        if isinstance(returned, Changing):
+            return returned
         truths = list(returned) if isinstance(returned, list | tuple) and returned else [returned]
     else:
         truths = [function(**arguments, seed=0)]
@@ -157,6 +170,10 @@ def _truths(
             require_room_for_problems(count, truths[0])
             truths += [function(**arguments, seed=seed) for seed in range(1, count)]
     if wrong := [each for each in truths if not isinstance(each, SSP)]:
+        if isinstance(wrong[0], Changing):
+            raise StudyError(
+                "a cell takes one problem that changes, and not several. Sweep them with a grid."
+            )
         raise StudyError(
             f"{name} returned {type(wrong[0]).__name__}, not a problem such as from_features gives."
         )
@@ -168,8 +185,10 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, found = _constructor(choice, built_in, "learner", folder)
     signature = Signature(found.function)
-    given = _arguments(choice, signature, name)
+    wraps = RESTART not in signature.named  # unless the learner has a parameter of that name itself
+    given = _arguments(choice, signature.plus(RESTART, int) if wraps else signature, name)
     arguments, derived, sources = dict(given), dict[str, Any](), {"source code": found}
+    every = arguments.pop(RESTART, None) if wraps else None
     for key, value in given.items():
         if is_reference(value) and (key == "radius" or name in built_in):
             sources[f"source code of the {key}"] = part = find(value, folder)
@@ -177,8 +196,8 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     if "value_bound" in signature.named and "value_bound" not in given:
         floor = (signature.defaults() | given).get("cost_floor") or 0.0
         derived["value_bound"] = max(1.0, problem.b_star(floor))
-    told = {key: problem.truths[0] for key in ("ssp", "problem") if key in signature.required - given.keys()}
-    if told and len(problem.truths) > 1:
+    told = {key: problem.first for key in ("ssp", "problem") if key in signature.required - given.keys()}
+    if told and problem.count > 1:
         raise StudyError(f"{name} takes the true problem, and there are {len(problem.truths):,}.")
     signature.require(arguments | derived | told)
     learner = found.function(**arguments, **derived, **told)
@@ -189,15 +208,21 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     hashes = {key: each.text for key, each in sources.items() if each.text}
     # A user's function may scale the radius under another name, and the legend must still show it.
     scale = learner.declare().radius_scale
-    implied = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
+    implied: dict[str, Any] = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
+    own = learner._unwrapped
     if learner is choice.source:
-        implied |= {key: x for key, x in vars(learner).items() if isinstance(x, int | float | str)}
-    record = _record(choice, signature, given, name, _LABELS.get(name, default), hashes, implied)
-    more = {"parameters": record.parameters | derived, "derived": [*derived], "revision": learner._revision}
+        implied |= {
+            key: x for key, x in (vars(own) | vars(learner)).items() if isinstance(x, int | float | str)
+        }
+        implied |= {} if own is learner else {"learner": type(own).__name__}
+    record = _record(
+        choice, signature.plus(RESTART, int), given, name, _LABELS.get(name, default), hashes, implied
+    )
+    more = {"parameters": record.parameters | derived, "derived": [*derived], "revision": own._revision}
     if name not in built_in or len(sources) > 1:
-        named = [learner, *(each.function for each in sources.values())]
-        more["source"] = code_digest(sources_of(named, vars(learner).values()))
-    return learner, record.model_copy(update=more)
+        named = [own, *(each.function for each in sources.values())]
+        more["source"] = code_digest(sources_of(named, vars(own).values()))
+    return learner if every is None else Restarted(learner, every=every), record.model_copy(update=more)
 
 
 def _is_made(source: Any) -> bool:
@@ -251,7 +276,7 @@ def _record(
     grids = {_key(key, choice, signature, name): grid for key, grid in choice.grids.items()}
     swept = {*grids} | ({"episodes"} & given.keys() - choice.values.keys())
     if isinstance(choice.source, Learner):
-        defaults = Signature(type(choice.source)).defaults()
+        defaults = Signature(type(choice.source._unwrapped)).defaults()
     own = given | implied if isinstance(choice.source, Learner) else given
     changed = {key for key, value in own.items() if key not in defaults or value != defaults[key]}
     unlabelled = choice.entry.label is None and choice.entry.math_label is None

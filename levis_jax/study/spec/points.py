@@ -16,7 +16,7 @@ import pydantic
 from levis_jax._host.errors import StudyError
 from levis_jax._host.files import PathLike, atomic
 from levis_jax.learners import BUILT_IN, Learner
-from levis_jax.problems import SSP
+from levis_jax.problems import SSP, Changing
 from levis_jax.study.spec.schema import Grid, Spec, SpecTable
 
 SpecLike = PathLike | Mapping[str, Any] | None
@@ -108,7 +108,9 @@ def _without_objects(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[tupl
         if (role := str(key).lower()) not in ("problem", "learner"):
             continue
         labelled = isinstance(given, Mapping) and given and "name" not in given
-        if labelled and all(isinstance(each, SSP | Learner) or callable(each) for each in given.values()):
+        if labelled and all(
+            isinstance(each, SSP | Changing | Learner) or callable(each) for each in given.values()
+        ):
             given = [{"name": each, "label": label} for label, each in given.items()]
         table[key] = list(given) if isinstance(given, list | tuple) else [given]
         for index, entry in enumerate(table[key]):

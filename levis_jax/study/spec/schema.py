@@ -213,6 +213,7 @@ class Settings(_Table):
     engine: Annotated[str | None, _one_of(("auto", *ENGINES), "engine")] = None
     checkpoints: list[_Episodes] | None = None
     visits: bool | None = None
+    policy_gap: bool | None = None
     max_steps: _one_or_table(_Steps, CountGrid[_Steps]) | None = None  # type: ignore[valid-type]
 
     @pydantic.model_validator(mode="after")

@@ -1,10 +1,11 @@
 """From the values in a spec to the arguments of a function."""
 
+import copy
 import inspect
 import math
 import typing
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, Self
 
 from levis_jax._host.errors import StudyError
 from levis_jax.study.spelling import match
@@ -21,6 +22,12 @@ class Signature:
         self.named = {each.name: each for each in parameters if each.kind in _NAMED}
         self.required = {name for name, each in self.named.items() if each.default is each.empty}
         self.open = any(each.kind is each.VAR_KEYWORD for each in parameters)
+
+    def plus(self, name: str, kind: type) -> Self:
+        """With one more parameter that may be left out, and has no default to record."""
+        wider = copy.copy(self)
+        wider.named = {name: inspect.Parameter(name, _NAMED[1], annotation=kind)} | self.named
+        return wider
 
     def key(self, key: str, *, also: Collection[str] = ()) -> str:
         """The parameter that `key` spells. An error suggests the keys in `also` too."""

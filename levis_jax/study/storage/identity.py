@@ -20,6 +20,8 @@ def differences(old: CellRecord, new: CellRecord, *, code: bool = True) -> Itera
         yield f"the info of the learner {old.learner.label!r} is {new.info}, not {old.info}"
     if old.visits != new.visits:
         yield f"visits is {str(new.visits).lower()}"
+    if ("policy_gap" in old.curves) != (evaluated := "policy_gap" in new.curves):
+        yield f"policy_gap is {str(evaluated).lower()}"
     if old.time_limit != new.time_limit:
         yield "the time limit differs"
     if old.leaps != new.leaps:

@@ -70,6 +70,8 @@ class CellRecord(_Record):
     misfit: float = 0.0
     random_regret: float | None = None  # of random play in an episode, for one problem where it is finite
     visits: bool = False
+    curves: list[str] = []  # those that it has of "static_regret" and "policy_gap"
+    changes: list[int] | None = None  # as in `Runs`. `optimal_value` is then the mean over the episodes.
     time_limit: float | None = None  # the seconds after which a chunk of its seeds is stored as it stands
     stepwise: bool | None = None  # whether the learner is a `StepLearner`. An older cell does not say.
     info: dict[str, list[int]] = {}  # the shape of each number that the learner reports
@@ -90,6 +92,7 @@ class CellRecord(_Record):
             del learner["parameters"][name]
         run = self.model_dump(include={"episodes", "checkpoints", "dtype", "engine"})
         run |= {"visits": True} if self.visits else {}
+        run |= {"curves": self.curves} if self.curves else {}
         content = json.dumps(
             [self.problem.hashes, learner, run, self.max_steps_given and self.max_steps], sort_keys=True
         )

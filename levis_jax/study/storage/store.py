@@ -24,6 +24,8 @@ from levis_jax.study.storage.growth import grown
 from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
 
 CURVES = ("regret", "gap_regret")
+REGRETS = (*CURVES, "static_regret")
+EXTRA_CURVES = ("static_regret", "policy_gap")  # which only some cells have
 COUNTS = ("steps", "epochs", "status", "empty_epochs", "unconverged_epochs", "overshoots")
 OPTIONAL = ("covered", "optimistic")
 FIELDS = ("episodes", "seeds", *CURVES, *COUNTS, *OPTIONAL)
@@ -43,7 +45,7 @@ def shape_of(record: CellRecord, name: str, seeds: int) -> tuple[int, ...]:
         return seeds, points, *record.info[name.removeprefix(INFO)]
     if name == "episodes":
         return (points,)
-    return (seeds, points) if name in CURVES else (seeds,)
+    return (seeds, points) if name in CURVES + EXTRA_CURVES else (seeds,)
 
 
 class Store:
@@ -77,13 +79,19 @@ class Store:
     def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> Arrays:
         """Fields of a `runs` file, checked against its name and the manifest. None gives all that it has."""
         path, record = self.path("runs", cell, seeds), self.manifest.cells[cell]
-        wanted = {"seeds", "episodes", *(fields or (*FIELDS, *(INFO + name for name in record.info)))}
+        wanted = {
+            "seeds",
+            "episodes",
+            *(fields or (*FIELDS, *record.curves, *(INFO + name for name in record.info))),
+        }
         arrays = self._checked(path, cell, None if fields is None else {"id", "cell", *wanted})
         if "overshoots" in wanted and not record.leaps:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         if SECONDS in wanted:
             arrays.setdefault(SECONDS, np.full(len(seeds), np.nan))
-        for name in sorted(wanted - ({*OPTIONAL, *FAILURES} - arrays.keys())):
+        for name in sorted(
+            wanted - ({*OPTIONAL, *FAILURES, *EXTRA_CURVES} - {*record.curves} - arrays.keys())
+        ):
             if name not in arrays or arrays[name].shape != shape_of(record, name, len(seeds)):
                 raise _damaged(path, f"{name} is missing or has the wrong shape")
         if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):

@@ -45,9 +45,9 @@ def _try_cost(cells: int, depth: Data) -> Data:
 
 def leap(inputs: Inputs, run: RunState) -> RunState:
     """The seed at the end of a leap, or where it was, with the time of its next try."""
-    inputs = inputs.of(run.seed)
+    inputs = inputs.of(run)
     (model, world, _), here, cells = inputs, run.trajectory, cell_count(inputs, run)
-    chain, left = Chain.of(model, world, run.decision), take(world.checkpoints, here.recorded) - here.episodes
+    chain, left = Chain.of(model, world, run.decision), here.next_stop(world) - here.episodes
     # An epoch is seldom longer than the run so far, so a deeper leap would not pay.
     deepest = jnp.minimum(here.steps // (2 * DRAW_COST * cells), MAX_DEPTH)
     outlook = look_ahead(chain, world, here.live_index, left.astype(float), deepest)
