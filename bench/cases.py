@@ -87,7 +87,6 @@ CASES: dict[str, Callable[[Sizes], list[Job]]] = {
         *(Job("waiting.other_sizes", {"engine": engine}) for engine in ("steps", "leaps")),
         Job("waiting.same_learner", {}),
     ],
-    "breakdown": lambda s: [Job("breakdown.split", {"problem": name}) for name in ("hard", "gridworld")],
     "hard_d": lambda s: [Job("runs.hard_dimension", {"d": d}) for d in s.hard_d],
     "plan_d": lambda s: [Job("actions.plans", {"d": d}, one_core=True) for d in s.plan_d],
     "largest_d": lambda s: [

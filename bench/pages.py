@@ -23,8 +23,6 @@ def publish(results: Results, folder: Path) -> None:
             for name, (make, cases) in ready.items()
         }
     )
-    if "whole_runs" in sound:
-        shutil.copy(folder / "whole_runs.png", tables.FOLDER / "figures/bench_whole_runs.png")
     if "scaling" in ready:
         shutil.copy(folder / "scaling.png", tables.FOLDER / "figures/bench_scaling.png")
 
@@ -60,15 +58,6 @@ def _peers(results: Results) -> Lines:
             }
 
 
-def _runs(results: Results) -> Lines:
-    for case, rows in results.items():
-        for row in rows:
-            name = f"`{case}`" + f", {row['series']}" * (len(rows) > 1)
-            yield {"Case": name, "Run": _seconds(row), "Compile": _seconds(row, "compile_seconds")} | {
-                "Peak memory": _peak(row)
-            }
-
-
 def _waiting(results: Results) -> Lines:
     own = {(row["job"], row["state"]): row for row in results["waiting"] if row.get("commit") == ""}
     for job, title in {
@@ -86,27 +75,6 @@ def _waiting(results: Results) -> Lines:
 def _actions(results: Results) -> Lines:
     for row in results["plan_d"]:
         yield {"d": str(row["d"]), "Actions": f"{row['size']:,}", "A plan": f"{_two(1000 * each(row))} ms"}
-
-
-def _largest(results: Results) -> Lines:
-    for row in results["largest_d"]:
-        yield {"Learner": f"`{row['series']}`", "Plans for a seed": f"{row['mean_epochs']:,.0f}"} | {
-            "Time": _seconds(row),
-            "Peak memory": _peak(row),
-        }
-
-
-def _breakdown(results: Results) -> Lines:
-    for row in results["breakdown"]:
-        shares = {name.capitalize(): f"{time / row['seconds']:.0%}" for name, time in row["parts"].items()}
-        yield {"Problem": row["series"]} | shares | {"Residual of the fit": f"{row['fit_residual']:.0%}"}
-
-
-def _workarounds(results: Results) -> Lines:
-    whole, *rows = results["workarounds"]
-    for title, key in (("Run", "seconds"), ("Compile", "compile_seconds")):
-        ratios = {f"`{row['series'].removeprefix('without ')}`": _two(row[key] / whole[key]) for row in rows}
-        yield {"Time": title} | ratios
 
 
 def _leaps(results: Results) -> Lines:
@@ -196,14 +164,6 @@ def _plans(results: Results) -> Lines:
     yield {f"`{row['series']}`": f"{_two(1e3 * each(row))} ms" for row in results["plans"]}
 
 
-def _python(results: Results) -> Lines:
-    step, loop, epochs = results["python"]
-    yield {"A plain `StepLearner`'s step": f"{_two(1e6 * each(step))} µs"} | {
-        "The same agent in a loop by hand": f"{_two(1e6 * each(loop))} µs",
-        "Time outside an `update` of 1 ms": f"{1 - epochs['own_seconds'] / epochs['seconds']:.0%}",
-    }
-
-
 def _ways(results: Results) -> Lines:
     for row in results["ways"]:
         yield {"Way": f"`{row['series']}`", "Set-up and compilation": _seconds(row, "compile_seconds")} | {
@@ -213,25 +173,17 @@ def _ways(results: Results) -> Lines:
 
 TABLES: dict[str, tuple[Callable[[Results], Lines], tuple[str, ...]]] = {
     "peers": (_peers, ("headline", "gridworld")),
-    "runs": (_runs, ("readme", "compile", "command", "dtype", "tabular", "cliff")),
     "waiting": (_waiting, ("waiting",)),
-    "breakdown": (_breakdown, ("breakdown",)),
-    "workarounds": (_workarounds, ("workarounds",)),
     "leaps": (_leaps, ("leaps",)),
     "inner": (_inner, ("inner",)),
     "solvers": (_solvers, ("mixture_d",)),
     "scaling": (_scaling, tuple(analysis.CURVES)),
     "states": (_states, ("sparse_states",)),
     "actions": (_actions, ("plan_d",)),
-    "largest": (_largest, ("largest_d",)),
-    "truths": (_sizes, ("truths",)),
     "phases": (_phases, ("phases",)),
     "agent": (_agent, ("agent",)),
-    "host": (_sizes, ("host",)),
     "csv": (_sizes, ("csv", "readers")),
     "steps": (_steps, ("steps",)),
     "plans": (_plans, ("plans",)),
-    "python": (_python, ("python",)),
     "ways": (_ways, ("ways",)),
-    "betting": (_sizes, ("betting",)),
 }

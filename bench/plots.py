@@ -12,13 +12,12 @@ COMPARISONS = ("inner", "headline", "gridworld", "dtype", "throughput")
 
 
 def draw(results: analysis.Results, folder: Path) -> None:
-    """Writes scaling.png, whole_runs.png, peers.png and breakdown.png, where there are results for them."""
+    """Writes scaling.png, whole_runs.png and peers.png, where there are results for them."""
     results = {case: [row for row in rows if "crash" not in row] for case, rows in results.items()}
     for name, plot in {
         "scaling": _scaling,
         "whole_runs": _whole_runs,
         "peers": _peers,
-        "breakdown": _breakdown,
     }.items():
         if figure := plot(results):
             figure.savefig(folder / f"{name}.png", dpi=130)
@@ -100,17 +99,4 @@ def _peers(results: analysis.Results) -> Figure | None:
         colors = ["C0" if "levis_jax" in name or "float" in name else "C7" for name in names]
         axes.bar_label(axes.barh(names, seconds, color=colors, log=True), fmt="{:.3g}", padding=3)
         axes.set(xlabel=f"seconds for one {rows[0]['unit']}", xlim=(min(seconds) / 5, max(seconds) * 20))
-    return figure
-
-
-def _breakdown(results: analysis.Results) -> Figure | None:
-    rows = results.get("breakdown")
-    if not rows:
-        return None
-    figure, panels = _panels([row["series"] for row in rows], 2.6)
-    for row in rows:
-        axes, parts = panels[row["series"]], dict(reversed(row["parts"].items()))
-        shares = 100 * np.array(list(parts.values())) / row["seconds"]
-        axes.bar_label(axes.barh(list(parts), shares), fmt="{:.0f}%", padding=3)
-        axes.set(xlabel="% of the time", xlim=(0, 110))
     return figure

@@ -23,13 +23,6 @@ def report(results: analysis.Results, *, verdicts: bool) -> str:
         for case, row in measured
         if "build_seconds" in row
     ]
-    tables["Shares of the time"] = [
-        {"problem": row["series"]}
-        | {name: seconds / row["seconds"] for name, seconds in row["parts"].items()}
-        | {"fit residual": row["fit_residual"]}
-        for _, row in measured
-        if "parts" in row
-    ]
     if verdicts:
         tables["Scaling"] = [
             {"case": curve.case, "series": curve.series, "time of one": curve.unit}

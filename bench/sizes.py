@@ -25,7 +25,7 @@ class Sizes:
     )
     checked_seeds: int = _flag(64, "seeds of a curve's point that are checked against Numba")
 
-    seeds: int = _flag(1024, "of headline, compile, devices, dtype and breakdown")
+    seeds: int = _flag(1024, "of headline, compile, devices, dtype and phases")
     episodes: int = _flag(10_000, "of the same cases, and of throughput")
     literal_seeds: int = _flag(2, "of the literal version in headline")
     grid_side: int = _flag(10, "rows and columns of gridworld")
@@ -70,7 +70,9 @@ class Sizes:
     curve_seeds: int = _flag(8, "of episodes, problem, largest_d and the racetrack in steps")
     device_counts: tuple[int, ...] = _flag((), "the curve devices; by default powers of two, and all cores")
 
-    racetrack: tuple[str, ...] = _flag((), "the NPZ file of steps and plans; by default a small corner")
+    racetrack: tuple[str, ...] = _flag(
+        (), "the problem's file for steps and plans; by default a small corner"
+    )
     step_episodes: int = _flag(10**5, "of QLearning in steps; RealTimeBetting gets ten times that")
     step_grid_sides: tuple[int, ...] = _flag((30, 100), "of the grids in steps")
     run_states: tuple[int, ...] = _flag((100, 1000), "of whole_runs")

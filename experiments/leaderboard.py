@@ -10,7 +10,7 @@ from levis_jax import study
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.leaderboard", description=__doc__)
-    parser.add_argument("--racetrack", type=Path, help="its NPZ file")
+    parser.add_argument("--racetrack", type=Path, help="its map, or any problem's file")
     parser.add_argument("--out", type=Path, default=Path("results/leaderboard"))
     options = parser.parse_args()
     study.configure()

@@ -43,7 +43,7 @@ def test_figure_1_to_a_trillion_episodes(cli):
     for text in (
         "1,000,000,000,000 episodes",
         "Mean gap_regret",
-        "none passed a trigger",
+        "No seed was cut short",
         "gap_regret-log.png",
     ):
         assert text in output

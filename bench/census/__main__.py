@@ -15,7 +15,6 @@ from joblib import cpu_count
 
 from bench.census.checks import check
 from bench.census.programs import PROGRAMS
-from docs import tables
 
 SHORT = (
     "hard",
@@ -29,24 +28,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.census", description=__doc__)
     parser.add_argument("--short", action="store_true", help="the main job and three more programs, as in CI")
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, metavar="NAME")
-    parser.add_argument("--docs", action="store_true", help="write the counts into the docs")
     options = parser.parse_args(arguments)
     names = options.only or (SHORT if options.short else PROGRAMS)
 
     # For the workers: a GPU that is there stays unused, and XLA does not say at each sort that it has none.
     os.environ |= {"JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2", "LEVIS_JAX_CACHE": "off"}
     print(f"Compiling for an H100 with JAX {jax.__version__}", flush=True)
-    failures, rows = 0, []
+    failures = 0
     with ProcessPoolExecutor(min(cpu_count(), 8), multiprocessing.get_context("spawn")) as pool:
-        for name, (sound, text, counts) in zip(names, pool.map(check, names), strict=True):
+        for sound, text in pool.map(check, names):
             failures += not sound
             print(text, flush=True)
-            if counts:
-                rows.append(
-                    {"Case": f"`{name}`"} | {key.capitalize(): f"{x:,.0f}" for key, x in counts.items()}
-                )
-    if options.docs and not failures:
-        tables.fill({"census": tables.table(rows)})
     return 1 if failures else 0
 
 

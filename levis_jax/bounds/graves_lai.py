@@ -1,4 +1,4 @@
-"""The Graves–Lai constant, by cutting planes. docs/referee.md has the method."""
+"""The Graves–Lai constant, by cutting planes. docs/lower_bounds.md has the method."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -16,10 +16,7 @@ from levis_jax.problems.ssp import SSP, require_problem
 
 MOST_STATES, MOST_PAIRS, MOST_NUMBERS = 100, 1024, 2**22  # the last for S²·A·k, with features
 ROUNDS, ACCURACY = 100, 1e-6
-CAVEAT = (
-    "C·ln K is a slope in the limit, and no floor at any finite K. A learner with a fixed failure "
-    "probability can go under it."
-)
+CAVEAT = "The bound C·ln K is asymptotic. At a finite K, or with a fixed failure probability, regret can lie below."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,20 +1,39 @@
 """The `levis-jax` command. Each subcommand is a thin layer over the package."""
 
 import contextlib
+import itertools
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 from levis_jax import study
 from levis_jax._compilation.code import BUILD
 from levis_jax._host.errors import is_blamed
 from levis_jax.cli import doctor, questions, reading, running, solving
 
+TASKS: dict[str, list[Any]] = {
+    "Run a study": [running.init, running.run, running.merge, running.prune],
+    "Read its results": [reading.report, reading.table, reading.plot, reading.sweep, reading.export],
+    "Find out where regret comes from": [running.trace, questions.visits, questions.bound],
+    "Judge a learner": [running.leaderboard, questions.exponents, questions.worst_case],
+    "Look at a problem, or at this machine": [solving.solve, questions.draw, doctor.doctor],
+}
+
+
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for task, commands in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(x.__name__.replace("_", "-").ljust(11), x.__doc__) for x in commands])
+
+
 app = typer.Typer(
+    cls=_ByTask,
     help="Regret studies of LEVIS and other learners on stochastic shortest path problems.",
     no_args_is_help=True,
     add_completion=False,
@@ -22,11 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    *(running.init, running.run, reading.report, reading.table, reading.plot, reading.sweep, reading.export),
-    *(running.trace, running.merge, running.prune, running.leaderboard, solving.solve, doctor.doctor),
-    *(questions.bound, questions.visits, questions.draw, questions.worst_case, questions.exponents),
-):
+for command in itertools.chain(*TASKS.values()):
     app.command(short_help=command.__doc__)(command)
 
 

@@ -143,7 +143,7 @@ def leaderboard(
         Option(help="Your own class or function. It can be repeated.", metavar="MODULE:NAME"),
     ] = None,
     out: Annotated[Path, Option(help="The folder for the results.")] = Path("results/leaderboard"),
-    racetrack: Annotated[Path | None, Option(help="The racetrack's NPZ file, to add that problem.")] = None,
+    racetrack: Annotated[Path | None, Option(help="A racetrack's map, to add that problem.")] = None,
     problem: Annotated[
         list[str] | None, Option(help="Run only this problem. It can be repeated.", metavar="NAME")
     ] = None,

@@ -1,9 +1,9 @@
 """The leaderboard's results, as one table and one figure."""
 
+import collections
 import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,16 +20,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_HEADER = (
-    *("Learner", "Short: mean", "median", "worst", "Long: mean", "median", "worst"),
-    *("On the worst θ\\*", "Covered", "Optimistic", "Seconds a seed", "Notes"),
+_ALWAYS_SHOWN = "LEVIS", "Uniform random"
+_SUMMARY = (
+    "Mean gap regret, with each learner's rank among those that finished. The built-in learners' defaults "
+    "were chosen on the hard instance and the grids, which flatters them there."
 )
 _KEY = (
-    "Gap regret after a short and a long number of episodes. ± is the 95% interval on the mean. † marks a "
-    "mean that a few seeds dominate, whose interval is not to be trusted. Covered and Optimistic count "
-    f"seeds. {STEPWISE_NOTE} The built-in learners' defaults were chosen on the hard instance and the "
-    "grids, which flatters them there. The worst θ\\* is that of a search, with the long horizon's mean on "
-    f"fresh seeds. C is the problem's lower bound. {CAVEAT}"
+    "The tables below have the mean gap regret ± its 95% interval, and the median and the worst seed at the "
+    "last horizon reached. † marks a mean that a few seeds dominate. Covered and Optimistic count seeds. "
+    f"{STEPWISE_NOTE} C is the problem's lower bound. {CAVEAT}"
 )
 
 
@@ -52,9 +51,8 @@ class Regret(NamedTuple):
             return None
         return cls(*mean_interval(seeds)._last(), np.median(seeds), seeds.max(), dominant_seeds(seeds))
 
-    def texts(self) -> list[str]:
-        mean = marked(plus_minus(self.mean, self.error), "†", self.dominant)
-        return [mean, *("" if x is None else plus_minus(x) for x in (self.median, self.worst))]
+    def text(self, *, interval: bool = True) -> str:
+        return marked(plus_minus(self.mean, self.error if interval else 0), "†", self.dominant)
 
 
 @dataclasses.dataclass
@@ -86,16 +84,9 @@ class Leaderboard:
         return sorted(entries, key=lambda entry: [x.mean if x else math.inf for x in entry.regret[::-1]])
 
     def __str__(self) -> str:
-        """In Markdown."""
-        rows: list[Sequence[str]] = [_HEADER]
-        for event in self.events:
-            title = f"**{written(event.title, 'markdown')}**, {event.seeds} seeds{_slope(event)}"
-            short, long = map(power, event.horizons)
-            rows += [
-                (title, f"**{short}**", "", "", f"**{long}**"),
-                *map(self._row, self.ranking(event.name)),
-            ]
-        return f"{_KEY}\n\n{markdown_table(rows, text_columns=1)}\n"
+        """In Markdown: a summary, and then a table for each problem."""
+        summary = _table([self._summary(event) for event in self.events], text_columns=3)
+        return "\n\n".join([summary, _SUMMARY, _KEY, *map(self._details, self.events)]) + "\n"
 
     @figure_style()
     def figure(self) -> "Figure":
@@ -120,20 +111,52 @@ class Leaderboard:
         figure.supxlabel(key, fontsize="medium")
         return settled(figure)
 
-    def _row(self, entry: Entry) -> list[str]:
-        label, worst = written(entry.learner, "markdown"), ""
-        if entry.worst_case:
-            regret, episodes = entry.worst_case
-            worst = marked(regret.texts()[0], f"at {power(episodes)}", not entry.regret[1])
-        held = entry.covered, entry.optimistic
-        return [
-            f"**{label}** (yours)" if entry.learner in self.own else label,
-            *(text for regret in entry.regret for text in (regret.texts() if regret else ["", "", ""])),
-            worst,
-            *("" if count is None else marked(str(count), STEPWISE, entry.stepwise) for count in held),
-            "" if entry.seconds is None else plus_minus(entry.seconds),
-            written("; ".join(entry.notes), "markdown"),
-        ]
+    def _summary(self, event: SuiteProblem) -> dict[str, str]:
+        finished = [(x, long.text(interval=False)) for x in self.ranking(event.name) if (long := x.regret[1])]
+        row = {"Problem": written(event.title, "markdown"), "Episodes": power(event.horizons[1])}
+        row["Lowest"] = "".join(f"{self._name(entry.learner)}: {mean}" for entry, mean in finished[:1])
+        ranks = {x.learner: f"{mean} ({i} of {len(finished)})" for i, (x, mean) in enumerate(finished, 1)}
+        return row | {self._name(name): ranks.get(name, "") for name in (*self.own, *_ALWAYS_SHOWN)}
+
+    def _details(self, event: SuiteProblem) -> str:
+        """Learners without a figure share a sentence for each reason."""
+        rows, absent = [], collections.defaultdict(list)
+        for entry in self.ranking(event.name):
+            notes = written("; ".join(entry.notes), "markdown")
+            if not (last := entry.regret[1] or entry.regret[0]):
+                absent[notes].append(self._name(entry.learner))
+                continue
+            row = {"Learner": self._name(entry.learner)}
+            for episodes, regret in zip(event.horizons, entry.regret, strict=True):
+                row[f"K = {power(episodes)}"] = regret.text() if regret else ""
+            row |= {
+                "Median": _number(last.median),
+                "Worst seed": _number(last.worst),
+                "On its worst θ\\*": "",
+            }
+            if entry.worst_case:
+                regret, episodes = entry.worst_case
+                row["On its worst θ\\*"] = marked(regret.text(), f"at {power(episodes)}", not entry.regret[1])
+            for name, count in {"Covered": entry.covered, "Optimistic": entry.optimistic}.items():
+                row[name] = "" if count is None else marked(str(count), STEPWISE, entry.stepwise)
+            rows.append(row | {"Seconds a seed": _number(entry.seconds), "Notes": notes})
+        title = f"### {written(event.title, 'markdown')}, {event.seeds} seeds{_slope(event)}"
+        said = " ".join(f"No result for {' / '.join(names)} ({why})." for why, names in absent.items())
+        return "\n\n".join(filter(None, [title, rows and _table(rows, text_columns=1), said]))
+
+    def _name(self, label: str) -> str:
+        name = written(label, "markdown")
+        return f"**{name}** (yours)" if label in self.own else name
+
+
+def _number(x: float | None) -> str:
+    return "" if x is None else plus_minus(x)
+
+
+def _table(rows: list[dict[str, str]], *, text_columns: int) -> str:
+    """Without its empty columns."""
+    kept = [name for name in rows[0] if any(row[name] for row in rows)]
+    return markdown_table([kept, *([row[name] for name in kept] for row in rows)], text_columns=text_columns)
 
 
 def _slope(event: SuiteProblem) -> str:

@@ -114,7 +114,9 @@ def test_the_kernels_in_a_users_learner_are_traced_once():
 def test_setting_up_compiles_nothing(events):
     for name, kind in learners.BUILT_IN.items():
         arguments = {"value_bound": 3} if "value_bound" in inspect.signature(kind).parameters else {}
-        kind(**{"policy": np.zeros(2)} if name == "fixed_policy" else arguments).check(HARD.model)
+        learner = kind(**{"policy": np.zeros(2)} if name == "fixed_policy" else arguments)
+        ssp = lj.changing([HARD, HARD.with_cost(0.5)], 1) if name == "o_reps" else [HARD]
+        learner._informed(ssp, 10).check(ssp[0].model)
     Simulation(HARD, lj.Levis(3), episodes=10)
     assert not events["compiled"]
 

@@ -96,7 +96,7 @@ def test_auto_leaps_only_where_it_is_declared_safe():
         pass
 
     stepped = {name for name, kind in BUILT_IN.items() if not kind._declares_leaps}
-    assert stepped == {"q_learning", "real_time_betting", "uc_ssp", "vi_ssp"}
+    assert stepped == {"o_reps", "q_learning", "real_time_betting", "uc_ssp", "vi_ssp"}
     chosen = [
         choose_engine("auto", 10**6 + 1, each) for each in (lj.Levis(3), Declared(), Mine(3), Counting())
     ]
@@ -146,7 +146,7 @@ LEAPT = spec(episodes=10**10, checkpoints=[10, 10**8], learner={"name": "optimal
 def test_a_leapt_study_resumes_and_merges(tmp_path):
     whole = study.run(LEAPT, out=tmp_path / "whole")
     assert whole.cells[0].engine == "leaps"
-    assert "none passed a trigger" in study.report(whole)
+    assert "No seed was cut short" in study.report(whole)
     interrupt(LEAPT, tmp_path / "resumed")
     assert_same_study(whole.folder, study.run(LEAPT, out=tmp_path / "resumed").folder)
     parts = [study.run(LEAPT, out=tmp_path / f"{i}", seed_range=range(i, i + 3)).folder for i in (0, 3)]

@@ -37,7 +37,8 @@ def small(monkeypatch):
 
 
 def test_the_suite_has_every_built_in_learner_and_the_racetrack_on_request(tmp_path):
-    assert {rival.source for rival in suite.RIVALS.values()} == lj.learners.BUILT_IN.keys() - {"fixed_policy"}
+    absent = lj.learners.BUILT_IN.keys() - {rival.source for rival in suite.RIVALS.values()}
+    assert absent == {"fixed_policy", "o_reps"}  # which needs costs that change
     lj.save_problem(HARD, tmp_path / "track.npz")
     names = {event.name for event in suite.problems(tmp_path / "track.npz")}
     assert len(names) == len(suite.problems(None)) + 2 == 11
@@ -57,7 +58,14 @@ def test_your_learner_is_ranked_and_runs_again_only_if_it_has_changed(small, tmp
     assert uniform.regret[1].mean == pytest.approx(1000 * (4 - 3)) and uniform.notes == ["exact"]
     text = (tmp_path / "leaderboard.md").read_text(encoding="utf-8")
     assert mine.learner == label and r"| **\*Mine\* \| \$x\$** (yours) |" in text
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in text.splitlines()[2:]} == {13}
+    summary, detail = (
+        [re.split(r" ?(?<!\\)\| ?", line)[1:-1] for line in block.splitlines()]
+        for block in text.split("\n\n")
+        if block.startswith("|")
+    )
+    assert dict(zip(summary[0], summary[2], strict=True))["Uniform random"] == "1,000 (2 of 2)"
+    assert {len(row) for row in detail} == {len(detail[0])}
+    assert all(any(column[2:]) for column in zip(*detail, strict=True))
     assert (tmp_path / "leaderboard.png").exists()
 
     changed = study.leaderboard({label: Leaning(0.3)}, out=tmp_path, problems="hard").entries[0]

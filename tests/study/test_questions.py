@@ -82,7 +82,7 @@ def test_results_go_straight_into_tables_and_figures(tmp_path):
     assert curves == pytest.approx(
         [runs.regret[:, -1].mean(), some.regret[:, -1].mean(), 12.899 * np.log(60)], rel=1e-4
     )
-    assert "no floor" in study.caption(figure)
+    assert "is asymptotic" in study.caption(figure)
     with pytest.raises(ValueError, match="label"):
         study.table(runs)
 

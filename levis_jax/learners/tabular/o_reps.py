@@ -11,6 +11,7 @@ import numpy as np
 from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, by_dtype, einsum, take
 from levis_jax._numerics.lanes import repeat, select
+from levis_jax._numerics.triangular import eliminate, solve_upper
 from levis_jax.learners.protocol import Epoch, Learner, Visits
 from levis_jax.learners.triggers import Quota
 from levis_jax.limits import require_memory
@@ -66,9 +67,10 @@ def _balanced(
 
     def step(log_q: Array) -> Array:
         q, error = residual(log_q)
-        ridge = by_dtype(1e-13, 1e-7) * (1 + q.sum()) * jnp.eye(len(target))  # for states with no occupancy
+        ridge = by_dtype(1e-13, 1e-6) * (1 + q.sum()) * jnp.eye(len(target))  # for states with no occupancy
         hessian = einsum("jm,j,jk->mk", matrix, q, matrix) + ridge
-        change = einsum("jm,m->j", matrix, jnp.linalg.solve(hessian, error))
+        upper = eliminate(jnp.column_stack([hessian, error]))
+        change = einsum("jm,m->j", matrix, solve_upper(upper[:, :-1], upper[:, -1:])[:, 0])
         # For a sum of exponentials, this length always lowers the objective. It tends to 1.
         rise = jnp.max(change, where=usable, initial=1e-9)
         return select(pending(log_q), log_q + jnp.where(usable, change, 0) * jnp.log1p(rise) / rise, log_q)

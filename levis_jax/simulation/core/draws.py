@@ -4,7 +4,6 @@ So a seed does not depend on its batch, its device or its float type, and steps 
 and thrown away are drawn again unchanged.
 """
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -123,13 +123,19 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         invalid = found.invalid + found.lapsed_trigger + found.lost_steps
         trouble = (f"{each:,}" for each in (found.truncated, invalid, found.unconverged, found.empty))
         health.append([cell.label, *trouble, _rate(found.covered, cell), _rate(found.optimistic, cell)])
-        worst.append([cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)])
+        optimal = not np.any(cell.values("gap_regret")[:, -1])  # so it has no slope, and no worst seed
+        if not optimal or found.trouble:
+            worst.append(
+                [cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)]
+            )
         reported += [
             [cell.label, name, _mean(mean_interval(column(cell.values(INFO + name))))]
             for name, shape in cell.info.items()
             if not shape
         ]
-        notes += [f"{cell.label}: {note}" for note in _notes(cell, found, slope.note)]
+        notes += [f"{cell.label}: {note}" for note in _notes(cell, found, "" if optimal else slope.note)]
+    if any(cell.count for cell in cells) and not any(counts(cell).named_trouble for cell in cells):
+        notes.append("No seed was cut short, and no plan failed.")
     if any(STEPWISE in rate for row in health for rate in row[-2:]):
         notes.append(STEPWISE_NOTE)
     key = (
@@ -140,10 +146,12 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         key += "\nRealised regret has noise that grows as √K. gap_regret has the same mean, without it."
     return [
         _table(["Learner", "Seeds", f"Mean {metric}", "10–90% of seeds", "Slope"], regret) + "\n" + key,
-        _table(["Learner", "Pairs", f"Mean {metric} minus {reference.label}"], paired) if paired else "",
-        _table(["Learner", "Truncated", "Invalid", "Unconverged", "Empty", "Covered", "Optimistic"], health),
+        _table(["Learner", "Pairs", f"Mean {metric} minus {reference.label}"], paired),
+        _table(
+            ["Learner", "Truncated", "Invalid", "Unconverged", "Empty", "Covered", "Optimistic"], health, "0"
+        ),
         _table(["Learner", "Cell", f"Worst seeds ({metric})", "First failures"], worst),
-        _table(["Learner", "Reports", "Mean at the end"], reported) if reported else "",
+        _table(["Learner", "Reports", "Mean at the end"], reported),
         "\n".join(notes),
     ]
 
@@ -191,8 +199,6 @@ def _notes(cell: Cell, found: Counts, slope_note: str) -> list[str]:
         notes.append(f"{count:,} of {found.seeds:,} seeds are {status.name}, and none is left out. {advice}")
     if found.overshot:
         notes.append(f"{found.overshot:,} of {found.seeds:,} seeds overshot. {OVERSHOT}")
-    elif cell.engine == "leaps":
-        notes.append("run by leaps, of which none passed a trigger.")
     return [*notes, f"slope: {slope_note}."] if slope_note else notes
 
 
@@ -217,16 +223,20 @@ def _rate(count: int | None, cell: Cell) -> str:
     return marked(f"{1000 * count // cell.count / 10:g}%", STEPWISE, cell._record.by_steps)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def _table(header: list[str], rows: list[list[str]], *nothing: str) -> str:
+    """Without the rows and columns that hold only dashes, or only what else says `nothing`."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
+    if not (rows := [row for row in rows if {*row[1:]} - {"-", *nothing}]):
+        return ""
+    kept = [place for place in range(1, len(header)) if {row[place] for row in rows} - {"-", *nothing}]
     columns = [Column(header[0], overflow="fold")]
-    columns += [Column(text, justify="right", overflow="fold") for text in header[1:]]
+    columns += [Column(header[place], justify="right", overflow="fold") for place in kept]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(row[0], *(row[place] for place in kept))
     text, width = io.StringIO(), max(shutil.get_terminal_size((120, 24)).columns, 80)
     options: dict[str, Any] = {"markup": False, "emoji": False, "color_system": None, "force_jupyter": False}
     Console(file=text, width=width, **options).print(table)
