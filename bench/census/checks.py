@@ -19,7 +19,6 @@ LIMITS = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
 class Outcome(NamedTuple):
     sound: bool
     text: str = ""
-    counts: dict[str, float] | None = None  # of a whole run
 
 
 def totals(kernels: Iterable[hlo.Kernel]) -> dict[str, float]:
@@ -46,9 +45,7 @@ def census(name: str, program: Study | Kernel) -> Outcome:
     for title, row in [*rows, ("all", counts), ("limit", LIMITS[name])]:
         lines.append(f"    {title:40}" + "".join(f"{row[key]:12,.0f}" for key in counts))
     over = [key for key in counts if counts[key] > LIMITS[name][key]]
-    return Outcome(
-        not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over]), counts
-    )
+    return Outcome(not over, "\n".join(lines + [f"    The {key} are over their limit." for key in over]))
 
 
 def check(name: str) -> Outcome:

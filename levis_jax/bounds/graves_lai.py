@@ -16,7 +16,7 @@ from levis_jax.problems.ssp import SSP, require_problem
 
 MOST_STATES, MOST_PAIRS, MOST_NUMBERS = 100, 1024, 2**22  # the last for S²·A·k, with features
 ROUNDS, ACCURACY = 100, 1e-6
-CAVEAT = "The bound C·ln K is asymptotic. At a finite K, or with a fixed failure probability, regret can lie below."
+CAVEAT = "The bound C·ln K is asymptotic. At a finite K, or with a fixed δ, regret can lie below it."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -110,7 +110,7 @@ class _Shadowing(Seed):
         return bool(np.asarray(here.due)[0] or np.asarray(here.episodes)[0] >= self.account.until)
 
     def _round(self) -> bool:
-        self.state, running, _ = self.program.call(self.state, 1)
+        self.state, running = self.program.call(self.state, 1)
         return bool(np.asarray(running).any())
 
     def _lane(self) -> Any:

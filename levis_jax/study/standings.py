@@ -142,7 +142,7 @@ class Leaderboard:
             rows.append(row | {"Seconds a seed": _number(entry.seconds), "Notes": notes})
         title = f"### {written(event.title, 'markdown')}, {event.seeds} seeds{_slope(event)}"
         said = " ".join(f"No result for {' / '.join(names)} ({why})." for why, names in absent.items())
-        return "\n\n".join(filter(None, [title, rows and _table(rows, text_columns=1), said]))
+        return "\n\n".join(filter(None, [title, _table(rows, text_columns=1) if rows else "", said]))
 
     def _name(self, label: str) -> str:
         name = written(label, "markdown")

@@ -17,7 +17,7 @@ slow = pytest.mark.slow
 GRID = lj.instances.gridworld(rows=2, columns=3)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", [pytest.param(way, marks=slow if way._compiled else ()) for way in WAYS])
 def test_each_life_of_a_restarted_learner_is_that_of_a_new_agent(way):
     ssp, learner = lj.changing(THETAS, 11), lj.Restarted(way(), every=15)
     trace = lj.trace(ssp, learner, episodes=50)

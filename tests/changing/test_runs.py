@@ -50,7 +50,8 @@ def test_a_fixed_policy_has_its_exact_regrets(kind, engine, unit):
     assert offset[-1] > 0
 
 
-@pytest.mark.parametrize(("engine", "episodes"), [("steps", 300), pytest.param("leaps", 10**8, marks=slow)])
+@slow
+@pytest.mark.parametrize(("engine", "episodes"), [("steps", 300), ("leaps", 10**8)])
 def test_a_schedule_of_one_problem_gives_its_runs(engine, episodes):
     def run(ssp):
         return lj.simulate(ssp, lj.Levis(9), episodes=episodes, seeds=4, engine=engine)

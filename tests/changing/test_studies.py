@@ -60,6 +60,20 @@ def test_a_study_stores_what_simulate_gives(folder):
     np.testing.assert_array_equal(stored.to_xarray().static_regret[1], runs.static_regret)
 
 
+def test_a_merge_keeps_the_changes_whole(tmp_path):
+    table = {
+        "episodes": 40,
+        "seeds": 3,
+        "problem": lj.changing(COSTS, 10),
+        "learner": {"name": "uniform_random"},
+    }
+    whole = study.run(table, out=tmp_path / "whole").cell().runs
+    study.run(table, out=tmp_path / "merged", seed_range=range(1))
+    merged = study.merge([tmp_path / "whole"], out=tmp_path / "merged").cell()
+    assert [runs.changes.tolist() for runs in merged.chunks()] == [[10, 20, 30]] * 2
+    np.testing.assert_array_equal(merged.runs.static_regret, whole.static_regret)
+
+
 def test_another_schedule_or_no_policy_gap_is_another_cell(folder):
     def retired(old, new):
         (folder / "other.toml").write_text(SPEC.replace(old, new))

@@ -97,12 +97,22 @@ def test_the_report_hides_nothing(results):
         "A (radius_scale = 0.5) 10 1 missing",
         f"Uniform random 7 {SECOND[:7, -1].mean():.2f} ± {half:.2f}",
         "over episodes 10 to 30",
-        "A (radius_scale = 0.5) 1 0 1 3 90% 50%",
+        "Learner Truncated Unconverged Empty Covered Optimistic",
+        "A (radius_scale = 0.5) 1 1 3 90% 50%",
         "value_bound = 3 was set from the true B*",
         Status.TRUNCATED.message,
         "Optimal policy: no seed has finished",
     ):
         assert expected in text
+    assert "No seed was cut short" not in text
+
+
+def test_the_report_leaves_out_what_says_nothing(tmp_path):
+    learners = [{"name": "uniform_random"}, {"name": "optimal"}]
+    text = study.report(study.run(spec(learner=learners), out=tmp_path), metric="gap_regret")
+    assert "No seed was cut short" in text
+    assert not any(words in text for words in ("Truncated", "Covered", "First failures", "slope:"))
+    assert text.count("Optimal policy") == 2  # its regret, and its difference
 
 
 def test_pandas_and_xarray_hold_the_same_numbers(results):

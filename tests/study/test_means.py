@@ -68,7 +68,7 @@ def test_a_learner_that_works_by_steps_is_judged_only_at_checkpoints(tmp_path, r
     results, metrics = study.load(tmp_path), ["plans", "covered", "optimistic"]
     text, report = study.table(results, metrics=metrics), " ".join(study.report(results).split())
     assert "|  | 3/4 ‡ | 4/4 ‡ |" in text.splitlines()[2] and "| 7.00 | 3/4 | 4/4 |" in text.splitlines()[3]
-    assert "VI-SSP 0 0 0 0 75% ‡ 100% ‡ LEVIS 0 0 0 0 75% 100% " in report
+    assert "VI-SSP 75% ‡ 100% ‡ LEVIS 75% 100% " in report
     assert "‡ means at checkpoints" in text and "‡ means at checkpoints" in report
     rows = csv.DictReader(io.StringIO(study.table(results, format="csv", metrics=metrics)))
     assert [row["notes"].startswith("at checkpoints") for row in rows] == [True] * 2 + [False] * 3

@@ -58,7 +58,7 @@ class Optima:
             problem = world.timetable.phase(world.recorded_episodes() - 1).problem
         known = ~np.isnan(rows := policies.reshape(*found.shape, -1))[..., 0]
         rows = np.column_stack([np.broadcast_to(problem, found.shape)[known], rows[known]])
-        as_bytes = rows.view(f"V{8 * rows.shape[1]}").ravel()
+        as_bytes = rows.view(f"V{8 * np.size(rows, 1)}").ravel()
         _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
         distinct, gaps = rows[first], np.zeros(len(first))
         for index in np.unique(distinct[:, 0]).astype(int):

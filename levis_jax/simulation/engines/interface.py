@@ -24,8 +24,8 @@ class Engine:
         """For about `lanes` seeds, each with these shapes and with `workspace` temporary bytes for a plan."""
         raise NotImplementedError
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
-        """The lanes after at most `rounds` bounded pieces of work, and how many of each kind were done.
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
+        """The lanes after at most `rounds` bounded pieces of work.
 
         A seed's run must not depend on the other lanes, or on how its rounds are split among calls.
         """

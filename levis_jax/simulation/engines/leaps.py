@@ -41,7 +41,7 @@ class LeapsEngine(Engine):
         length = tiling._replace(length=LENGTH).round_length(shapes)
         return cls(planning, stepping, width, length, tiling.stop_fraction)
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
         def moving(state: RunState, leaping: bool) -> Array:
             here = state.trajectory
             return state.can_step(inputs.world) & ((here.steps >= here.next_leap) == leaping)

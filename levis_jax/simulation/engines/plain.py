@@ -26,7 +26,7 @@ class PlainEngine(Engine):
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         return cls(plan_lanes=1)
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
         def going(carry: tuple[RunState, Array]) -> Array:  # lines 3 and 5
             return carry[0].running(inputs.world) & (carry[1] < rounds)
 
@@ -36,8 +36,7 @@ class PlainEngine(Engine):
                 return step(inputs, run), done + 1
             return jax.lax.cond(run.trajectory.due, replan, step, inputs, run), done + 1  # lines 9 to 15
 
-        state, done = jax.lax.map(lambda run: jax.lax.while_loop(going, turn, (run, jnp.int32(0))), state)
-        return state, done.max(keepdims=True)
+        return jax.lax.map(lambda run: jax.lax.while_loop(going, turn, (run, jnp.int32(0)))[0], state)
 
 
 def step(inputs: Inputs, run: RunState) -> RunState:

@@ -22,7 +22,7 @@ from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.lookahead import step_tile
 from levis_jax.simulation.engines.tiling import Tiling
 
-Carry = tuple[RunState, Array]  # the lanes, and the rounds so far of each queue
+Carry = tuple[RunState, Array]  # the lanes, and the rounds so far
 
 
 class Queue(NamedTuple):
@@ -32,7 +32,7 @@ class Queue(NamedTuple):
     enough: int = 0  # the lanes that count as a full tile, if not W
 
 
-def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
+def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> RunState:
     """Work for at most `rounds` rounds."""
 
     def turn(carry: Carry) -> Array:
@@ -40,15 +40,14 @@ def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
         waiting = jnp.stack([queue.waiting(carry[0]) for queue in queues]).sum(axis=1, dtype=jnp.int32)
         fill = jnp.minimum(waiting / jnp.array([queue.enough or queue.width for queue in queues]), 1)
         chosen = len(queues) - 1 - first_least(-fill[::-1])
-        return jnp.where((carry[1].sum() < rounds) & (fill[chosen] > 0), chosen, -1)
+        return jnp.where((carry[1] < rounds) & (fill[chosen] > 0), chosen, -1)
 
     def has_turn(index: int, carry: Carry) -> Array:
         return turn(carry) == index
 
     def work(index: int, carry: Carry) -> Carry:
         (state, done), queue = carry, queues[index]
-        state = queue.work(state, *_laggards(state, queue.waiting(state), queue.width))
-        return state, done + (jnp.arange(len(queues)) == index)
+        return queue.work(state, *_laggards(state, queue.waiting(state), queue.width)), done + 1
 
     def cycle(carry: Carry) -> Carry:  # loops, because a branch would copy the lanes
         for index in range(len(queues)):
@@ -57,9 +56,7 @@ def serve(queues: Sequence[Queue], state: RunState, rounds: Array) -> Carry:
             )
         return carry
 
-    return jax.lax.while_loop(
-        lambda carry: turn(carry) >= 0, cycle, (state, jnp.zeros(len(queues), jnp.int32))
-    )
+    return jax.lax.while_loop(lambda carry: turn(carry) >= 0, cycle, (state, jnp.int32(0)))[0]
 
 
 def _laggards(state: RunState, eligible: Array, count: int) -> tuple[Array, Array]:
@@ -131,7 +128,7 @@ class StepsEngine(Engine):
         planning = min(half, tiling.plan_width(workspace * (4 if lanes < FEWEST_LANES else 1)))
         return cls(planning, stepping, length, tiling.stop_fraction)
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
         step = functools.partial(step_tile, inputs, length=self.length, stop_fraction=self.stop_fraction)
         enough = min(self.step_lanes, -(-len(state.seed) // 2))  # an idle lane costs less here than in a plan
         queues = [Queue(lambda state: state.can_step(inputs.world), self.step_lanes, step, enough)]

@@ -162,7 +162,7 @@ class SerialEngine(Engine):
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         return cls(1, max(16 * BLOCK, power_of_two(tree_bytes(shapes) // 16)))
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
         world = inputs.world
 
         def turn(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
@@ -174,10 +174,9 @@ class SerialEngine(Engine):
             left -= jnp.maximum(run.trajectory.steps - steps[lane], 1)
             return jax.tree.map(lambda x, new: x.at[lane].set(new), state, run), left
 
-        state, left = jax.lax.while_loop(
+        return jax.lax.while_loop(
             lambda carry: (carry[1] > 0) & carry[0].can_step(world).any(), turn, (state, rounds * ROUND)
-        )
-        return state, (rounds - left // ROUND)[None]
+        )[0]
 
 
 def _until(inputs: Inputs, run: RunState, until: Array) -> RunState:
@@ -209,7 +208,7 @@ class LockstepEngine(Engine):
     def sized(cls, tiling: Tiling, lanes: int, inputs: Inputs, shapes: RunState, workspace: int) -> Self:
         return cls(max(min(lanes // 16, 2**24 // (tree_bytes(shapes.decision) + 1)), 1))
 
-    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+    def advance(self, inputs: Inputs, state: RunState, rounds: Array) -> RunState:
         model, world, learner = inputs
         assert isinstance(learner, StepLearner)
 
@@ -239,9 +238,8 @@ class LockstepEngine(Engine):
         # A lane that only pads the batch gets a memory that a learner could have.
         source = jnp.where(state.used, jnp.arange(len(state.used)), 0)
         state = state.replace(decision=gather(state.decision, source))
-        state, done = jax.lax.while_loop(
+        return jax.lax.while_loop(
             lambda carry: (carry[1] < rounds * ROUND) & carry[0].can_step(world).any(),
             turn,
             (state, jnp.int32(0)),
-        )
-        return state, (done // ROUND)[None]
+        )[0]

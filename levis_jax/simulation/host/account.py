@@ -38,15 +38,11 @@ def plain_task(
     episodes: int,
     checkpoints: CountOrList | None,
     max_steps: int | None,
-    *,
-    leaps: bool,
-    visits: bool = False,
-    policy_gap: bool = False,
+    **options: bool,
 ) -> Task:
     """For a learner in plain Python, in float64. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
     model, learner = prepared(problems[0].model, learner._informed(problems, int(episodes)))
-    options = {"leaps": leaps, "visits": visits, "policy_gap": policy_gap}
     with jax.enable_x64(True):
         world, optima = checked_world(problems, learner, recorded, max_steps, **options)
     if model.dimension * len(problems) <= MOST_COORDINATES and not any(each.misfit for each in problems):

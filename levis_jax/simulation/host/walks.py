@@ -90,7 +90,7 @@ def leap(model: Model, world: World, seed: Array, decision: Decision, here: Posi
     inputs = Inputs(model, world, Learner())
     engine = LeapsEngine(plan_lanes=0, step_lanes=1, leap_lanes=1, length=LENGTH, stop_fraction=1)
     lanes = jax.tree.map(lambda x: x[None], _resumed(inputs, seed, decision, here))
-    return jax.tree.map(lambda x: x[0], engine.advance(inputs, lanes, jnp.int32(ROUNDS))[0])
+    return jax.tree.map(lambda x: x[0], engine.advance(inputs, lanes, jnp.int32(ROUNDS)))
 
 
 def _resumed(inputs: Inputs, seed: Array, decision: Decision, here: Position) -> RunState:

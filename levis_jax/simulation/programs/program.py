@@ -56,8 +56,8 @@ class Program:
         like = jax.tree.map(lambda x: x[0], rows)
         return [self._start(self._inputs, *part) for part in self.workers.split(rows, like, self.lanes)]
 
-    def call(self, state: RunState, rounds: int) -> tuple[RunState, Array, Array]:
-        """At most `rounds` rounds. Also, for each device, whether more remain and the rounds of each kind."""
+    def call(self, state: RunState, rounds: int) -> tuple[RunState, Array]:
+        """At most `rounds` rounds. Also, for each device, whether more remain."""
         return self._advance(self._inputs, state, np.int32(rounds))
 
     def ready(self) -> None:
@@ -93,10 +93,10 @@ class Program:
 
 def _advance(
     engine: Engine, mesh: Mesh | None, inputs: Inputs, state: RunState, rounds: Array
-) -> tuple[RunState, Array, Array]:
-    def on_one_device(inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array, Array]:
-        state, done = engine.advance(inputs, state, rounds)
-        return state, state.running(inputs.world).any()[None], done[None]
+) -> tuple[RunState, Array]:
+    def on_one_device(inputs: Inputs, state: RunState, rounds: Array) -> tuple[RunState, Array]:
+        state = engine.advance(inputs, state, rounds)
+        return state, state.running(inputs.world).any()[None]
 
     return _on_each(mesh, on_one_device, SHARED, BY_LANE, SHARED)(inputs, state, rounds)
 

@@ -77,10 +77,8 @@ def set_up(
     checkpoints: CountOrList | None,
     max_steps: int | None,
     *,
-    leaps: bool = False,
     platform: str | None = None,
-    visits: bool = False,
-    policy_gap: bool = False,
+    **options: bool,
 ) -> Setup:
     """Refuse what cannot run, and warn of what may not mean much. The arguments are those of `simulate`."""
     recorded, problems = checkpoints_of(episodes, checkpoints), problems_of(ssp, learner)
@@ -89,7 +87,6 @@ def set_up(
     with xla.compiling_for(platform):
         workspace = checked_workspace(problems[0], model, traced, code)
 
-    options = {"leaps": leaps, "visits": visits, "policy_gap": policy_gap}
     world, optima = checked_world(problems, learner, recorded, max_steps, **options)
     probe = Probe(model, traced, world.no_counts(), platform)
     code, inputs = probe.identified(code), Inputs(model, in_float_type(world.padded(1)), traced)
@@ -121,9 +118,9 @@ def checked_world(
     checkpoints: np.ndarray,
     max_steps: int | None,
     *,
-    leaps: bool,
-    visits: bool,
-    policy_gap: bool,
+    leaps: bool = False,
+    visits: bool = False,
+    policy_gap: bool = False,
 ) -> tuple[World, Optima]:
     """In float64. It warns of what the learner assumes in vain."""
     declared, best, episodes = learner.declare(), solve_all(problems), int(checkpoints[-1])

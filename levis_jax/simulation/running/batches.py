@@ -86,7 +86,7 @@ def _run(program: Program, batch: ThreadBatch, deadline: float, stop: threading.
         began = time.monotonic()
         fitting = batch.speed * min(deadline - began, CALL_SECONDS)
         rounds = int(max(min(fitting + 1, 8 * batch.rounds, 2**23), 1))
-        state, running, _ = program.call(batch.state, rounds)
+        state, running = program.call(batch.state, rounds)
         finished, now = not np.asarray(running).any(), time.monotonic()
         batch = ThreadBatch(state, finished, max(rounds, batch.rounds), rounds / max(now - began, 1e-6))
         if now >= deadline:

@@ -14,7 +14,7 @@ GROUP = 4  # seeds that are run again at once
 MORE_SECONDS = 2.0  # for further groups, after the first
 SAMPLED = 256  # seeds at most, from all over the cell
 # Regret is a difference of large numbers, and older files do not say when a failure came.
-_PASSED_OVER = {"regret", "uncovered_step", "unoptimistic_step"}
+_PASSED_OVER = {"regret", "static_regret", "uncovered_step", "unoptimistic_step"}
 
 
 def comes_out_again(store: Store, slot: int, simulation: Simulation) -> bool:

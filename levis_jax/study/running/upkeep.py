@@ -9,6 +9,7 @@ import numpy as np
 
 from levis_jax._host.errors import StudyError
 from levis_jax._host.files import PathLike
+from levis_jax.simulation.runs import COMMON
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.running.schedules import megabytes
 from levis_jax.study.storage import ranges
@@ -27,7 +28,7 @@ class _File(NamedTuple):
         """Its arrays for some of its seeds. Those without a row for each seed are whole."""
         arrays = self.store.read(self.slot, self.seeds, None)
         rows = slice(seeds.start - self.seeds.start, seeds.stop - self.seeds.start)
-        by_seed = {name for name, x in arrays.items() if x.shape[:1] == (len(self.seeds),)} - {"episodes"}
+        by_seed = {name for name, x in arrays.items() if x.shape[:1] == (len(self.seeds),)} - {*COMMON}
         return {name: x[rows] if name in by_seed else x for name, x in arrays.items()}
 
 
