@@ -128,6 +128,8 @@ class Exponents:
                 sentences.append(
                     f"Seeds of {label}, over all points: {', '.join(trouble)}. None is left out."
                 )
+            for why in dict.fromkeys(filter(None, (self.exponent(label, key).note for key in self.vary))):
+                sentences.append(f"A power of {label} has no interval: {why}.")
         return [*sentences, self._setting(), *notes.method(self.study.cells)]
 
 
