@@ -234,3 +234,10 @@ def test_the_search_finds_three_near_ties_at_once(monkeypatch):
     monkeypatch.setitem(search.__globals__, "simulate", simulate)
     found = search(lj.instances.hard(), None, 10**9, 128, rounds=6)
     assert regret(found.theta) > 0.8 * 3 and 2.999 < lj.solve(found).b_star <= 3
+
+
+def test_a_power_without_an_interval_says_why(tmp_path):
+    learners = {"Best": lambda ssp: lj.FixedPolicy(lj.solve(ssp).policy)}
+    with pytest.warns(lj.LevisWarning, match="end of its range"):
+        found = study.exponents(learners, vary={"b_star": [2, 8]}, episodes=50, seeds=2, out=tmp_path)
+    assert "A power of Best has no interval: the mean is not positive" in found.table()

@@ -8,6 +8,7 @@ import numpy as np
 
 from levis_jax.problems import SSP, Solution
 from levis_jax.problems.changes import Changing
+from levis_jax.problems.coherence import require_room_for_problems
 from levis_jax.problems.exact.batches import NUMBERS, solve_all
 from levis_jax.problems.exact.policy_gaps import policy_gaps
 from levis_jax.simulation.core.world import World
@@ -32,6 +33,7 @@ class Optima:
             return found
         dynamic, static = [problems.episodes_of_each(k) @ found.start_value for k in episodes], None
         if problems.only_costs:  # the best fixed policy is optimal for the mean costs
+            require_room_for_problems(len(episodes), problems[0])
             costs, plain = np.array([each.cost for each in problems]), problems[0]._timed()
             means = [
                 plain.with_cost(np.tensordot(problems.episodes_of_each(k) / k, costs, 1)) for k in episodes
@@ -44,31 +46,38 @@ class Optima:
         """[seeds, N] or [N]: the mean cost of optimal play up to each checkpoint."""
         if self.dynamic is not None:
             return self.dynamic
-        return (
-            episodes
-            * self.start_value[seeds % len(self.start_value) if len(self.start_value) > 1 else 0, None]
-        )
+        value = self.start_value
+        return episodes * (value if len(value) == 1 else value[seeds % len(value), None])
 
     def policy_gaps(self, world: World, seeds: np.ndarray, policies: np.ndarray) -> np.ndarray:
-        """[seeds, N], for actions[seeds, N, n] or probabilities[seeds, N, n, A]. NaN gives NaN."""
+        """[seeds, N], for actions[seeds, N, n] or shares[seeds, N, n, A]. NaN gives NaN."""
         assert self.problems is not None
-        model, found = self.problems[0].model, np.full(policies.shape[:2], np.nan)
-        problem = (seeds % world.problems)[:, None]
+        found, problem = np.full(policies.shape[:2], np.nan), (seeds % world.problems)[:, None]
         if world.timetable is not None:
             problem = world.timetable.phase(world.recorded_episodes() - 1).problem
-        known = ~np.isnan(rows := policies.reshape(*found.shape, -1))[..., 0]
+        rows = policies.reshape(*found.shape, -1)
+        known = ~np.isnan(rows[..., 0])
+        # Each distinct pair of a problem and a policy is evaluated once.
         rows = np.column_stack([np.broadcast_to(problem, found.shape)[known], rows[known]])
         as_bytes = rows.view(f"V{8 * np.size(rows, 1)}").ravel()
         _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
         distinct, gaps = rows[first], np.zeros(len(first))
         for index in np.unique(distinct[:, 0]).astype(int):
-            own, gap = np.flatnonzero(distinct[:, 0] == index), np.zeros(model.cost.shape)
-            gap[model.live] = world.gap.reshape(world.problems, -1, model.actions)[index]
-            for part in np.array_split(own, min(len(own), 1 + len(own) * model.states * gap.size // NUMBERS)):
-                given = distinct[part, 1:].reshape(len(part), len(model.live), -1)
-                weight = np.zeros((len(part), *gap.shape))
-                weight[:, model.live] = given if policies.ndim == 4 else given == np.arange(model.actions)
-                weight[:, model.live] /= weight[:, model.live].sum(axis=2, keepdims=True)
-                gaps[part] = policy_gaps(self.problems[index], gap, weight)
+            own, gap = distinct[:, 0] == index, world.gap.reshape(world.problems, -1)[index]
+            gaps[own] = _evaluated(
+                self.problems[index], gap, distinct[own, 1:].reshape(-1, *policies.shape[2:])
+            )
         found[known] = gaps[inverse]
         return found
+
+
+def _evaluated(ssp: SSP, live_gap: np.ndarray, policies: np.ndarray) -> np.ndarray:
+    """[U], from the gaps[n·A] and actions[U, n] or shares[U, n, A], as many at once as fit the memory."""
+    model, gap, found = ssp.model, np.zeros(ssp.cost.shape), []
+    gap[model.live], together = live_gap.reshape(-1, model.actions), 1 + NUMBERS // (model.states * gap.size)
+    for part in np.split(policies, range(together, len(policies), together)):
+        shares = part if part.ndim == 3 else part[..., None] == np.arange(model.actions)
+        weight = np.zeros((len(part), *gap.shape))
+        weight[:, model.live] = shares / shares.sum(axis=2, keepdims=True)
+        found.append(policy_gaps(ssp, gap, weight))
+    return np.concatenate(found)

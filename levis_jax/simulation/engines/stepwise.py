@@ -45,9 +45,8 @@ class Walker(NamedTuple):
     @classmethod
     def of(cls, run: RunState) -> Self:
         here, sound = run.trajectory, run.audit.status < Status.INVALID
-        return cls(
-            *(getattr(here, name) for name in cls._fields[:5]), sound, here.visits, run.decision.memory
-        )  # type: ignore[call-arg]
+        position = here.live_index, here.steps, here.episodes, here.sums, here.phase
+        return cls(*position, sound, here.visits, run.decision.memory)
 
     def into(self, run: RunState) -> RunState:
         here = run.trajectory.replace(**dict(zip(self._fields[:5], self, strict=False)), visits=self.visits)
@@ -67,7 +66,7 @@ def step(
 ) -> tuple[Walker, Array]:
     """One step with the random `word` and the action `act(memory, state)`, and its outcome: pair·M + slot.
 
-    Only a `real` one counts as a visit.
+    Only a `real` one counts as a visit. The learner's `method` is shown the step.
     """
     (model, world, learner), width = inputs, inputs.world.threshold.shape[1]
     state = take(model.live, old.live_index)
@@ -100,9 +99,8 @@ def step(
             table = take(shown, old.phase.problem)
             return jnp.bool(False), observed(model, learner, carry[1], table, method="observe_costs")
 
-        memory = jax.lax.while_loop(lambda carry: carry[0], told, (arrived < 0, memory))[
-            1
-        ]  # a branch would copy
+        # A loop of at most one pass, because a branch would copy the memory.
+        memory = jax.lax.while_loop(lambda carry: carry[0], told, (arrived < 0, memory))[1]
     sums = accumulate(old.sums, jnp.stack([cost, take(world.gap, pair)]))
     visits = None if old.visits is None else put(old.visits, own, take(old.visits, own) + (sound & real))
     new = Walker(live_index, old.steps + sound, episodes, sums, phase, sound, visits, memory)

@@ -36,12 +36,9 @@ class Seed:
         self, task: Task, seed: int, programs: Programs, recorder: TraceRecorder | None = None
     ) -> None:
         self.account, self.programs, self.recorder = Account(task, seed), programs, recorder
-        self.model, self.learner, self.timetable = (
-            task.inputs.model,
-            task.inputs.learner,
-            task.inputs.world.timetable,
-        )
-        self.all_phases = task.inputs.world if self.timetable else self.world  # what its programs are given
+        self.model, whole, self.learner = task.inputs
+        self.timetable = whole.timetable
+        self.all_phases = whole if self.timetable else self.world  # what its programs are given
         self.seed, self.marks = seed, list[int]()
         self._checksum = self._unbooked = 0
         self._global_states: tuple[Any, Any] | None = None

@@ -29,7 +29,7 @@ from levis_jax.study.spec.signatures import Signature, plain
 from levis_jax.study.spelling import match, show
 from levis_jax.study.storage.manifest import Part
 
-RESTART = "restart_every"  # a key of any learner's table
+RESTART = "restart_every"  # a key of any learner's table, unless that has such a parameter itself
 _LABELS = {
     "levis": "LEVIS",
     "tight_levis": "Tight LEVIS",
@@ -171,9 +171,7 @@ def _truths(
             truths += [function(**arguments, seed=seed) for seed in range(1, count)]
     if wrong := [each for each in truths if not isinstance(each, SSP)]:
         if isinstance(wrong[0], Changing):
-            raise StudyError(
-                "a cell takes one problem that changes, and not several. Sweep them with a grid."
-            )
+            raise StudyError("a cell takes only one problem that changes. Sweep several with a grid.")
         raise StudyError(
             f"{name} returned {type(wrong[0]).__name__}, not a problem such as from_features gives."
         )
@@ -185,10 +183,9 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     built_in = {**BUILT_IN, "optimal": problem.optimal}
     name, found = _constructor(choice, built_in, "learner", folder)
     signature = Signature(found.function)
-    wraps = RESTART not in signature.named  # unless the learner has a parameter of that name itself
-    given = _arguments(choice, signature.plus(RESTART, int) if wraps else signature, name)
+    given = _arguments(choice, keys := signature.plus(RESTART, int), name)
     arguments, derived, sources = dict(given), dict[str, Any](), {"source code": found}
-    every = arguments.pop(RESTART, None) if wraps else None
+    every = None if RESTART in signature.named else arguments.pop(RESTART, None)
     for key, value in given.items():
         if is_reference(value) and (key == "radius" or name in built_in):
             sources[f"source code of the {key}"] = part = find(value, folder)
@@ -211,13 +208,9 @@ def _learner(choice: Choice, problem: Problem, folder: Path) -> tuple[Learner, P
     implied: dict[str, Any] = {"radius_scale": float(scale)} if isinstance(scale, int | float) else {}
     own = learner._unwrapped
     if learner is choice.source:
-        implied |= {
-            key: x for key, x in (vars(own) | vars(learner)).items() if isinstance(x, int | float | str)
-        }
-        implied |= {} if own is learner else {"learner": type(own).__name__}
-    record = _record(
-        choice, signature.plus(RESTART, int), given, name, _LABELS.get(name, default), hashes, implied
-    )
+        fields = vars(own) if own is learner else vars(own) | vars(learner) | {"learner": type(own).__name__}
+        implied |= {key: x for key, x in fields.items() if isinstance(x, int | float | str)}
+    record = _record(choice, keys, given, name, _LABELS.get(name, default), hashes, implied)
     more = {"parameters": record.parameters | derived, "derived": [*derived], "revision": own._revision}
     if name not in built_in or len(sources) > 1:
         named = [own, *(each.function for each in sources.values())]
