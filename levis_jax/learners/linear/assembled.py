@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.linear.confidence import ConfidenceSet
 from levis_jax.learners.linear.planners import EviPlanner, PlanFor, Planner
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Visits
 from levis_jax.learners.triggers import Leverage, fraction_of, later
 from levis_jax.planning import Plan
@@ -107,18 +107,14 @@ class DoublingRule(Frozen):
         return regression.doubling(design, steps, time_trigger=self.time_trigger)
 
 
-class LeverageRule(Frozen):
+class LeverageRule(Checked):
     """An epoch ends when its steps' leverages sum to `budget`, or when t has grown by the share `growth`.
 
     That sum bounds the rise in log det Σ, so a budget of 0.1 plans about seven times as often as line 9.
     """
 
-    budget: Data = 0.1
-    growth: Data = 1.0
-
-    def __post_init__(self) -> None:
-        check_number("budget", self.budget, above=0)
-        check_number("growth", self.growth, above=0)
+    budget: Data = number(default=0.1, above=0)
+    growth: Data = number(default=1.0, above=0)
 
     def trigger(self, model: Model, confidence: ConfidenceSet, memory: Any, steps: Array | int) -> Leverage:
         """For the epoch that begins after so many steps."""

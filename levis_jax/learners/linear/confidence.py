@@ -9,13 +9,14 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_choice, check_number
+from levis_jax._host.scalars import check_choice
 from levis_jax._numerics.arrays import Array, Data, norm, real
 from levis_jax._numerics.frozen import Frozen, static
 from levis_jax._numerics.triangular import triangularize
 from levis_jax._numerics.xla import total
 from levis_jax.learners.linear.radii import RADII, Evidence
 from levis_jax.learners.linear.regression import Design, Regression
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Visits
 from levis_jax.planning import Ellipsoid
 from levis_jax.planning.tolerances import cost_unit
@@ -79,23 +80,13 @@ class ConfidenceSet(Frozen):
         return regression.add(design, visits)
 
 
-def check_confidence(failure_probability: Data, radius_scale: Data) -> None:
-    check_number("failure_probability", failure_probability, above=0, below=1)
-    check_number("radius_scale", radius_scale, at_least=0)
-
-
-class BoundedSet(ConfidenceSet):
+class BoundedSet(ConfidenceSet, Checked):
     """A set around a ridge estimate, whose radius needs a bound on the values."""
 
-    value_bound: Data
-    ridge: Data = 1.0
-    failure_probability: Data = 0.01
-    radius_scale: Data = 1.0
-
-    def __post_init__(self) -> None:
-        check_confidence(self.failure_probability, self.radius_scale)
-        check_number("value_bound", self.value_bound, at_least=1)
-        check_number("ridge", self.ridge, above=0)
+    value_bound: Data = number(at_least=1)
+    ridge: Data = number(default=1.0, above=0)
+    failure_probability: Data = number(default=0.01, above=0, below=1)
+    radius_scale: Data = number(default=1.0, at_least=0)
 
 
 class RidgeSet(BoundedSet):
@@ -118,15 +109,12 @@ class RidgeSet(BoundedSet):
         return statistics.region(self.radius_scale * beta)
 
 
-class PointEstimate(ConfidenceSet):
+class PointEstimate(ConfidenceSet, Checked):
     """The ridge estimate alone, with values in `cost_unit`. It need not be a valid θ."""
 
     covers: ClassVar[bool] = False
-    ridge: Data
+    ridge: Data = number(above=0)
     cost_floor: Data
-
-    def __post_init__(self) -> None:
-        check_number("ridge", self.ridge, above=0)
 
     def prior(self, model: Model) -> Regression:
         return Regression.start(model, self.ridge)
@@ -141,18 +129,15 @@ class PointEstimate(ConfidenceSet):
         return statistics, design.replace(weight=design.weight / cost_unit(model, self.cost_floor))
 
 
-class MixtureSet(ConfidenceSet):
+class MixtureSet(ConfidenceSet, Checked):
     """Regresses only the free part of θ, on targets scaled to range 1, with a martingale-mixture radius.
 
     Args:
         failure_probability, radius_scale: as in `Levis`.
     """
 
-    failure_probability: Data = 0.01
-    radius_scale: Data = 1.0
-
-    def __post_init__(self) -> None:
-        check_confidence(self.failure_probability, self.radius_scale)
+    failure_probability: Data = number(default=0.01, above=0, below=1)
+    radius_scale: Data = number(default=1.0, at_least=0)
 
     def prior(self, model: Model) -> Regression:
         _, reach, mixing = valid_geometry(model)

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._compilation.kernels import traced_once
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, by_dtype, dot, matmul, norm, put, real, take
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper, triangularize
 from levis_jax._numerics.xla import total
-from levis_jax.learners.linear.confidence import ConfidenceSet, check_confidence
+from levis_jax.learners.linear.confidence import ConfidenceSet
 from levis_jax.learners.linear.counted import MANY, Entries, entry_shape, solved, with_pools
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Visits, count_type, policy_rows
 from levis_jax.planning import Ellipsoid
 from levis_jax.problems import Model
@@ -30,7 +30,7 @@ class Likelihood(NamedTuple):
     root: Array  # [k, k], upper triangular, with rootᵀ·root = H, the Hessian at ẑ
 
 
-class LikelihoodSet(ConfidenceSet):
+class LikelihoodSet(ConfidenceSet, Checked):
     """An outer ellipsoid of the θ whose likelihood is at least δ times that of the running estimates.
 
     The estimates add `prior_count` counts in all, spread evenly over the entries.
@@ -40,14 +40,10 @@ class LikelihoodSet(ConfidenceSet):
         pooled: as in `LikelihoodLevis`.
     """
 
-    failure_probability: Data = 0.01
-    radius_scale: Data = 1.0
-    prior_count: Data = 32.0
+    failure_probability: Data = number(default=0.01, above=0, below=1)
+    radius_scale: Data = number(default=1.0, at_least=0)
+    prior_count: Data = number(default=32.0, above=0)
     pooled: bool | None = None
-
-    def __post_init__(self) -> None:
-        check_confidence(self.failure_probability, self.radius_scale)
-        check_number("prior_count", self.prior_count, above=0)
 
     def check(self, model: Model) -> None:
         if model.tabular:

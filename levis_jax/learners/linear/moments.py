@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, Data, real
-from levis_jax._numerics.frozen import static
 from levis_jax.learners.linear.confidence import BoundedSet
 from levis_jax.learners.linear.radii import Evidence, bernstein_radius
 from levis_jax.learners.linear.regression import Design, Regression, RegressionStack
+from levis_jax.learners.parameters import number, whole_number
 from levis_jax.learners.protocol import Visits
 from levis_jax.planning import Ellipsoid
 from levis_jax.problems import Model
@@ -90,13 +89,8 @@ class HomeSet(_MomentSet):
     """
 
     _: KW_ONLY
-    levels: int = static(default=6)
-    least_variance: Data = 1e-6
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("levels", self.levels, at_most=MOST_LEVELS)
-        check_number("least_variance", self.least_variance, above=0, at_most=1)
+    levels: int = whole_number(default=6, static=True, at_most=MOST_LEVELS)
+    least_variance: Data = number(default=1e-6, above=0, at_most=1)
 
     def prior(self, model: Model) -> RegressionStack:
         return RegressionStack.start(model, self.ridge, int(self.levels))

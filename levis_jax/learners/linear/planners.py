@@ -11,12 +11,12 @@ import numpy as np
 
 from levis_jax import planning
 from levis_jax._host.errors import warn
-from levis_jax._host.scalars import check_choice, check_count, check_number, is_traced
+from levis_jax._host.scalars import is_traced
 from levis_jax._numerics.arrays import Array, Data, norm, numpy_rules, real
-from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import repeat, select, varying_like
 from levis_jax._numerics.triangular import solve_upper
 from levis_jax.learners.linear.regression import Design
+from levis_jax.learners.parameters import Checked, choice, number, whole_number
 from levis_jax.planning import Ellipsoid, Plan
 from levis_jax.planning.backups import Demand, pays_to_be_lazy
 from levis_jax.planning.evi import ON_EMPTY, evi_for
@@ -28,21 +28,17 @@ from levis_jax.problems.affine import Floor, PreparedModel
 from levis_jax.status import Status
 
 
-class Planner(Frozen):
+class Planner(Checked):
     """Runs value iteration with ε = q = 1/t, and takes the greedy actions. A subclass needs `plan`.
 
     `Assembled` takes any object with these attributes and public methods.
     """
 
     samples: ClassVar[bool] = False  # whether it takes a set's `estimate`, in place of its `region`
-    cost_floor: Data = 0.0  # ρ
-    max_sweeps: Data = 10_000
+    cost_floor: Data = number(default=0.0, at_least=0)  # ρ
+    max_sweeps: Data = whole_number(default=10_000)
     _: KW_ONLY
     absolute: bool = False
-
-    def __post_init__(self) -> None:
-        check_number("cost_floor", self.cost_floor, at_least=0)
-        check_count("max_sweeps", self.max_sweeps)
 
     @numpy_rules
     def first(self, model: Model) -> Plan:
@@ -103,13 +99,8 @@ class EviPlanner(Planner):
     The paper measures ε and the first values in plain numbers. Without `absolute`, they are in `cost_unit`.
     """
 
-    solver: str = "arc"
-    on_empty: str = "nearest"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("solver", self.solver, SOLVERS)
-        check_choice("on_empty", self.on_empty, ON_EMPTY)
+    solver: str = choice(SOLVERS, default="arc")
+    on_empty: str = choice(ON_EMPTY, default="nearest")
 
     def plan(self, model: Model, region: Ellipsoid, steps: Array) -> Plan:
         return self._plan(model, region, steps, None)
@@ -159,13 +150,8 @@ class GuardedPlanner(EviPlanner):
     """
 
     _: KW_ONLY
-    guard: Data = 3.0
-    boldness: Data = 0.35
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("guard", self.guard, at_least=0)
-        check_number("boldness", self.boldness, at_least=0, at_most=1)
+    guard: Data = number(default=3.0, at_least=0)
+    boldness: Data = number(default=0.35, at_least=0, at_most=1)
 
     def check(self, model: Model) -> None:
         if model.tabular:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from levis_jax._compilation.kernels import traced_once
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, dot, numpy_rules, real, take
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.xla import total
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import MAX_SWEEPS, Outcomes, value_iteration
 from levis_jax.learners.triggers import Quota, VisitLimit, later
@@ -20,20 +20,15 @@ from levis_jax.status import Status
 TOLERANCE = 1e-6  # of a plan of `BernsteinSsp`, as a fraction of the least cost
 
 
-class TabularPlanner(Learner):
+class TabularPlanner(Learner, Checked):
     """It keeps the outcomes that each pair has had, and ignores the features."""
 
     _uses_features = False
 
     _: KW_ONLY
-    failure_probability: float = 0.01
-    bonus_scale: float = 1.0
-    cost_floor: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_number("failure_probability", self.failure_probability, above=0, below=1)
-        check_number("bonus_scale", self.bonus_scale, at_least=0)
-        check_number("cost_floor", self.cost_floor, at_least=0)
+    failure_probability: float = number(default=0.01, above=0, below=1)
+    bonus_scale: float = number(default=1.0, at_least=0)
+    cost_floor: float = number(default=0.0, at_least=0)
 
     def _cost(self, model: Model) -> Array:
         """[A, n], under the floor."""
@@ -74,11 +69,7 @@ class EbSsp(TabularPlanner, leaps=True):
         ValueError: a parameter is out of range.
     """
 
-    value_bound: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("value_bound", self.value_bound, at_least=1)
+    value_bound: float = number(at_least=1)
 
     def start(self, model: Model, key: Array) -> Epoch:
         outcomes = Outcomes.start(model)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from levis_jax._compilation.kernels import traced_once
-from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, Data, epsilon, numpy_rules, power_of_two, real, take
-from levis_jax._numerics.frozen import static
 from levis_jax._numerics.lanes import pick, select, until_done
 from levis_jax._numerics.xla import least
+from levis_jax.learners.parameters import Checked, number, whole_number
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.bets import lower_bound
 from levis_jax.learners.tabular.outcomes import Outcomes
@@ -112,7 +111,7 @@ class Ledger(NamedTuple):
     solved: Solved
 
 
-class Betting(Learner, leaps=True, hidden_costs=True):
+class Betting(Learner, Checked, leaps=True, hidden_costs=True):
     """Bounds each pair's mean next value from below by betting, and ignores the features.
 
     With probability 1 - δ every plan is optimistic. It has no set for the kernel, and no regret bound is
@@ -132,19 +131,11 @@ class Betting(Learner, leaps=True, hidden_costs=True):
     _uses_features = False
 
     _: KW_ONLY
-    failure_probability: float = 0.01
-    growth: float = 0.1
-    cost_floor: float = 0.0
-    max_sweeps: int = 10_000
-    outcomes: int | None = static(default=None)
-
-    def __post_init__(self) -> None:
-        check_number("failure_probability", self.failure_probability, above=0, below=1)
-        check_number("growth", self.growth, at_least=0)
-        check_number("cost_floor", self.cost_floor, at_least=0)
-        check_count("max_sweeps", self.max_sweeps)
-        if self.outcomes is not None:
-            check_count("outcomes", self.outcomes)
+    failure_probability: float = number(default=0.01, above=0, below=1)
+    growth: float = number(default=0.1, at_least=0)
+    cost_floor: float = number(default=0.0, at_least=0)
+    max_sweeps: int = whole_number(default=10_000)
+    outcomes: int | None = whole_number(default=None, static=True)
 
     @numpy_rules
     def start(self, model: Model, key: Array) -> Epoch:

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, Data, by_dtype, einsum, take
 from levis_jax._numerics.lanes import repeat, select
 from levis_jax._numerics.triangular import eliminate, solve_upper
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Epoch, Learner, Visits
 from levis_jax.learners.triggers import Quota
 from levis_jax.limits import require_memory
@@ -79,7 +79,7 @@ def _balanced(
     return log_q, ~pending(log_q)
 
 
-class OReps(Learner, hidden_costs=True):
+class OReps(Learner, Checked, hidden_costs=True):
     """SSP-O-REPS (Rosenberg and Mansour, 2021), for costs that change, under full feedback.
 
     It is told the kernel, the least cost and the number of episodes K. It plans after every episode, in
@@ -92,15 +92,10 @@ class OReps(Learner, hidden_costs=True):
     """
 
     _: KW_ONLY
-    step_size: float | None = None
-    max_time: float | None = None
+    step_size: float | None = number(default=None, above=0)
+    max_time: float | None = number(default=None, above=0)
     flows: Any = None
     _uses_features = False
-
-    def __post_init__(self) -> None:
-        for name in ("step_size", "max_time"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0)
 
     def check(self, model: Model) -> None:
         if self.flows is None:

@@ -11,9 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._host.scalars import check_count, check_number
 from levis_jax._numerics.arrays import Array, T, put, take
-from levis_jax._numerics.frozen import static
+from levis_jax.learners.parameters import Checked, number, whole_number
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words
 from levis_jax.problems import SSP, Changing, Model
@@ -75,19 +74,13 @@ class OutcomeLists(NamedTuple):
         return jax.lax.while_loop(lambda carry: carry[0] > 0, step, (first, total))[1]
 
 
-class ListLearner(StepLearner):
+class ListLearner(StepLearner, Checked):
     """Takes a least Q at each step, with ties at random. Its memory has `outcomes`, q[S, A] and value[S]."""
 
     _: KW_ONLY
-    failure_probability: float = 0.01
-    cost_floor: float = 0.0
-    transitions: int | None = static(default=None)
-
-    def __post_init__(self) -> None:
-        check_number("failure_probability", self.failure_probability, above=0, below=1)
-        check_number("cost_floor", self.cost_floor, at_least=0)
-        if self.transitions is not None:
-            check_count("transitions", self.transitions, at_most=2**31 - 2)
+    failure_probability: float = number(default=0.01, above=0, below=1)
+    cost_floor: float = number(default=0.0, at_least=0)
+    transitions: int | None = whole_number(default=None, static=True, at_most=2**31 - 2)
 
     def _informed(self, problems: Sequence[SSP], episodes: int) -> Self:
         """With room for the possible transitions. Their number is rounded up, so that programs are shared."""

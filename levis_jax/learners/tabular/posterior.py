@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 
 from levis_jax._compilation.kernels import traced_once
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, by_dtype, dot, einsum, numpy_rules, real, take
 from levis_jax._numerics.lanes import repeat
 from levis_jax._numerics.triangular import eliminate, solve_upper
 from levis_jax._numerics.xla import computed_once, total
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Epoch, Learner, Visits, count_type
 from levis_jax.learners.tabular.outcomes import Outcomes, value_iteration
 from levis_jax.learners.triggers import Quota
@@ -66,7 +66,7 @@ class Posterior(NamedTuple):
     episodes: Array  # [], those finished when the epoch began
 
 
-class PosteriorSampling(Learner, leaps=True):
+class PosteriorSampling(Learner, Checked, leaps=True):
     """Keeps a Dirichlet(`prior`) posterior for each state and action, and ignores the features.
 
     Each epoch samples a kernel and follows its optimal policy. An epoch ends when it has finished more
@@ -83,15 +83,9 @@ class PosteriorSampling(Learner, leaps=True):
     """
 
     _: KW_ONLY
-    prior: float = 0.1
-    cost_floor: float = 0.0
-    prior_mass: float | None = None
-
-    def __post_init__(self) -> None:
-        check_number("prior", self.prior, above=0)
-        check_number("cost_floor", self.cost_floor, at_least=0)
-        if self.prior_mass is not None:
-            check_number("prior_mass", self.prior_mass, above=0)
+    prior: float = number(default=0.1, above=0)
+    cost_floor: float = number(default=0.0, at_least=0)
+    prior_mass: float | None = number(default=None, above=0)
 
     def start(self, model: Model, key: Array) -> Epoch:
         zero = jnp.zeros((), count_type())

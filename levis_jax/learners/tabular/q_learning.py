@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, real, take
+from levis_jax.learners.parameters import Checked, number
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
 from levis_jax.problems import Model
@@ -17,7 +17,7 @@ class QTable(NamedTuple):
     visits: Array  # [S, A] int32
 
 
-class QLearning(StepLearner, hidden_costs=True):
+class QLearning(StepLearner, Checked, hidden_costs=True):
     """Moves Q(s, a) towards cost + min Q(s', ·) after each step, from Q = 0. It has no guarantee.
 
     Args:
@@ -32,17 +32,10 @@ class QLearning(StepLearner, hidden_costs=True):
     """
 
     _: KW_ONLY
-    rate: float = 0.5
-    exploration: float = 0.05
-    half_life: float | None = 100.0
-    cost_floor: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_number("rate", self.rate, above=0, at_most=1)
-        check_number("exploration", self.exploration, at_least=0, at_most=1)
-        if self.half_life is not None:
-            check_number("half_life", self.half_life, above=0)
-        check_number("cost_floor", self.cost_floor, at_least=0)
+    rate: float = number(default=0.5, above=0, at_most=1)
+    exploration: float = number(default=0.05, at_least=0, at_most=1)
+    half_life: float | None = number(default=100.0, above=0)
+    cost_floor: float = number(default=0.0, at_least=0)
 
     def start(self, model: Model, key: Array) -> QTable:
         return QTable(jnp.where(model.available, real(0), jnp.inf), jnp.zeros(model.cost.shape, jnp.int32))

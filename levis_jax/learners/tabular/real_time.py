@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, epsilon, numpy_rules, put, real, take
 from levis_jax._numerics.lanes import any_lane, until_done
+from levis_jax.learners.parameters import number
 from levis_jax.learners.stepwise import row_least
 from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
 from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
@@ -47,11 +47,7 @@ class RealTimeBetting(ListLearner, hidden_costs=True):
     """
 
     _: KW_ONLY
-    growth: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("growth", self.growth, at_least=0)
+    growth: float = number(default=0.1, at_least=0)
 
     def check(self, model: Model) -> None:
         if model.cost_bound is not None and self.cost_floor > 0:

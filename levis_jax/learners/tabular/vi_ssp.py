@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_number
 from levis_jax._numerics.arrays import Array, numpy_rules, put, real, take
+from levis_jax.learners.parameters import number
 from levis_jax.learners.stepwise import row_least
 from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
 from levis_jax.problems import Model
@@ -36,11 +36,7 @@ class ViSsp(ListLearner):
     """
 
     _: KW_ONLY
-    bonus_scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("bonus_scale", self.bonus_scale, at_least=0)
+    bonus_scale: float = number(default=1.0, at_least=0)
 
     def start(self, model: Model, key: Array) -> Estimates:
         q = jnp.where(model.available, real(0), jnp.inf)
