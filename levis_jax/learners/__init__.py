@@ -2,13 +2,11 @@
 
 from levis_jax._numerics.frozen import static
 from levis_jax.learners.fixed import FixedPolicy, UniformRandom
-from levis_jax.learners.linear.anytime import AnytimeLevis
 from levis_jax.learners.linear.assembled import Assembled, DoublingRule, LeverageRule, Parts
-from levis_jax.learners.linear.confidence import ConfidenceSet, MixtureSet, RidgeSet
-from levis_jax.learners.linear.heuristics import Greedy, LinearPosteriorSampling
+from levis_jax.learners.linear.confidence import BernsteinSet, ConfidenceSet, HomeSet, MixtureSet, RidgeSet
+from levis_jax.learners.linear.heuristics import AnytimeLevis, Greedy, LinearPosteriorSampling
 from levis_jax.learners.linear.levis import BernsteinLevis, HomeLevis, Levis, LikelihoodLevis, TightLevis
 from levis_jax.learners.linear.likelihood import LikelihoodSet
-from levis_jax.learners.linear.moments import BernsteinSet, HomeSet
 from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner, SamplingPlanner
 from levis_jax.learners.linear.radii import Evidence, bernstein_radius, determinant_radius, paper_radius
 from levis_jax.learners.linear.regression import Design, Regression, RegressionStack
@@ -16,12 +14,11 @@ from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Vi
 from levis_jax.learners.restarts import Restarted
 from levis_jax.learners.stepwise import StepLearner
 from levis_jax.learners.tabular.baselines import BernsteinSsp, EbSsp, UcSsp
-from levis_jax.learners.tabular.betting import Betting
+from levis_jax.learners.tabular.bets import Betting
 from levis_jax.learners.tabular.o_reps import OReps
 from levis_jax.learners.tabular.posterior import PosteriorSampling
 from levis_jax.learners.tabular.q_learning import QLearning
-from levis_jax.learners.tabular.real_time import RealTimeBetting
-from levis_jax.learners.tabular.vi_ssp import ViSsp
+from levis_jax.learners.tabular.real_time import RealTimeBetting, ViSsp
 from levis_jax.learners.triggers import AnyOf, Doubling, Leverage, VisitLimit
 from levis_jax.planning.points import nearest_valid, sample
 from levis_jax.planning.tolerances import greedy_policy
@@ -52,50 +49,31 @@ BUILT_IN: dict[str, type[Learner]] = {
 __all__ = [
     "BUILT_IN",
     "AnyOf",
-    "AnytimeLevis",
     "Assembled",
-    "BernsteinLevis",
     "BernsteinSet",
-    "BernsteinSsp",
-    "Betting",
     "ConfidenceSet",
     "Declaration",
     "Design",
     "Doubling",
     "DoublingRule",
-    "EbSsp",
     "Epoch",
     "EviPlanner",
     "Evidence",
-    "FixedPolicy",
-    "Greedy",
     "GuardedPlanner",
-    "HomeLevis",
     "HomeSet",
     "Learner",
     "Leverage",
     "LeverageRule",
-    "Levis",
-    "LikelihoodLevis",
     "LikelihoodSet",
-    "LinearPosteriorSampling",
     "MixtureSet",
-    "OReps",
     "Parts",
-    "PosteriorSampling",
-    "QLearning",
-    "RealTimeBetting",
     "Regression",
     "RegressionStack",
     "Restarted",
     "RidgeSet",
     "SamplingPlanner",
     "StepLearner",
-    "TightLevis",
     "Trigger",
-    "UcSsp",
-    "UniformRandom",
-    "ViSsp",
     "VisitLimit",
     "Visits",
     "bernstein_radius",
@@ -107,3 +85,4 @@ __all__ = [
     "sample",
     "static",
 ]
+__all__ += [kind.__name__ for kind in BUILT_IN.values()]

@@ -9,12 +9,12 @@ from levis_jax._host.scalars import check_choice, check_count, check_number
 from levis_jax._numerics.frozen import Frozen, static
 
 
-def number(*, default: Any = dataclasses.MISSING, **limits: float) -> Any:
+def number(*, default: Any = dataclasses.MISSING, **limits: Any) -> Any:
     """With the limits of `check_number`."""
     return dataclasses.field(default=default, metadata={"check": partial(check_number, **limits)})
 
 
-def whole_number(*, default: int | None, static: bool = False, **limits: int) -> Any:
+def whole_number(*, default: int | None, static: bool = False, **limits: Any) -> Any:
     """With the limits of `check_count`. A `static` one is compiled in."""
     metadata = {"check": partial(check_count, **limits), "static": static}
     return dataclasses.field(default=default, metadata=metadata)

@@ -82,6 +82,10 @@ def test_the_contract_catches_broken_learners():
         check_learner(Fickle())
 
 
+class Slower(lj.QLearning):
+    rate: float = 0.1
+
+
 @pytest.mark.parametrize(
     ("make", "name"),
     [
@@ -104,6 +108,14 @@ def test_the_contract_catches_broken_learners():
         (lambda: lj.LinearPosteriorSampling(method="exact"), "method"),
         (lambda: lj.LinearPosteriorSampling(budget=0), "budget"),
         (lambda: lj.Betting(outcomes=0), "outcomes"),
+        (lambda: lj.Betting(max_sweeps=2.5), "max_sweeps"),
+        (lambda: lj.EbSsp(0.5), "value_bound"),
+        (lambda: lj.ViSsp(transitions=2**31), "transitions"),
+        (lambda: lj.OReps(max_time=0), "max_time"),
+        (lambda: lj.QLearning(rate=None), "rate"),
+        (lambda: lj.TightLevis(solver="exact"), "solver"),
+        (lambda: lj.LinearPosteriorSampling(method="least_squares", prior_count=0), "prior_count"),
+        (lambda: Slower(rate=2), "rate"),
         (lambda: lj.FixedPolicy("best"), "policy"),
     ],
 )

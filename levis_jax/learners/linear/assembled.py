@@ -3,11 +3,12 @@
 The simulator runs lines 3 to 5.
 """
 
+import dataclasses
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, Data, numpy_rules, real
+from levis_jax._numerics.arrays import Array, Data, T, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax.learners.linear.confidence import ConfidenceSet
 from levis_jax.learners.linear.planners import EviPlanner, PlanFor, Planner
@@ -36,6 +37,11 @@ class Assembled(Learner):
     def parts(self) -> Parts:
         """The confidence set, the rule for triggers and the planner, made from the learner's parameters."""
         raise NotImplementedError(f"{type(self).__name__} must define parts().")
+
+    def _part(self, kind: type[T], **others: Any) -> T:
+        """A part with the learner's parameters that have the names of its own, and with some others."""
+        names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names if hasattr(self, name)} | others)
 
     def __post_init__(self) -> None:
         if hasattr(type(self), "plan") or hasattr(type(self), "first_plan"):

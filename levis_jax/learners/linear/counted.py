@@ -80,10 +80,8 @@ class Entries(NamedTuple):
 
     def some(self, places: Array) -> Self:
         """Those at places[J] among the E."""
-        picked = (
-            x.at[..., places].get(mode="clip") for x in (self.base, self.slope, self.ceiling, self.size)
-        )
-        base, slope, ceiling, size = picked
+        tables = self.base, self.slope, self.ceiling, self.size
+        base, slope, ceiling, size = (x.at[..., places].get(mode="clip") for x in tables)
         return type(self)(base, slope, ceiling, size, self.ridge, None)
 
     def place(self, entry: Array) -> Array:

@@ -6,9 +6,8 @@ from dataclasses import KW_ONLY
 from levis_jax._numerics.arrays import Array
 from levis_jax._numerics.frozen import static
 from levis_jax.learners.linear.assembled import Assembled, DoublingRule, LeverageRule, Parts
-from levis_jax.learners.linear.confidence import MixtureSet, RidgeSet
+from levis_jax.learners.linear.confidence import BernsteinSet, HomeSet, MixtureSet, RidgeSet
 from levis_jax.learners.linear.likelihood import LikelihoodSet
-from levis_jax.learners.linear.moments import BernsteinSet, HomeSet
 from levis_jax.learners.linear.planners import EviPlanner, GuardedPlanner
 from levis_jax.learners.linear.radii import Evidence
 
@@ -52,11 +51,7 @@ class Levis(_Optimistic, leaps=True):
     time_trigger: bool = True
 
     def parts(self) -> Parts:
-        return Parts(
-            RidgeSet(self.value_bound, self.ridge, self.failure_probability, self.radius_scale, self.radius),
-            DoublingRule(self.time_trigger),
-            EviPlanner(self.cost_floor, self.max_sweeps, self.solver, self.on_empty, absolute=True),
-        )
+        return Parts(self._part(RidgeSet), self._part(DoublingRule), self._part(EviPlanner, absolute=True))
 
 
 class TightLevis(_Optimistic, leaps=True):
@@ -72,11 +67,7 @@ class TightLevis(_Optimistic, leaps=True):
     """
 
     def parts(self) -> Parts:
-        return Parts(
-            MixtureSet(self.failure_probability, self.radius_scale),
-            DoublingRule(),
-            EviPlanner(self.cost_floor, self.max_sweeps, self.solver, self.on_empty),
-        )
+        return Parts(self._part(MixtureSet), DoublingRule(), self._part(EviPlanner))
 
 
 class BernsteinLevis(_Optimistic, leaps=True):
@@ -95,11 +86,7 @@ class BernsteinLevis(_Optimistic, leaps=True):
     ridge: float = 1.0
 
     def parts(self) -> Parts:
-        return Parts(
-            BernsteinSet(self.value_bound, self.ridge, self.failure_probability, self.radius_scale),
-            DoublingRule(),
-            EviPlanner(self.cost_floor, self.max_sweeps, self.solver, self.on_empty, absolute=True),
-        )
+        return Parts(self._part(BernsteinSet), DoublingRule(), self._part(EviPlanner, absolute=True))
 
 
 class HomeLevis(_Optimistic, leaps=True):
@@ -124,12 +111,7 @@ class HomeLevis(_Optimistic, leaps=True):
     least_variance: float = 1e-6
 
     def parts(self) -> Parts:
-        shared = self.value_bound, self.ridge, self.failure_probability, self.radius_scale
-        return Parts(
-            HomeSet(*shared, levels=self.levels, least_variance=self.least_variance),
-            DoublingRule(),
-            EviPlanner(self.cost_floor, self.max_sweeps, self.solver, self.on_empty, absolute=True),
-        )
+        return Parts(self._part(HomeSet), DoublingRule(), self._part(EviPlanner, absolute=True))
 
 
 class LikelihoodLevis(_Optimistic, leaps=True):
@@ -158,8 +140,4 @@ class LikelihoodLevis(_Optimistic, leaps=True):
     pooled: bool | None = None
 
     def parts(self) -> Parts:
-        return Parts(
-            LikelihoodSet(self.failure_probability, self.radius_scale, self.prior_count, self.pooled),
-            LeverageRule(self.budget),
-            GuardedPlanner(self.cost_floor, self.max_sweeps, self.solver, self.on_empty, guard=self.guard),
-        )
+        return Parts(self._part(LikelihoodSet), LeverageRule(self.budget), self._part(GuardedPlanner))

@@ -27,6 +27,9 @@ from levis_jax.problems import Model
 from levis_jax.problems.affine import Floor, PreparedModel
 from levis_jax.status import Status
 
+Plans = Callable[[Ellipsoid], Plan]  # gives the plan for any region
+Planned = tuple[Plan, Array]  # a plan and its policy[S]
+
 
 class Planner(Checked):
     """Runs value iteration with ε = q = 1/t, and takes the greedy actions. A subclass needs `plan`.
@@ -50,9 +53,7 @@ class Planner(Checked):
         """Lines 14 and 15: the plan for one region, after so many steps."""
         raise NotImplementedError
 
-    def decide(
-        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
-    ) -> tuple[Plan, Array]:
+    def decide(self, model: Model, plan_for: Plans, region: Ellipsoid, key: Array) -> Planned:
         """An epoch's plan and its policy[S], from any number of calls to `plan_for`."""
         plan = plan_for(region)
         return plan, self.policy(model, plan, key)
@@ -102,35 +103,23 @@ class EviPlanner(Planner):
     solver: str = choice(SOLVERS, default="arc")
     on_empty: str = choice(ON_EMPTY, default="nearest")
 
-    def plan(self, model: Model, region: Ellipsoid, steps: Array) -> Plan:
-        return self._plan(model, region, steps, None)
+    def plan(self, model: Model, region: Ellipsoid, steps: Array, demand: Demand | None = None) -> Plan:
+        return evi_for(demand, model, region, self.solver, self.on_empty, **self._settings(model, steps))
 
-    def decide(
-        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
-    ) -> tuple[Plan, Array]:
-        return self._decided(model, plan_for, region, key)
+    def decide(self, model: Model, plan_for: Plans, region: Ellipsoid, key: Array) -> Planned:
+        return self._decided(model, plan_for, region, key, None)
 
     def is_lazy(self, model: Model) -> bool:
         """Whether `decide` uses lazy backups. A subclass that overrides a method may need every exact Q."""
         own = all(getattr(type(self), name).__module__ == __name__ for name in ("plan", "decide", "policy"))
         return own and pays_to_be_lazy(model)
 
-    def _decided(
-        self,
-        model: Model,
-        plan_for: Callable[[Ellipsoid], Plan],
-        region: Ellipsoid,
-        key: Array,
-        also: Data = None,
-    ) -> tuple[Plan, Array]:
+    def _decided(self, model: Model, plan_for: Plans, region: Ellipsoid, key: Array, also: Data) -> Planned:
         """A plan that is exact in V, in its policy's actions and in the actions also[S], and that policy."""
         if not (self.is_lazy(model) and isinstance(plan_for, PlanFor) and plan_for.planner is self):
             return Planner.decide(self, model, plan_for, region, key)
-        plan = self._plan(plan_for.model, region, plan_for.steps, Demand(key, also))
+        plan = self.plan(plan_for.model, region, plan_for.steps, Demand(key, also))
         return plan, first_greedy(plan.q / cost_unit(plan_for.model, self.cost_floor), key)
-
-    def _plan(self, model: Model, region: Ellipsoid, steps: Array, demand: Demand | None) -> Plan:
-        return evi_for(demand, model, region, self.solver, self.on_empty, **self._settings(model, steps))
 
     def _prepared(self, model: Model) -> Model:
         if self.is_lazy(model) and has_floor(model):
@@ -158,11 +147,7 @@ class GuardedPlanner(EviPlanner):
             raise ValueError("The guard needs features, and this problem is tabular. Use Betting.")
         super().check(model)
 
-    def decide(
-        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
-    ) -> tuple[Plan, Array]:
-        Planned = tuple[Plan, Array]  # a plan and its policy
-
+    def decide(self, model: Model, plan_for: Plans, region: Ellipsoid, key: Array) -> Planned:
         def once(state: tuple[Array, Planned, Planned]) -> tuple[Array, Planned, Planned]:
             left, bold, _ = state
             scaled = region.replace(radius=region.radius * jnp.where(left == 2, self.boldness, 1))
@@ -180,10 +165,8 @@ class GuardedPlanner(EviPlanner):
 
         _, (bold, daring), (full, optimistic) = last
         allowance = 2 * self.guard * model.spread(half_width(model, region, full.value, daring))
-        q, unit = (
-            jnp.take_along_axis(full.q, daring[:, None], axis=1)[:, 0],
-            cost_unit(model, self.cost_floor),
-        )
+        q = jnp.take_along_axis(full.q, daring[:, None], axis=1)[:, 0]
+        unit = cost_unit(model, self.cost_floor)
         kept = (q - allowance) / unit <= tie_level(full.q.min(axis=1) / unit)
         status = jnp.where(bold.status == Status.EMPTY, full.status, jnp.maximum(full.status, bold.status))
         return full._replace(status=status), jnp.where(kept, daring, optimistic)
@@ -204,9 +187,7 @@ class SamplingPlanner(Planner):
 
     samples: ClassVar[bool] = True
 
-    def decide(
-        self, model: Model, plan_for: Callable[[Ellipsoid], Plan], region: Ellipsoid, key: Array
-    ) -> tuple[Plan, Array]:
+    def decide(self, model: Model, plan_for: Plans, region: Ellipsoid, key: Array) -> Planned:
         draw_key, tie_key = jax.random.split(key)
         return super().decide(model, plan_for, region.replace(center=sample(region, draw_key)), tie_key)
 

@@ -1,4 +1,4 @@
-"""Counts of the outcomes that each pair has led to so far, and value iteration over such tables."""
+"""The outcomes that each pair has led to so far, in tables or lists, and value iteration over the tables."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax._numerics.arrays import Array, Data, epsilon
+from levis_jax._numerics.arrays import Array, Data, T, epsilon, put, take
 from levis_jax._numerics.lanes import select, until_done
 from levis_jax._numerics.xla import least, total
 from levis_jax.learners.protocol import Visits, count_type, most_outcomes
 from levis_jax.problems import Model
 
-ONLINE_OUTCOMES = 64  # slots for each pair, where the environment is not known
+# Where the environment is not known: each pair's slots in a table, and its entries in lists on average
+ONLINE_OUTCOMES, ONLINE_ENTRIES = 64, 16
 MAX_SWEEPS = 10_000
 
 
@@ -77,3 +78,59 @@ def value_iteration(
     blank = jnp.zeros(available.shape), value, jnp.bool(False), jnp.int32(0)
     q, _, settled, _ = until_done(pending, sweep, blank)
     return q, settled
+
+
+class OutcomeLists(NamedTuple):
+    """Linked lists in one pool, so memory follows the transitions, and the work on a pair its outcomes.
+
+    An *entry* is a place in the pool. Entry 0 ends every list, and takes the writes that are not meant.
+    """
+
+    first: Array  # [S·A] int32, each pair's newest entry
+    visits: Array  # [S·A] int32, with those whose outcomes found no room
+    link: Array  # [E] int32, the next entry of the same pair
+    next_state: Array  # [E] int32
+    arrivals: Array  # [E] int32
+    cost: Array | None  # [E], if costs are hidden
+    used: Array  # [] int32, the entries so far
+    overflowed: Array  # [] bool
+
+    @classmethod
+    def start(cls, model: Model, room: int | None) -> Self:
+        room = int(room or ONLINE_ENTRIES * model.cost.size)
+        pairs, entries = jnp.zeros(model.cost.size, jnp.int32), jnp.zeros(room + 1, jnp.int32)
+        cost = None if model.cost_bound is None else jnp.zeros(room + 1)
+        return cls(pairs, pairs, entries, entries, entries, cost, jnp.int32(0), jnp.bool(False))
+
+    def add(self, pair: Array, next_state: Array, cost: Array) -> Self:
+        def differs(entry: Array) -> Array:
+            same = take(self.next_state, entry) == next_state
+            return (entry > 0) & ~(same if self.cost is None else same & (take(self.cost, entry) == cost))
+
+        first = take(self.first, pair)
+        found = jax.lax.while_loop(differs, lambda entry: take(self.link, entry), first)
+        full = self.used == len(self.link) - 1
+        new = jnp.where((found == 0) & ~full, self.used + 1, 0)
+        return self._replace(
+            first=put(self.first, pair, jnp.maximum(first, new)),
+            visits=put(self.visits, pair, take(self.visits, pair) + 1),
+            link=put(self.link, new, first),
+            next_state=put(self.next_state, new, next_state),
+            arrivals=put(self.arrivals, found + new, take(self.arrivals, found + new) + 1),
+            cost=None if self.cost is None else put(self.cost, new, cost),
+            used=jnp.maximum(self.used, new),
+            overflowed=self.overflowed | (found + new == 0),
+        )
+
+    def sample(self, entry: Array, value: Array) -> Array:
+        """An entry's next value, plus its cost if that is hidden."""
+        later = take(value, take(self.next_state, entry))
+        return later if self.cost is None else later + take(self.cost, entry)
+
+    def fold(self, first: Array, add: Callable[[Array, T], T], total: T) -> T:
+        """`total = add(entry, total)` for each entry of the list that begins at `first`."""
+
+        def step(carry: tuple[Array, T]) -> tuple[Array, T]:
+            return take(self.link, carry[0]), add(*carry)
+
+        return jax.lax.while_loop(lambda carry: carry[0] > 0, step, (first, total))[1]

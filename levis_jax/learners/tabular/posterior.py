@@ -90,45 +90,36 @@ class PosteriorSampling(Learner, Checked, leaps=True):
     def start(self, model: Model, key: Array) -> Epoch:
         zero = jnp.zeros((), count_type())
         if self.prior_mass is not None:
-            return self._sparse_epoch(model, SparsePosterior.start(model), zero, key)
+            return self._epoch(model, SparsePosterior.start(model), zero, key)
         counts = jnp.zeros((len(model.live), model.actions, model.states), count_type())
         return self._epoch(model, Posterior(counts, zero), zero, key)
 
     def update(self, model: Model, memory: Posterior | SparsePosterior, visits: Visits, key: Array) -> Epoch:
+        last_episodes = visits.episodes - memory.episodes
         if isinstance(memory, SparsePosterior):
-            posterior = memory._replace(outcomes=memory.outcomes.add(visits), episodes=visits.episodes)
-            return self._sparse_epoch(model, posterior, visits.episodes - memory.episodes, key)
-        index = jnp.arange(len(model.live)), visits.action, visits.next_state
-        counts = memory.counts.at[index].add(visits.arrivals)
-        return self._epoch(model, Posterior(counts, visits.episodes), visits.episodes - memory.episodes, key)
+            memory = memory._replace(outcomes=memory.outcomes.add(visits), episodes=visits.episodes)
+        else:
+            index = jnp.arange(len(model.live)), visits.action, visits.next_state
+            memory = Posterior(memory.counts.at[index].add(visits.arrivals), visits.episodes)
+        return self._epoch(model, memory, last_episodes, key)
 
     @numpy_rules
     @traced_once
-    def _epoch(self, model: Model, posterior: Posterior, last_episodes: Array, key: Array) -> Epoch:
-        sample_key, tie_key = jax.random.split(key)
-        kernel = dirichlet(sample_key, self.prior + real(posterior.counts))
-        cost = jnp.where(model.available, jnp.maximum(model.cost, self.cost_floor), jnp.inf)[model.live]
-        unit = cost_unit(model, self.cost_floor)
-        q, settled = policy_iteration(kernel[..., model.live], cost / unit)
-        policy = greedy_policy(model.spread(q), tie_key)
-        seen = posterior.counts[jnp.arange(len(q)), policy[model.live]].sum(axis=1, dtype=count_type())
-        status = jnp.where(settled, Status.OK, Status.UNCONVERGED)
-        trigger = Quota(posterior.episodes + last_episodes, seen)
-        return Epoch(policy, trigger, posterior, status, model.spread(unit * q.min(axis=1)))
-
-    @numpy_rules
-    @traced_once
-    def _sparse_epoch(
-        self, model: Model, posterior: SparsePosterior, last_episodes: Array, key: Array
-    ) -> Epoch:
+    def _epoch(self, model: Model, memory: Any, last_episodes: Array, key: Array) -> Epoch:
         (sample_key, tie_key), unit = jax.random.split(key), cost_unit(model, self.cost_floor)
-        cost = jnp.maximum(model.cost, self.cost_floor)[model.live].T / unit
-        q, settled = posterior.planned(model, cost, real(self.prior_mass), sample_key)
-        policy, value = greedy_policy(model.spread(q.T), tie_key), model.spread(q.min(axis=0))
-        seen = posterior.outcomes.visits[policy[model.live], jnp.arange(len(model.live))]
-        status = jnp.where(settled & ~posterior.outcomes.lost.any(), Status.OK, Status.UNCONVERGED)
-        trigger = Quota(posterior.episodes + last_episodes, seen)
-        return Epoch(policy, trigger, posterior._replace(value=value), status, unit * value)
+        cost = jnp.maximum(model.cost, self.cost_floor)[model.live] / unit
+        if isinstance(memory, SparsePosterior):
+            q, settled = memory.planned(model, cost.T, real(self.prior_mass), sample_key)
+            q, settled, visits = q.T, settled & ~memory.outcomes.lost.any(), memory.outcomes.visits.T
+            memory = memory._replace(value=model.spread(q.min(axis=1)))
+        else:
+            kernel = dirichlet(sample_key, self.prior + real(memory.counts))[..., model.live]
+            q, settled = policy_iteration(kernel, jnp.where(model.available[model.live], cost, jnp.inf))
+            visits = memory.counts.sum(axis=2, dtype=count_type())
+        policy = greedy_policy(model.spread(q), tie_key)
+        trigger = Quota(memory.episodes + last_episodes, visits[jnp.arange(len(q)), policy[model.live]])
+        status = jnp.where(settled, Status.OK, Status.UNCONVERGED)
+        return Epoch(policy, trigger, memory, status, unit * model.spread(q.min(axis=1)))
 
 
 def drawn(sampler: Callable[..., Array], key: Array, shape: tuple[int, ...], *options: Any) -> Array:

@@ -1,7 +1,8 @@
-"""Tabular optimism from betting, one visited state at a time. docs/guarantees.md derives it."""
+"""Tabular optimism, one visited state at a time. docs/guarantees.md derives `RealTimeBetting`."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +10,101 @@ import numpy as np
 
 from levis_jax._numerics.arrays import Array, epsilon, numpy_rules, put, real, take
 from levis_jax._numerics.lanes import any_lane, until_done
-from levis_jax.learners.parameters import number
-from levis_jax.learners.stepwise import row_least
+from levis_jax.learners.parameters import Checked, number, whole_number
+from levis_jax.learners.protocol import Epoch
+from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
 from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
-from levis_jax.learners.tabular.outcome_lists import ListLearner, OutcomeLists
+from levis_jax.learners.tabular.outcomes import OutcomeLists
 from levis_jax.learners.triggers import fraction_of, later
-from levis_jax.problems import Model
+from levis_jax.problems import SSP, Changing, Model
+from levis_jax.status import Status
 
 # Both are fractions of a bound's distance from the average. They cost tightness, and never optimism.
 STALE, SETTLED = 0.01, 0.15  # the error of a tangent, and the length of Newton's last step
+
+
+class ListLearner(StepLearner, Checked):
+    """Takes a least Q at each step, with ties at random. Its memory has `outcomes`, q[S, A] and value[S]."""
+
+    _: KW_ONLY
+    failure_probability: float = number(default=0.01, above=0, below=1)
+    cost_floor: float = number(default=0.0, at_least=0)
+    transitions: int | None = whole_number(default=None, static=True, at_most=2**31 - 2)
+
+    def _informed(self, problems: Sequence[SSP], episodes: int) -> Self:
+        """With room for the possible transitions. Their number is rounded up, so that programs are shared."""
+        counts = [int(np.count_nonzero(ssp.outcomes()[1][ssp.model.live])) for ssp in problems]
+        count = sum(counts) if isinstance(problems, Changing) else max(counts)
+        unit = 1 << max(count.bit_length() - 3, 0)
+        return self.replace(transitions=self.transitions or -(-count // unit) * unit)
+
+    def act(self, model: Model, memory: Any, state: Array, key: Array) -> Array:
+        return one_of(take(memory.q, state) <= take(memory.value, state), random_words(key)[0])
+
+    def summary(self, model: Model, memory: Any) -> Epoch:
+        status = jnp.where(memory.outcomes.overflowed, Status.UNCONVERGED, Status.OK)
+        return Epoch(memory.q.argmin(axis=1), status=status, value=memory.value)
+
+
+class Estimates(NamedTuple):
+    outcomes: OutcomeLists
+    q: Array  # [S, A]: 0 at the goals, and +inf for an unavailable action
+    value: Array  # [S], the least of each row
+    bound: Array  # [], B
+
+
+class ViSsp(ListLearner):
+    """Backs up the pair that it has just taken, with a Bernstein bonus. It finds a bound on V* by doubling.
+
+    It is VI-SSP (Dann, Wei and Zimmert, ALT 2023, Algorithm 4). Its authors prove optimism and a regret bound
+    for a large enough c₁, whose value they leave open.
+
+    Args:
+        failure_probability: δ.
+        bonus_scale: c₁.
+        cost_floor: ρ.
+        transitions: as in `RealTimeBetting`.
+
+    Raises:
+        ValueError: a parameter is out of range.
+    """
+
+    _: KW_ONLY
+    bonus_scale: float = number(default=1.0, at_least=0)
+
+    def start(self, model: Model, key: Array) -> Estimates:
+        q = jnp.where(model.available, real(0), jnp.inf)
+        return Estimates(OutcomeLists.start(model, self.transitions), q, jnp.zeros(model.states), real(1))
+
+    @numpy_rules
+    def observe(
+        self, model: Model, memory: Estimates, state: Array, action: Array, next_state: Array, cost: Array
+    ) -> Estimates:
+        pair = state * model.actions + action
+        outcomes, c1 = memory.outcomes.add(pair, next_state, cost), self.bonus_scale
+
+        def add(entry: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            count, ahead = take(outcomes.arrivals, entry), outcomes.sample(entry, memory.value)
+            return sums[0] + count * ahead, sums[1] + count * ahead**2
+
+        n = real(take(outcomes.visits, pair))
+        mean, square = (x / n for x in outcomes.fold(take(outcomes.first, pair), add, (real(0), real(0))))
+        variance = jnp.maximum(square - mean**2, 0)
+        paid = jnp.maximum(model.cost[state, action], self.cost_floor)
+        level = jnp.log(len(model.live) * model.actions / real(self.failure_probability))
+
+        def doubled(last: tuple[Array, Array]) -> tuple[Array, Array]:
+            bound = 2 * last[0]
+            iota = level + jnp.log(jnp.maximum(jnp.log(bound * n), 1))
+            bonus = jnp.maximum(c1 * jnp.sqrt(variance * iota / n), 2 * c1**2 * bound * iota / n)
+            return bound, paid + mean - bonus
+
+        # It ends once B has passed paid + mean, at the latest.
+        first = memory.bound / 2, real(jnp.inf)
+        bound, target = jax.lax.while_loop(lambda last: last[1] > last[0], doubled, first)
+        old = take(memory.q, state)
+        row = jnp.where(jnp.arange(model.actions) == action, jnp.maximum(old, target), old)
+        return Estimates(outcomes, put(memory.q, state, row), put(memory.value, state, row_least(row)), bound)
 
 
 class Bounds(NamedTuple):
@@ -105,8 +192,9 @@ class RealTimeBetting(ListLearner, hidden_costs=True):
 
         def solve(carry: Any) -> Any:
             level = jnp.log(len(model.live) / real(self.failure_probability))
+            now = bounds._replace(tangent=carry[2])
             listed, guess = jnp.where(stale, first, 0), jnp.where(mean > 0, mean, average)
-            new, tangent = _solved(outcomes, bounds.value, carry[2], listed, visits, level, guess, average)
+            new, tangent = _solved(now, listed, visits, level, guess, average)
             due = jnp.where(stale, later(visits, fraction_of(visits, self.growth)), take(carry[3], pair))
             raised = jnp.where(stale, jnp.fmax(new, mean), mean)
             return jnp.bool(False), raised, tangent, put(carry[3], pair, due)
@@ -124,17 +212,10 @@ class RealTimeBetting(ListLearner, hidden_costs=True):
 
 
 def _solved(
-    outcomes: OutcomeLists,
-    value: Array,
-    tangent: Array,
-    first: Array,
-    visits: Array,
-    level: Array,
-    guess: Array,
-    average: Array,
+    bounds: Bounds, first: Array, visits: Array, level: Array, guess: Array, average: Array
 ) -> tuple[Array, Array]:
     """`bets.lower_bound` for the list that begins at `first`, and `tangent` with that list's new entries."""
-    bets, least = real(BETS), epsilon() * average
+    outcomes, value, bets, least = bounds.outcomes, bounds.value, real(BETS), epsilon() * average
 
     def newton(last: Any) -> Any:
         point = jnp.maximum(last[1], least)
@@ -166,4 +247,4 @@ def _solved(
         both = pull * ratio**2 / bound, jnp.where(ratio > 0, pull * bound, jnp.inf)
         return jnp.where(entry > 0, take(outcomes.link, entry), 0), put(tangent, entry, jnp.stack(both))
 
-    return mean, jax.lax.while_loop(lambda carry: any_lane(carry[0] > 0), write, (first, tangent))[1]
+    return mean, jax.lax.while_loop(lambda carry: any_lane(carry[0] > 0), write, (first, bounds.tangent))[1]
