@@ -41,8 +41,7 @@ def gridworld(*, rows: int = 3, columns: int = 4, success: float = 0.85, feature
     """
     rows, columns = inputs.count("rows", rows, 1), inputs.count("columns", columns, 1)
     success = inputs.number("success", success, most=1.0)
-    if features not in ("mixture", "tabular"):
-        raise ValueError(f'features must be "mixture" or "tabular", not {features!r}')
+    check_choice("features", features, ("mixture", "tabular"))
     states = inputs.count("rows · columns", rows * columns, 2)
     require_memory(KERNEL_BYTES * 4**3 * states, f"A grid of {states:,} cells")
 

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from levis_jax._host.scalars import check_choice
 from levis_jax.limits import require_memory
 from levis_jax.problems import SSP, from_factors, from_features, from_kernels, inputs
 from levis_jax.problems.entries import FEATURE_BYTES, KERNEL_BYTES
@@ -23,8 +24,7 @@ def random_mixture(
     """
     states, actions, rng = _common(states, actions, seed)
     d = inputs.count("d", d, 1)
-    if valid not in ("simplex", "paper"):
-        raise ValueError(f'valid must be "simplex" or "paper", not {valid!r}')
+    check_choice("valid", valid, ("simplex", "paper"))
     what = f"A dense mixture of {states:,} states (see `sparse_mixture`)"
     require_memory(FEATURE_BYTES * d * states**2 * actions, what)
     kernels = rng.dirichlet(np.full(states, 0.5), (d, states, actions))

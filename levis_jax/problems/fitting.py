@@ -12,9 +12,7 @@ import scipy.sparse as sp
 
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.entries import Entries, normalised, successor_lists
-from levis_jax.problems.frame import Frame
-from levis_jax.problems.inputs import TOLERANCE
+from levis_jax.problems.entries import Entries
 from levis_jax.problems.model import Model
 from levis_jax.problems.polytope.derive import distance
 from levis_jax.problems.valid import Polytope, Simplices
@@ -24,8 +22,7 @@ SOLVED = 1e-9  # the accuracy of the linear programs
 
 def true_kernel(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """successor[S, A, M], probability[S, A, M], and the checked θ as an `SSP` holds it."""
-    frame, valid = Frame(model.cost, model.available, model.goal, np.zeros(0)), model.valid
-    theta = inputs.floats("theta", theta)
+    valid, theta = model.valid, inputs.floats("theta", theta)
     if model.tabular and theta.shape == (model.states, model.actions, model.states):
         theta = theta.ravel()
     theta = inputs.finite("theta", theta, feature=model.dimension).copy()
@@ -42,8 +39,9 @@ def true_kernel(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.nd
         model.live[live_index] * model.actions + action,
         np.broadcast_to(successor, probability.shape)[slot, action, live_index],
         probability[slot, action, live_index],
+        model.available & ~model.goal[:, None],
     )
-    lists = successor_lists(frame, normalised(frame, entries))
+    lists = entries.normalised().successor_lists()
     room = inputs.TOLERANCE * (1 + np.linalg.norm(theta))
     if not isinstance(valid, Simplices) and distance(valid, theta) > room + valid.slack:
         raise ValueError("theta is outside the model's valid set: under it, a goal would not be absorbing")
@@ -75,7 +73,7 @@ def nearest_theta(model: Model, kernel: sp.csr_array) -> tuple[np.ndarray, float
         held[np.argsort(-over)[: 16 + valid.dimension]] = True
         z, level = _least_distance(valid, slopes[held], errors[held], unlisted[held])
     misfit = float(distances(z).max())
-    return valid.origin + valid.basis @ z, misfit if misfit > TOLERANCE else 0.0
+    return valid.origin + valid.basis @ z, misfit if misfit > inputs.TOLERANCE else 0.0
 
 
 def _least_distance(

@@ -3,8 +3,7 @@
 These arguments can be masks, lists or distributions. None is read in two ways silently.
 """
 
-import dataclasses
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,43 +18,28 @@ NEGATIVE_COST_ADVICE = (
 )
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Frame:
-    """Checked arguments. A *pair* is a state and an action, numbered s·A + a."""
+class Frame(NamedTuple):
+    """Checked arguments. A model lists all states without an action as goals: the user's, and dead ends."""
 
-    cost: np.ndarray  # [S, A], 0 where no step is taken
-    available: np.ndarray  # [S, A] bool, all true at goals
-    goal: np.ndarray  # [S] bool
+    acting: np.ndarray  # [S, A] bool, the pairs from which a step can be taken
+    cost: np.ndarray  # [S, A], and 0 where no step is taken. Or [S, A, S'], until the true kernel is known.
+    goal: np.ndarray  # [S] bool, the user's
     start: np.ndarray  # [S]
-    names: Names = NO_NAMES
-    dead_ends: np.ndarray | None = None  # [S] bool, those that are `priced`, or set aside among `goal`
-    paid: np.ndarray | None = None  # [S, A, S'], costs that are still to be averaged under the true kernel
-    priced: np.ndarray | None = None  # [S] bool, dead ends that are live: action 0 pays, and goes to a goal
+    names: Names
+    priced: np.ndarray  # [S] bool, dead ends that are live: action 0 pays, and goes to a goal
 
     @classmethod
-    def checked(
-        cls,
-        states: int,
-        actions: int,
-        cost: Any,
-        start: Any,
-        goal: Any,
-        available: Any,
-        *,
-        listed: np.ndarray | bool = True,
-        names: Names = NO_NAMES,
-    ) -> "Frame":
-        """listed[S] marks the states that have any transition."""
-        goals = goal_mask(names.numbered("goal", goal), states)
-        cost = inputs.floats("cost", cost)
-        allowed = action_mask(available, states, actions) & ~barred(cost, states, actions)
-        stuck = ~goals & ~(allowed.any(axis=1) & listed)
+    def checked(cls, listed: np.ndarray, cost: Any, start: Any, goal: Any, names: Names = NO_NAMES) -> Self:
+        """listed[S, A] marks the available pairs of the states that have any transition."""
+        states, actions = listed.shape
+        goals, cost = goal_mask(goal, states), inputs.floats("cost", cost)
+        acting = listed & ~barred(cost, states, actions) & ~goals[:, None]
+        stuck = ~goals & ~acting.any(axis=1)
         if start is NO_START and stuck.any():
             raise ValueError(
                 f"no proper policy exists: states {names.listing(np.flatnonzero(stuck))} have no available "
                 "action, so they cannot reach the goal. Give them transitions, or list them in `goal`"
             )
-        start = names.numbered("start", start)
         begins = np.zeros(states) if start is NO_START else start_distribution(start, goals)
         if begins[stuck].any():
             state = np.flatnonzero(stuck & (begins > 0))[0]
@@ -64,45 +48,13 @@ class Frame:
             raise ValueError(
                 f"no proper policy exists: the start {names.state(state)} has no available action.{advice}"
             )
-        ends, paid = goals | stuck, None
-        if cost.ndim == 3:
-            if start is NO_START:
-                raise ValueError("Costs by transition need a θ to be averaged under. Give a model cost[S, A]")
-            cost, paid = 0.0, inputs.shaped("cost", cost, state=states, action=actions, next_state=states)
-        table = cost_table(cost, allowed & ~ends[:, None], names)
-        return cls(table, allowed | ends[:, None], ends, begins, names, stuck if stuck.any() else None, paid)
-
-    @property
-    def states(self) -> int:
-        return self.cost.shape[0]
-
-    @property
-    def actions(self) -> int:
-        return self.cost.shape[1]
-
-    @property
-    def live(self) -> np.ndarray:
-        """[n] int32, the states that are not goals."""
-        return np.flatnonzero(~self.goal).astype(np.int32)
-
-    @property
-    def acting(self) -> np.ndarray:
-        """[S, A] bool, the pairs from which a step can be taken."""
-        return self.available & ~self.goal[:, None]
-
-    @property
-    def true_goal(self) -> np.ndarray:
-        """[S] bool."""
-        return self.goal if self.dead_ends is None else self.goal & ~self.dead_ends
-
-    @property
-    def at_goals(self) -> np.ndarray:
-        """[S, A] bool."""
-        return np.broadcast_to(self.true_goal[:, None], self.cost.shape)
-
-    def name(self, pair: Any) -> str:
-        """A pair in words."""
-        return self.names.pair(*divmod(pair, self.actions))
+        if cost.ndim != 3:
+            cost = cost_table(cost, acting, names)
+        elif start is NO_START:
+            raise ValueError("Costs by transition need a θ to be averaged under. Give a model cost[S, A]")
+        else:
+            inputs.shaped("cost", cost, state=states, action=actions, next_state=states)
+        return cls(acting, cost, goals, begins, names, np.zeros(states, bool))
 
 
 def goal_mask(goal: Any, states: int) -> np.ndarray:
@@ -181,7 +133,7 @@ def _has_only_bits(array: np.ndarray) -> bool:
 
 
 def _state_numbers(name: str, given: Any, states: int) -> np.ndarray:
-    """Checked state numbers. Negative ones count from the end."""
+    """Negative ones count from the end."""
     index = inputs.integers(name, given)
     outside = (index < -states) | (index >= states)
     if outside.any():

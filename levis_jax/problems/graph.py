@@ -4,8 +4,6 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from levis_jax.problems import inputs
-
 
 def pair_matrix(successor: np.ndarray, probability: np.ndarray) -> sp.csr_array:
     """Successor lists [S, A, M] as a matrix [S·A, S'] without stored zeros."""
@@ -52,14 +50,3 @@ def closed_states(kernel: sp.csr_array, allowed: np.ndarray) -> np.ndarray:
         touched = np.unique(pairs // actions)
         lost = touched[~usable[touched].any(axis=1)]
     return np.flatnonzero(usable.any(axis=1))
-
-
-def require_proper(successor: np.ndarray, probability: np.ndarray, goal: np.ndarray) -> None:
-    """Check Assumption 3.2, which holds exactly when every state has a path to a goal."""
-    chain = policy_chain(pair_matrix(successor, probability), np.ones(successor.shape[:2]))
-    trapped = np.flatnonzero(~reaches(chain, goal))
-    if trapped.size:
-        raise ValueError(
-            f"no proper policy exists: states {inputs.listing(trapped)} are trapped, and cannot reach the "
-            "goal under any policy"
-        )

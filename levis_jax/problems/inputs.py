@@ -1,15 +1,20 @@
-"""Checks of users' arrays. Each names the cause and where it lies, and allows for printed probabilities."""
+"""Checks of users' input. Each names the cause and where it lies, and allows for printed probabilities."""
 
+import contextlib
 import decimal
 import fractions
 import math
 import numbers
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_count, check_number
+from levis_jax.limits import require_memory
 
+PAIR_BYTES = 128  # at the peak of construction, for each state and action of a tabular problem
 ROUNDING32, ROUNDING64 = 2.0**-24, 2.0**-53
 TOLERANCE = 1e-6  # how far any probability, or a sum of them, may be off. It admits data rounded to float32.
 # For probabilities that were printed with few digits, and so do not quite sum to 1:
@@ -18,10 +23,22 @@ MOST_ERROR = 0.99e-3  # of a sum, however many entries it has
 ADVICE = f"Rounded probabilities need at least {FEWEST_DIGITS} digits"
 
 
-def listing(items: Any, *, most: int = 12) -> str:
-    """The first few numbers of a list, for a message."""
-    shown = ", ".join(str(item) for item in items[:most])
-    return shown if len(items) <= most else f"{shown}, ... ({len(items):,} in all)"
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Put the file's name before any error about its content, which begins with its line or row if any."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(f"{path}: it is not UTF-8 text. Save it as that") from error
+    except ValueError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def listing(items: Any, word: Callable[[Any], str] = str) -> str:
+    """The first few items of a list, each as a `word`, for a message."""
+    shown = ", ".join(map(word, items[:12]))
+    return shown if len(items) <= 12 else f"{shown}, ... ({len(items):,} in all)"
 
 
 def counted(number: int, noun: str) -> str:
@@ -109,6 +126,10 @@ def number(name: str, given: Any, *, least: float = 0.0, most: float = math.inf)
     given = float(given) if isinstance(given, fractions.Fraction | decimal.Decimal) else given
     check_number(name, given, at_least=least, at_most=most)
     return float(given)
+
+
+def require_pairs(states: int, actions: int) -> None:
+    require_memory(PAIR_BYTES * states * actions, f"A problem of {states:,} states and {actions:,} actions")
 
 
 def rounding(array: np.ndarray) -> float:

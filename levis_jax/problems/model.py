@@ -9,20 +9,10 @@ import numpy as np
 
 from levis_jax._numerics.arrays import Array, Data, real, take
 from levis_jax._numerics.frozen import Frozen
-from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.entries import (
-    PAIR_BYTES,
-    FeatureTable,
-    checked_shares,
-    mixture_family,
-    normalised,
-    packed_features,
-    require_absorbing,
-    tabular_simplices,
-)
+from levis_jax.problems.entries import FeatureTable, checked_shares, mixture_family, tabular_family
 from levis_jax.problems.features import Features, Kernel, Tabular
-from levis_jax.problems.frame import NO_START, Frame
+from levis_jax.problems.frame import NO_START, Frame, action_mask
 from levis_jax.problems.polytope.derive import NO_KERNEL
 from levis_jax.problems.valid import Polytope, Simplices
 
@@ -41,9 +31,9 @@ class _Tabular:
     def tabular(states: int, actions: int, cost: Any, *, goal: Any = -1, available: Any = None) -> "Model":
         """The model that allows every kernel (Example A.1)."""
         states, actions = inputs.count("states", states, 2), inputs.count("actions", actions, 1)
-        require_memory(PAIR_BYTES * states * actions, f"A model of {states:,} states and {actions:,} actions")
-        frame = Frame.checked(states, actions, cost, NO_START, goal, available)
-        return Model._of(frame, Tabular(states, actions), tabular_simplices(frame))
+        inputs.require_pairs(states, actions)
+        frame = Frame.checked(action_mask(available, states, actions), cost, NO_START, goal)
+        return Model._of(frame, *tabular_family(frame.acting))
 
 
 class Model(Frozen):
@@ -62,21 +52,23 @@ class Model(Frozen):
 
     @classmethod
     def _of(cls, frame: Frame, features: Features, valid: Polytope | Simplices) -> Self:
-        return cls(features, valid, frame.cost, frame.available, frame.goal, frame.live)
+        goal: Data = ~frame.acting.any(axis=1)
+        available, live = frame.acting | goal[:, None], np.flatnonzero(~goal).astype(np.int32)
+        return cls(features, valid, frame.cost, available, goal, live)
 
     @classmethod
     def from_features(cls, phi: Any, cost: Any, *, goal: Any = -1, available: Any = None) -> Self:
         """The model of `lj.from_features`, with no θ."""
         frame, entries, at_goals = table = FeatureTable.of_features(phi, cost, NO_START, goal, available)
-        if not entries.sums(frame)[frame.acting.ravel()].any(axis=1).all():
+        if not entries.sums()[frame.acting].any(axis=1).all():
             raise ValueError(f"{NO_KERNEL}: those of some state and action sum to 0. Is it not `available`?")
         valid = table.valid_set(None)[0]
         try:
-            normalised(frame, entries.mixed(valid.origin, table.rounding))
-            require_absorbing(frame, at_goals.mixed(valid.origin, table.rounding))
+            entries.mixed(valid.origin, table.rounding).normalised()
+            at_goals.mixed(valid.origin, table.rounding).require_absorbing()
         except ValueError as error:
             raise ValueError(f"{NO_KERNEL}. At the nearest, {error}") from error
-        return cls._of(frame, packed_features(frame, entries), valid)
+        return cls._of(frame, entries.packed(), valid)
 
     @classmethod
     def from_kernels(
@@ -84,8 +76,8 @@ class Model(Frozen):
     ) -> Self:
         """The model of `lj.from_kernels`, with no weights."""
         frame, entries, _ = FeatureTable.of_kernels(kernels, cost, NO_START, goal, available)
-        psi = None if psi is None else checked_shares(frame, psi)
-        return cls._of(frame, *mixture_family(frame, entries, psi))
+        psi = None if psi is None else checked_shares(psi, frame.acting)
+        return cls._of(frame, *mixture_family(entries, psi))
 
     def with_hidden_cost(self, bound: float) -> Self:
         """The same model, which says of costs only that each step's is from 0 to `bound`."""

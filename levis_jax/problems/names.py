@@ -22,10 +22,6 @@ class Names(NamedTuple):
     rows: np.ndarray | None = None  # [S, A], the first row of a file that has each pair, or 0
     unit: str = "row"  # or "line"
 
-    @classmethod
-    def checked(cls, states: Any, actions: Any) -> "Names":
-        return cls(_distinct("state_names", states), _distinct("action_names", actions))
-
     def state(self, number: Any) -> str:
         return str(number) if self.states is None else repr(str(self.states[number]))
 
@@ -38,12 +34,12 @@ class Names(NamedTuple):
         return f"state {self.state(state)}, action {self.action(action)}{row}"
 
     def listing(self, states: np.ndarray) -> str:
-        return inputs.listing([*map(self.state, states[:12]), *states[12:]])
+        return inputs.listing(states, self.state)
 
-    def with_states(self, *added: str) -> "Names":
-        """With further states after the user's."""
-        states = None if self.states is None else np.append(self.states, added)
-        rows = None if self.rows is None else np.pad(self.rows, ((0, len(added)), (0, 0)))
+    def with_state(self, name: str) -> "Names":
+        """With one more state after the user's."""
+        states = None if self.states is None else np.append(self.states, name)
+        rows = None if self.rows is None else np.pad(self.rows, ((0, 1), (0, 0)))
         return self._replace(states=states, rows=rows)
 
     def numbered(self, what: str, given: Any) -> Any:
@@ -64,7 +60,7 @@ class Names(NamedTuple):
 NO_NAMES = Names()
 
 
-def _distinct(what: str, given: Any) -> np.ndarray | None:
+def checked_names(what: str, given: Any) -> np.ndarray | None:
     if given is None:
         return None
     names = np.array([cleaned(name) for name in given] if np.ndim(given) else [], str)

@@ -125,7 +125,13 @@ class SSP:
                     "This θ changes the risk of a dead end. Build its problem with a constructor."
                 )
         if not np.array_equal(successor, self.successor):
-            graph.require_proper(successor, probability, self.model.goal)
+            # Assumption 3.2 holds exactly when every state has a path to a goal.
+            chain = graph.policy_chain(graph.pair_matrix(successor, probability), self._acting)
+            if (trapped := np.flatnonzero(~graph.reaches(chain, self.model.goal))).size:
+                raise ValueError(
+                    f"no proper policy exists: states {inputs.listing(trapped)} are trapped, and cannot "
+                    "reach the goal under any policy"
+                )
         changes: dict[str, Any] = {"successor": successor, "probability": probability, "parameter": parameter}
         return dataclasses.replace(self, **changes, fit_error=None)
 

@@ -86,6 +86,12 @@ def test_the_hard_instance_in_the_factored_form_of_remark_e1():
     assert ssp.model.valid.dimension == d
 
 
+def test_an_infinite_cost_switches_off_an_action_of_a_factored_problem():
+    psi1 = np.eye(2)[[[1, 1], [1, 1]]]
+    ssp = from_factors(psi1, np.eye(2), np.eye(2), [[np.inf, 2], [0, 0]])
+    np.testing.assert_array_equal(solve(ssp).q[0], [np.inf, 2])
+
+
 def test_repeated_transitions_add_and_weight_their_costs():
     ssp = table([(0, 0, 0, 0.25, 100), (0, 0, 1, 0.5, 2), (0, 0, 0, 0.25, 0), (1, 0, 0, 0.3, -1)])
     np.testing.assert_array_equal(ssp.kernel(), [[[0.5, 0.5]], [[0, 1]]])

@@ -16,9 +16,9 @@ from levis_jax._host.scalars import check_choice
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.mixtures import from_kernels
-from levis_jax.problems.constructors.transitions import Listing, from_listing, require_pairs
+from levis_jax.problems.constructors.transitions import Listing, from_listing
 from levis_jax.problems.entries import Entries
-from levis_jax.problems.frame import Frame, action_mask, barred, goal_mask, pair_table, start_distribution
+from levis_jax.problems.frame import action_mask, barred, goal_mask, pair_table, start_distribution
 from levis_jax.problems.ssp import SSP
 
 ENTRY_BYTES = 300  # at the peak, for each transition
@@ -59,40 +59,32 @@ def from_discounted(
     order = "sas" if axes is None else axes
     check_choice("axes", order, _LAYOUTS)
     given = [transitions] if weights is None else list(transitions)
-    matrices = [_matrix("transitions", each, order) for each in given]
-    if len({matrix.shape for matrix in matrices}) != 1:
+    kernels = [_listing("transitions", each, order) for each in given]
+    if len({each.shape for each in kernels}) != 1:
         raise ValueError("with weights, transitions must be a list of kernels that share one shape")
-    states, actions = matrices[0].shape[1], matrices[0].shape[0] // matrices[0].shape[1]
+    states, actions = kernels[0].shape
     if axes is None and states == actions > 1:
         warn(
             f"There are {states} states and {actions} actions, so the shape fits both orders of axes. It is "
             "read as [S, A, S']. Say which with `axes`."
         )
-    entries = len(matrices) * sum(each.nnz for each in matrices)
+    entries = len(kernels) * sum(len(each.state) for each in kernels)
     require_memory(ENTRY_BYTES * entries, "A problem of so many transitions")
-    listings = [
-        Listing(pair // actions, pair % actions, x.col.astype(np.int64), x.data, (states, actions))
-        for x in matrices
-        for pair in [x.row.astype(np.int64)]
-    ]
     final = np.zeros(states, bool) if goal is None else goal_mask(goal, states)
-    has_rows = np.any([each.listed().any(axis=1) for each in listings], axis=0)
+    has_rows = np.any([each.listed().any(axis=1) for each in kernels], axis=0)
     acting = action_mask(available, states, actions) & (has_rows & ~final)[:, None]
-    theta = np.ones(1) if weights is None else inputs.distributions("weights", weights, kernel=len(matrices))
+    theta = np.ones(1) if weights is None else inputs.distributions("weights", weights, kernel=len(kernels))
 
-    mean, acting = _mean_reward(reward, order, listings, theta, acting)
-    begins, discount = start_distribution(start, np.zeros(states, bool)), _checked(discount)
-    exiting = [_with_exit(each, acting, final, discount) for each in listings]
+    mean, acting = _mean_reward(reward, order, kernels, theta, acting)
+    begins = np.append(start_distribution(start, np.zeros(states, bool)), 0.0)
+    kernels = [_with_exit(each, acting, final, discount) for each in kernels]
     cost, offset = _shifted(mean, acting, final)
-    options: dict[str, Any] = {"start": np.append(begins, 0.0), "goal": states}
     if weights is None:
-        ssp = from_listing(exiting[0], cost, **options)
+        ssp = from_listing(kernels[0], cost, begins, states, None)
     else:
-        kernels = [
-            sp.coo_array((x.probability, (x.pair, x.next_state)), (cost.size, states + 1)) for x in exiting
-        ]
-        ssp = from_kernels(kernels, theta, cost, available=exiting[0].listed(), **options)
-    return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
+        matrices = [each.matrix() for each in kernels]
+        ssp = from_kernels(matrices, theta, cost, start=begins, goal=states, available=kernels[0].listed())
+    return dataclasses.replace(ssp, discount=float(discount), reward_offset=offset)
 
 
 def from_episodes(
@@ -102,9 +94,7 @@ def from_episodes(
     final: np.ndarray,
     discount: float | None,
     dead_end_cost: float | None,
-    ends: np.ndarray | None = None,
-    *,
-    available: np.ndarray | None = None,
+    ends: np.ndarray | bool = False,
     least_offset: float = -np.inf,
 ) -> SSP:
     """A reader's problem, discounted or not, for cost[E] and start[S].
@@ -112,24 +102,48 @@ def from_episodes(
     Nothing is paid after the states final[S] or the transitions ends[E], which get one more final state.
     """
     if discount is None:
-        _require_no_gain(listing, cost, action_mask(available, *listing.shape) & ~final[:, None])
-    if ends is not None and discount is None:  # those that enter a goal need no other
-        ends = ends & ~final[listing.next_state] & ~final[listing.state]
-    if ends is not None and ends.any():
-        listing = listing.with_state("(ended)", ends)
+        _require_no_gain(listing, cost, final)
+        ends = ends & ~final[listing.next_state] & ~final[listing.state]  # a goal needs no other
+    if np.any(ends):
+        (states, actions), names = listing.shape, listing.names.with_state("(ended)")
+        next_state = np.where(ends, states, listing.next_state)
+        listing = listing._replace(next_state=next_state, shape=(states + 1, actions), names=names)
         start, final = np.append(start, 0.0), np.append(final, True)
-        available = None if available is None else np.pad(available, ((0, 1), (0, 0)))
     if discount is None:
-        return from_listing(listing, cost, start, final, available, dead_end_cost)
-    discount, allowed = _checked(discount), action_mask(available, *listing.shape) & ~final[:, None]
-    acting = allowed & listing.listed() & ~listing.barred(cost)
+        return from_listing(listing, cost, start, final, dead_end_cost)
+    acting = listing.listed() & ~listing.barred(cost) & ~final[:, None]
     cost, offset = _shifted(listing.mean("reward", 0.0 - cost, acting), acting, final, least_offset)
-    ssp = from_listing(_with_exit(listing, acting, final, discount), cost, np.append(start, 0.0), len(final))
-    return dataclasses.replace(ssp, discount=discount, reward_offset=offset)
+    exiting = _with_exit(listing, acting, final, discount)
+    ssp = from_listing(exiting, cost, np.append(start, 0.0), len(final), None)
+    return dataclasses.replace(ssp, discount=float(discount), reward_offset=offset)
 
 
-def _require_no_gain(listing: Listing, cost: np.ndarray, acting: np.ndarray) -> None:
-    if (wrong := (cost < 0) & (acting & ~listing.barred(cost))[listing.state, listing.action]).any():
+def final_states(listing: Listing, ends: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """[S] bool, the states where episodes end and in which none ever starts or goes on."""
+    if not ends.any():
+        raise ValueError(
+            "no transition is `terminated`, so there is no goal. For a task without end, pass `discount`"
+        )
+    goal = np.zeros(len(start), bool)
+    goal[listing.next_state[ends]] = True
+    goal &= start == 0
+    for _ in range(len(start)):  # each round rules out at least one state
+        passed = listing.next_state[~ends & ~goal[listing.state] & goal[listing.next_state]]
+        if not passed.size:
+            break
+        goal[passed] = False
+    return goal
+
+
+def resting_states(listing: Listing, cost: np.ndarray) -> np.ndarray:
+    """[S] bool, those where every action stays, and cost[E] is 0."""
+    active = (listing.probability > 0) & ((listing.next_state != listing.state) | (cost != 0))
+    possible, moving = (listing.listed(x & np.isfinite(cost)) for x in (listing.probability > 0, active))
+    return np.asarray(possible.any(axis=1) & ~moving.any(axis=1))
+
+
+def _require_no_gain(listing: Listing, cost: np.ndarray, final: np.ndarray) -> None:
+    if (wrong := (cost < 0) & ~(final[:, None] | listing.barred(cost))[listing.state, listing.action]).any():
         at, names = np.where(wrong, cost, 0).argmin(), listing.names
         raise ValueError(
             f"{names.pair(listing.state[at], listing.action[at])} has reward {-cost[at]:+g}, or the negative "
@@ -137,12 +151,6 @@ def _require_no_gain(listing: Listing, cost: np.ndarray, acting: np.ndarray) -> 
             "a `discount` under 1. Without one, give costs of at least 0, in the table or with `cost=`. They "
             "are never shifted, since that changes the optimal policy"
         )
-
-
-def _checked(discount: float) -> float:
-    if (discount := inputs.number("discount", discount, most=1.0)) == 1:
-        raise ValueError("discount must be under 1. A task without one needs a goal, and costs of at least 0")
-    return discount
 
 
 def _shifted(
@@ -156,10 +164,11 @@ def _shifted(
 def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount: float) -> Listing:
     """The acting pairs' transitions, checked as given. A final state has action 0, which stays."""
     (states, actions), names = listing.shape, listing.names
+    if (discount := inputs.number("discount", discount, most=1.0)) == 1:
+        raise ValueError("discount must be under 1. A task without one needs a goal, and costs of at least 0")
     if not acting.any():
         raise ValueError("no state has an available action")
-    frame = Frame(np.zeros(listing.shape), acting, np.zeros(states, bool), np.zeros(states), names)
-    truth, features, theta = listing.merged(frame)
+    truth, features, theta = listing.merged(acting)
     entered = np.unique(truth.successor[truth.weight > 0])
     if (stuck := entered[~(acting.any(axis=1) | final)[entered]]).size:
         raise ValueError(
@@ -172,14 +181,14 @@ def _with_exit(listing: Listing, acting: np.ndarray, final: np.ndarray, discount
 
     def weights(entries: Entries) -> np.ndarray:
         # As features: those of an event that is certain under every valid θ.
-        certain = entries.sums(frame)[own]
+        certain = entries.sums()[acting]
         staying = np.repeat(certain[:1], len(waiting), axis=0)
         going, leaving = np.concatenate([entries.weight, staying]), np.concatenate([certain, staying])
         return np.concatenate([discount * going, (1 - discount) * leaving])
 
     columns = *np.divmod(pair, actions), successor, weights(truth)
     mixed = features and weights(features), theta, listing.mixture
-    return Listing(*columns, (states + 1, actions), names.with_states("(exit)"), *mixed)
+    return Listing(*columns, (states + 1, actions), names.with_state("(exit)"), *mixed)
 
 
 def _mean_reward(
@@ -197,7 +206,7 @@ def _mean_reward(
         acting = acting & ~barred(-reward, states, actions)
         inputs.shaped("reward", reward, state=states, action=actions, next_state=states)
         table = reward.reshape(-1, states)
-    elif (table := _matrix("reward", reward, axes).tocsr()).shape != (acting.size, states):
+    elif (table := _listing("reward", reward, axes).matrix()).shape != (acting.size, states):
         raise ValueError("reward by transition must have the shape of transitions")
     earned = [(each, np.asarray(table[each.pair, each.next_state])) for each in kernels]
     acting = acting & ~np.any([each.barred(-values) for each, values in earned], axis=0)
@@ -211,8 +220,8 @@ def _is_sparse(table: Any) -> bool:
     return sp.issparse(table) or (listed and any(map(sp.issparse, table)))
 
 
-def _matrix(name: str, table: Any, axes: str) -> sp.coo_array:
-    """[S·A, S'], from any of the layouts."""
+def _listing(name: str, table: Any, axes: str) -> Listing:
+    """The numbers of a table in any of the layouts, as its probabilities."""
     if not _is_sparse(table):
         require_memory(10 * math.prod(getattr(table, "shape", ())), f"Dense {name} of this size")
         table = inputs.floats(name, table)
@@ -236,8 +245,9 @@ def _matrix(name: str, table: Any, axes: str) -> sp.coo_array:
         raise ValueError(
             f"{name} must be laid out as {_LAYOUTS[axes]}, and has the shape {list(shape)}.{advice}"
         )
-    require_pairs(states, shape[axes.index("a")])
-    flat = sp.coo_array(table.reshape((shape[0] * shape[1], states)))
+    actions = shape[axes.index("a")]
+    inputs.require_pairs(states, actions)
+    flat = sp.coo_array(table.reshape((states * actions, states)))
     first, second = np.divmod(flat.row.astype(np.int64), shape[1])
-    pair = flat.row if axes == "sas" else second * shape[0] + first
-    return sp.coo_array((inputs.floats(name, flat.data), (pair, flat.col)), shape=flat.shape)
+    pair = (first, second) if axes == "sas" else (second, first)
+    return Listing(*pair, flat.col.astype(np.int64), inputs.floats(name, flat.data), (states, actions))

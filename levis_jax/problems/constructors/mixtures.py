@@ -14,14 +14,11 @@ from levis_jax.problems.entries import (
     FeatureTable,
     checked_shares,
     mixture_family,
-    normalised,
-    packed_features,
-    require_absorbing,
-    unprinted_features,
+    product,
 )
-from levis_jax.problems.features import Product, Shared
+from levis_jax.problems.features import Shared
 from levis_jax.problems.frame import Frame, action_mask
-from levis_jax.problems.polytope.derive import Constraints, derive_polytope
+from levis_jax.problems.polytope.derive import derive_polytope
 from levis_jax.problems.polytope.inequalities import distinct, extreme_rays
 from levis_jax.problems.ssp import SSP
 
@@ -55,14 +52,14 @@ def from_features(
     """
     frame, entries, at_goals = table = FeatureTable.of_features(phi, cost, start, goal, available)
     theta = inputs.finite("theta", theta, feature=entries.weight.shape[1])
-    entries, theta = unprinted_features(frame, entries, theta)
+    entries, theta = entries.unprinted(theta)
     blur = max(table.rounding, inputs.rounding(theta))
-    truth = normalised(frame, entries.mixed(theta, blur))
-    require_absorbing(frame, at_goals.mixed(theta, blur))
+    truth = entries.mixed(theta, blur).normalised()
+    at_goals.mixed(theta, blur).require_absorbing()
     frame = settled(frame, truth, dead_end_cost)
     entries = acting_entries(frame, entries)
     valid, goal_features = FeatureTable(frame, entries, at_goals).valid_set(theta)
-    return assemble(frame, truth, packed_features(frame, entries), valid, theta, goal_features=goal_features)
+    return assemble(frame, truth, (entries.packed(), valid), theta, goal_features)
 
 
 def from_kernels(
@@ -94,17 +91,17 @@ def from_kernels(
     count = entries.weight.shape[1]
     if psi is None:
         theta = inputs.distributions("weights", weights, kernel=count)
-        truth = normalised(frame, entries.mixed(theta, 0.0))
+        truth = entries.mixed(theta).normalised()
     else:
-        psi = checked_shares(frame, psi)
+        psi = checked_shares(psi, frame.acting)
         width = psi.shape[2]
         matrix = inputs.finite("weights", weights, kernel=count, column=width)
         columns = inputs.distributions("each column of weights", matrix.T, column=width, kernel=count)
         shares = psi.reshape(-1, width)
-        mixed = sum(shares[entries.pair, i] * entries.mixed(columns[i], 0.0).weight for i in range(width))
-        theta, truth = columns.ravel(), normalised(frame, entries.weighted(np.asarray(mixed)))
+        mixed = sum(shares[entries.pair, i] * entries.mixed(columns[i]).weight for i in range(width))
+        theta, truth = columns.ravel(), entries.weighted(np.asarray(mixed)).normalised()
     frame = settled(frame, truth, dead_end_cost)
-    return assemble(frame, truth, *mixture_family(frame, acting_entries(frame, entries), psi), theta)
+    return assemble(frame, truth, mixture_family(acting_entries(frame, entries), psi), theta)
 
 
 def from_factors(
@@ -136,32 +133,29 @@ def from_factors(
     states, actions, width = psi1.shape
     psi2 = inputs.finite("psi2", psi2, state=states, feature=None)
     matrix = inputs.finite("matrix", matrix, psi1_feature=width, psi2_feature=psi2.shape[1])
-    psi1 = psi1 * action_mask(available, states, actions)[..., None]
-    frame = Frame.checked(states, actions, cost, start, goal, available, listed=psi1.any(axis=(1, 2)))
+    allowed = action_mask(available, states, actions)
+    psi1 = psi1 * allowed[..., None]
+    frame = Frame.checked(allowed & psi1.any(axis=(1, 2))[:, None], cost, start, goal)
     rounding = max(inputs.rounding(psi1), inputs.rounding(psi2))
 
     kernel = _factored_kernel(psi1, matrix, psi2, max(rounding, inputs.rounding(matrix)))
-    truth = normalised(frame, kernel.within(frame.acting))
-    require_absorbing(frame, kernel.within(~frame.acting))
+    truth = kernel.within(frame.acting).normalised()
+    kernel.within(allowed & frame.goal[:, None]).require_absorbing()
     frame = settled(frame, truth, dead_end_cost, charged=False)
 
     left = psi1[frame.acting]
     right = psi2[extreme_rays(psi2, left.mean(axis=0) @ matrix)]
     left = left[extreme_rays(left, matrix @ psi2.sum(axis=0))]
-    at_goals = psi1[frame.true_goal].reshape(-1, width)
+    at_goals = psi1[frame.goal].reshape(-1, width)
     at_goals = at_goals[distinct(at_goals)]
     products = (len(left) + len(at_goals)) * len(right)
     require_memory(FEATURE_BYTES * products * matrix.size, f"A valid set of {products:,} constraints")
     sums, magnitude = np.kron(left, psi2.sum(axis=0)), np.kron(np.abs(left), np.abs(psi2).sum(axis=0))
-    constraints = Constraints(np.kron(left, right), sums, np.ones(len(left)), magnitude)
     # Each goal's probabilities were just checked to be 0 or 1, so rounding recovers them exactly.
-    fixed = np.kron(at_goals, right)
-    constraints = constraints.with_equalities(fixed, np.round(fixed @ matrix.ravel()))
-    valid = derive_polytope(constraints, matrix.ravel(), 2 * rounding)
-
-    psi = np.ascontiguousarray((psi1 * frame.acting[..., None])[frame.live].T)
-    features = Product(psi, Shared(psi2.copy()))
-    return assemble(frame, truth, features, valid, matrix.ravel(), goal_features=at_goals)
+    fixed, theta = np.kron(at_goals, right), matrix.ravel()
+    fixed = np.column_stack([fixed, np.round(fixed @ theta)])
+    valid = derive_polytope(np.kron(left, right), sums, magnitude, fixed, theta, 2 * rounding)
+    return assemble(frame, truth, (product(psi1, frame.acting, Shared(psi2.copy())), valid), theta, at_goals)
 
 
 def _factored_kernel(psi1: np.ndarray, matrix: np.ndarray, psi2: np.ndarray, rounding: float) -> Entries:

@@ -3,25 +3,15 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from levis_jax._host.errors import warn
-from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.assembly import acting_entries, assemble, settled
-from levis_jax.problems.entries import (
-    PAIR_BYTES,
-    Entries,
-    distribution_constraints,
-    normalised,
-    packed_features,
-    tabular_simplices,
-    unprinted_features,
-)
-from levis_jax.problems.features import Tabular
+from levis_jax.problems.entries import Entries, tabular_family
 from levis_jax.problems.frame import NEGATIVE_COST_ADVICE, Frame, action_mask, expected, goal_mask
 from levis_jax.problems.inputs import TOLERANCE, half_units, unprinted
-from levis_jax.problems.names import NO_NAMES, Names
-from levis_jax.problems.polytope.derive import derive_polytope
+from levis_jax.problems.names import NO_NAMES, Names, checked_names
 from levis_jax.problems.ssp import SSP
 from levis_jax.problems.valid import Simplices
 
@@ -59,9 +49,9 @@ def from_transitions(
     Raises:
         ValueError: as in `from_features`.
     """
-    names = Names.checked(state_names, action_names)
-    listing = Listing.checked(state, action, next_state, probability, names, features, theta)
-    cost, (states, _) = inputs.floats("cost", cost), listing.shape
+    names = Names(checked_names("state_names", state_names), checked_names("action_names", action_names))
+    listing = Listing.checked(state, action, next_state, probability, names).with_features(features, theta)
+    cost, (states, actions) = inputs.floats("cost", cost), listing.shape
     ambiguous = cost.shape == (states,) == listing.state.shape
     if ambiguous and not np.array_equal(cost, cost[listing.state], equal_nan=True):
         warn(
@@ -69,7 +59,9 @@ def from_transitions(
             "by transition. For costs by state, pass cost[:, None]."
         )
     by_state = cost.shape == (states,) != listing.state.shape
-    return from_listing(listing, cost[:, None] if by_state else cost, start, goal, available, dead_end_cost)
+    goal, start = names.numbered("goal", goal), names.numbered("start", start)
+    allowed = action_mask(available, states, actions)
+    return from_listing(listing, cost[:, None] if by_state else cost, start, goal, dead_end_cost, allowed)
 
 
 class Listing(NamedTuple):
@@ -86,32 +78,25 @@ class Listing(NamedTuple):
     mixture: bool = False  # whether the features are kernels, and the valid θ their weights
 
     @classmethod
-    def checked(
-        cls,
-        state: Any,
-        action: Any,
-        next_state: Any,
-        probability: Any,
-        names: Names = NO_NAMES,
-        features: Any = None,
-        theta: Any = None,
-    ) -> Self:
+    def checked(cls, state: Any, action: Any, next_state: Any, chance: Any, names: Names = NO_NAMES) -> Self:
         """Only the shapes and the numbering. An entry's values are checked if it is used."""
-        if (features is None) != (theta is None):
-            raise ValueError("features and theta must be given together, or neither for tabular features")
         state = _numbers("state", state, None)
         action = _numbers("action", action, len(state))
         next_state = _numbers("next_state", next_state, len(state))
         states = _count("state", max(state.max(), next_state.max()), names.states)
         actions = _count("action", action.max(), names.actions)
-        require_pairs(states, actions)
-        probability = inputs.floats("probability", probability)
-        inputs.shaped("probability", probability, entry=len(state))
+        inputs.require_pairs(states, actions)
+        chance = inputs.shaped("probability", inputs.floats("probability", chance), entry=len(state))
+        return cls(state, action, next_state, chance, (states, actions), names)
+
+    def with_features(self, features: Any, theta: Any) -> Self:
+        """For features[E, d] and theta[d], or neither."""
+        if (features is None) != (theta is None):
+            raise ValueError("features and theta must be given together, or neither for tabular features")
         if theta is not None:
-            theta = inputs.finite("theta", theta, feature=None)
-            features = inputs.floats("features", features)
-            inputs.shaped("features", features, entry=len(state), feature=len(theta))
-        return cls(state, action, next_state, probability, (states, actions), names, features, theta)
+            theta, features = inputs.finite("theta", theta, feature=None), inputs.floats("features", features)
+            inputs.shaped("features", features, entry=len(self.state), feature=len(theta))
+        return self._replace(features=features, theta=theta)
 
     @property
     def pair(self) -> np.ndarray:
@@ -128,11 +113,10 @@ class Listing(NamedTuple):
             return np.zeros(self.shape, bool)
         return self.listed(infinite & (self.probability > 0)) | (self.listed() & ~self.listed(~infinite))
 
-    def with_state(self, name: str, entering: np.ndarray) -> Self:
-        """With one more state, to which the transitions entering[E] lead."""
-        next_state = np.where(entering, self.shape[0], self.next_state)
-        shape = self.shape[0] + 1, self.shape[1]
-        return self._replace(next_state=next_state, shape=shape, names=self.names.with_states(name))
+    def matrix(self) -> sp.csr_array:
+        """[S·A, S']."""
+        states, actions = self.shape
+        return sp.csr_array((self.probability, (self.pair, self.next_state)), (states * actions, states))
 
     def used(
         self, name: str, values: np.ndarray, acting: np.ndarray, least: float, advice: str = ""
@@ -162,21 +146,22 @@ class Listing(NamedTuple):
         pair = self.pair[acting[self.state, self.action]]
         return np.where(acting, expected(pair, probability, values, acting.size).reshape(self.shape), 0.0)
 
-    def merged(self, frame: Frame) -> tuple[Entries, Entries | None, np.ndarray | None]:
+    def merged(self, acting: np.ndarray) -> tuple[Entries, Entries | None, np.ndarray | None]:
         """The acting pairs' distributions, their features and θ, with repeats added and printing undone."""
-        acting, states = frame.acting, self.shape[0]
+        states = self.shape[0]
         pair, next_state = (x[acting[self.state, self.action]] for x in (self.pair, self.next_state))
         printed = self.used("probability", self.probability, acting, -TOLERANCE)
         keys, group = np.unique(pair * states + next_state, return_inverse=True)
-        given = Entries(keys // states, keys % states, np.bincount(group, unprinted(printed, pair)))
-        truth = normalised(frame, given)
+        chance = np.bincount(group, unprinted(printed, pair))
+        given = Entries(keys // states, keys % states, chance, acting, self.names)
+        truth = given.normalised()
         if self.features is None or self.theta is None:
             return truth, None, None
 
         features = self.used("features", self.features, acting, -np.inf)
-        columns, theta = unprinted_features(frame, Entries(pair, pair, features), self.theta)
+        columns, theta = Entries(pair, next_state, features, acting).unprinted(self.theta)
         entries = given.weighted(np.column_stack([np.bincount(group, column) for column in columns.weight.T]))
-        mixed = entries.mixed(theta, 0.0)
+        mixed = entries.mixed(theta)
         error = np.abs(mixed.weight - given.weight)
         if np.all(error <= TOLERANCE):
             return truth, entries, theta
@@ -185,9 +170,9 @@ class Listing(NamedTuple):
         if not excess[at := excess.argmax()] <= TOLERANCE:
             raise ValueError(
                 f"features @ theta is {mixed.weight[at]:.10g}, but probability is {given.weight[at]:.10g}, "
-                f"at {frame.name(given.pair[at])}, next state {self.names.state(given.successor[at])}"
+                f"at {given.name(given.pair[at])}, next state {self.names.state(given.successor[at])}"
             )
-        return normalised(frame, mixed, what="the probabilities features @ theta"), entries, theta
+        return mixed.normalised("the probabilities features @ theta"), entries, theta
 
 
 def from_listing(
@@ -195,65 +180,36 @@ def from_listing(
     cost: np.ndarray,
     start: Any,
     goal: Any,
-    available: Any = None,
-    dead_end_cost: float | None = None,
+    dead_end_cost: float | None,
+    allowed: np.ndarray | bool = True,
 ) -> SSP:
-    """A cost with one axis is by entry."""
-    (states, actions), names = listing.shape, listing.names
-    goals = goal_mask(names.numbered("goal", goal), states)
-    acting = listing.listed() & action_mask(available, states, actions) & ~goals[:, None]
+    """A cost with one axis is by entry. allowed[S, A] switches pairs off."""
+    goals = goal_mask(goal, listing.shape[0])
+    acting = listing.listed() & allowed & ~goals[:, None]
     if cost.ndim == 1:
         acting &= ~listing.barred(cost)
         cost = listing.mean("cost", cost, acting, 0.0, NEGATIVE_COST_ADVICE)
-    frame = Frame.checked(states, actions, cost, start, goals, acting, names=names)
-    truth, entries, theta = listing.merged(frame)
+    frame = Frame.checked(acting, cost, start, goals, listing.names)
+    truth, entries, theta = listing.merged(frame.acting)
     frame = settled(frame, truth, dead_end_cost)
     if entries is None or theta is None or listing.features is None:
-        return assemble(frame, truth, Tabular(states, actions), tabular_simplices(frame), None)
+        return assemble(frame, truth, tabular_family(frame.acting), None)
 
     entries = acting_entries(frame, entries)
-    packed = packed_features(frame, entries, sparse=True)
-    constraints = distribution_constraints(frame, entries)
-    simplex = _is_simplex(entries.weight, constraints.equal) and theta.min() >= -inputs.TOLERANCE
-    if listing.mixture or simplex:
+    packed = entries.packed(sparse=True)
+    if listing.mixture or (_is_simplex(entries) and theta.min() >= -TOLERANCE):
         theta = inputs.distributions("theta", theta, feature=len(theta))
-        return assemble(frame, truth, packed, Simplices.product(1, len(theta)), theta)
+        return assemble(frame, truth, (packed, Simplices.product(1, len(theta))), theta)
     rounding = inputs.rounding(listing.features[acting[listing.state, listing.action]])
-    return assemble(frame, truth, packed, derive_polytope(constraints, theta, rounding), theta)
+    valid = entries.polytope(np.zeros((0, len(theta) + 1)), theta, rounding)
+    return assemble(frame, truth, (packed, valid), theta)
 
 
-def _is_simplex(features: np.ndarray, sums: np.ndarray) -> bool:
-    """Whether each column of features[E, d] is a kernel, and is alone in allowing some transition."""
+def _is_simplex(entries: Entries) -> bool:
+    """Whether each feature is a kernel, and is alone in allowing some transition."""
+    features, sums = entries.weight, entries.sums()[entries.covered]
     alone = features[np.count_nonzero(features, axis=1) == 1]
     return bool(features.min() >= 0 and np.abs(sums - 1).max() <= 1e-14 and alone.any(axis=0).all())
-
-
-def final_states(listing: Listing, ends: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """[S] bool, the states where episodes end and in which none ever starts or goes on."""
-    if not ends.any():
-        raise ValueError(
-            "no transition is `terminated`, so there is no goal. For a task without end, pass `discount`"
-        )
-    goal = np.zeros(len(start), bool)
-    goal[listing.next_state[ends]] = True
-    goal &= start == 0
-    for _ in range(len(start)):  # each round rules out at least one state
-        passed = listing.next_state[~ends & ~goal[listing.state] & goal[listing.next_state]]
-        if not passed.size:
-            break
-        goal[passed] = False
-    return goal
-
-
-def resting_states(listing: Listing, cost: np.ndarray) -> np.ndarray:
-    """[S] bool, those where every action stays, and cost[E] is 0."""
-    active = (listing.probability > 0) & ((listing.next_state != listing.state) | (cost != 0))
-    possible, moving = (listing.listed(x & np.isfinite(cost)) for x in (listing.probability > 0, active))
-    return np.asarray(possible.any(axis=1) & ~moving.any(axis=1))
-
-
-def require_pairs(states: int, actions: int) -> None:
-    require_memory(PAIR_BYTES * states * actions, f"A problem of {states:,} states and {actions:,} actions")
 
 
 def _numbers(name: str, given: Any, length: int | None) -> np.ndarray:

@@ -11,25 +11,10 @@ import scipy.linalg
 
 from levis_jax.problems.inputs import ROUNDING64
 from levis_jax.problems.polytope import inequalities
-from levis_jax.problems.polytope.inequalities import distinct
 from levis_jax.problems.valid import Polytope
 
 DUST = 1e-14  # what float64 arithmetic leaves of a zero, next to numbers of size 1
 NO_KERNEL = "No θ turns these features into a transition kernel"
-
-
-class Constraints(NamedTuple):
-    """nonnegative·θ >= 0 and equal·θ = target."""
-
-    nonnegative: np.ndarray  # [m, d]
-    equal: np.ndarray  # [e, d]
-    target: np.ndarray  # [e]
-    magnitude: np.ndarray  # [e, d], the sum of the absolute values of the terms of `equal`
-
-    def with_equalities(self, rows: np.ndarray, target: np.ndarray) -> "Constraints":
-        """These constraints, and rows[any, d]·θ = target[any]."""
-        equal, magnitude = np.vstack([self.equal, rows]), np.vstack([self.magnitude, np.abs(rows)])
-        return Constraints(self.nonnegative, equal, np.append(self.target, target), magnitude)
 
 
 class _Flat(NamedTuple):
@@ -40,13 +25,21 @@ class _Flat(NamedTuple):
     tilt: float  # the angle by which rounding can have turned it
 
 
-def derive_polytope(constraints: Constraints, theta: np.ndarray | None, rounding: float) -> Polytope:
-    """The set of θ that meet `constraints`, whose numbers carry the relative error `rounding`.
+def derive_polytope(
+    nonnegative: np.ndarray,  # [m, d]
+    totals: np.ndarray,  # [e, d]
+    magnitude: np.ndarray,  # [e, d], the sum of the absolute values of the terms of `totals`
+    fixed: np.ndarray,  # [any, d + 1]
+    theta: np.ndarray | None,
+    rounding: float,  # the relative error of these numbers
+) -> Polytope:
+    """The set of θ with nonnegative·θ >= 0, totals·θ = 1, and fixed[:, :-1]·θ = fixed[:, -1].
 
     θ* only reveals how coarsely the features were rounded. It does not place the origin. Without it, the
     least-squares solution of the equalities does that, and the caller checks that the set is not empty.
     """
-    nonnegative, equal, target, magnitude = constraints
+    equal, magnitude = np.vstack([totals, fixed[:, :-1]]), np.vstack([magnitude, np.abs(fixed[:, :-1])])
+    target = np.append(np.ones(len(totals)), fixed[:, -1])
     known = theta is not None
     if theta is None:
         theta = np.linalg.lstsq(equal, target, rcond=1e-7)[0]
@@ -57,14 +50,14 @@ def derive_polytope(constraints: Constraints, theta: np.ndarray | None, rounding
 
     length = np.linalg.norm(magnitude * real / scale, axis=1)
     sums = (np.column_stack([equal * real / scale, target]))[length > DUST] / length[length > DUST, None]
-    sums = sums[distinct(sums)]  # [e, d + 1]
+    sums = sums[inequalities.distinct(sums)]  # [e, d + 1]
     miss = np.abs(sums[:, :-1] @ truth - sums[:, -1]).max() / np.linalg.norm(truth)
     if not (known or miss < 1e-3):
         raise ValueError(f"{NO_KERNEL}: none makes every row sum to 1 and every goal absorb.")
     rounding = max(rounding, miss) if miss > DUST else rounding
     noise = max(4 * rounding, DUST)
 
-    rows = nonnegative[distinct(nonnegative)] * real / scale
+    rows = nonnegative[inequalities.distinct(nonnegative)] * real / scale
     length = np.linalg.norm(rows, axis=1)
     # A row that θ* breaks outright passed the check of probabilities only by being rounding itself.
     kept = (length > DUST) & ((rows @ truth >= -1e-3 * length * np.linalg.norm(truth)) | (not known))
@@ -146,7 +139,7 @@ def _centred(rows: np.ndarray, flat: _Flat, inside: np.ndarray) -> tuple[np.ndar
         return rows, flat.point
     normals, offsets = -rows @ flat.free, rows @ flat.point
     inside = inequalities.analytic_centre(normals, offsets, inside)
-    kept = inequalities.irredundant(normals, offsets - normals @ inside)
+    kept = inequalities.vertices(normals / (offsets - normals @ inside)[:, None])  # of the polar polytope
     inside = inequalities.analytic_centre(normals[kept], offsets[kept], inside)
     return rows[kept], flat.point + flat.free @ inside
 

@@ -28,14 +28,6 @@ def tightest(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.sort(order[distinct(np.round(normals[order], 13))])
 
 
-def irredundant(normals: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    """Indices of rows that give the same set, for the margins[m] of a strictly interior point.
-
-    They are the vertices of the polar polytope.
-    """
-    return vertices(normals / margins[:, None])
-
-
 def largest_ball(normals: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     """The centre[k] and radius of the largest ball inside, and multipliers[m] that sum to 1.
 

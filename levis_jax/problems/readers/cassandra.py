@@ -11,12 +11,11 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax._host.files import PathLike
 from levis_jax.limits import require_memory
-from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_episodes
-from levis_jax.problems.constructors.transitions import Listing, require_pairs, resting_states
+from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_episodes, resting_states
+from levis_jax.problems.constructors.transitions import Listing
 from levis_jax.problems.frame import goal_mask, start_distribution
-from levis_jax.problems.inputs import counted, unprinted
+from levis_jax.problems.inputs import counted, reading, require_pairs, unprinted
 from levis_jax.problems.names import Names, cleaned
-from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
 
 ALL = -1
@@ -69,7 +68,7 @@ class _Statements:
             try:
                 self._take(head, body)
             except ValueError as error:
-                error.args = bad_line(self.line, str(error)).args
+                error.args = (f"line {self.line}: {error}",)
                 raise
         self._require("discount", "values", "states", "actions")
 
@@ -206,7 +205,7 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str, str]]:
         elif head:
             body.append(line)
         elif line:
-            raise bad_line(number, f"{line[:40]!r} is no statement, such as `discount: 0.9`")
+            raise ValueError(f"line {number}: {line[:40]!r} is no statement, such as `discount: 0.9`")
     if head:
         yield first, head, " ".join(body)
 

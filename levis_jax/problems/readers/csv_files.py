@@ -15,12 +15,12 @@ from levis_jax._host.files import PathLike
 from levis_jax._host.scalars import check_choice
 from levis_jax.limits import require_memory
 from levis_jax.problems import graph, inputs
-from levis_jax.problems.constructors.discounted import from_episodes
-from levis_jax.problems.constructors.transitions import Listing, final_states
+from levis_jax.problems.constructors.discounted import final_states, from_episodes
+from levis_jax.problems.constructors.transitions import Listing
 from levis_jax.problems.frame import goal_mask, start_distribution
 from levis_jax.problems.inputs import TOLERANCE, unprinted
-from levis_jax.problems.names import Names, cleaned
-from levis_jax.problems.readers.lines import bad_line, reading
+from levis_jax.problems.names import cleaned
+from levis_jax.problems.readers.headers import NEEDED
 from levis_jax.problems.readers.sheets import FEATURE_BYTES, MARKS, Sheet, read_sheet
 from levis_jax.problems.ssp import SSP
 
@@ -70,7 +70,7 @@ def from_csv(
     if decimal is not None:
         check_choice("decimal", decimal, MARKS)
     discount = None if discount == 1 else discount
-    with reading(path):
+    with inputs.reading(path):
         sheet = read_sheet(Path(path), dict(headers or {}), features, decimal, encoding)
         several = "model" in sheet.columns
         listing = _listing(sheet, None if several and sheet.features is None else theta)
@@ -94,22 +94,19 @@ def from_csv(
 
 
 def _listing(sheet: Sheet, theta: Any) -> Listing:
-    columns = [sheet.columns[role] for role in ("state", "action", "next_state", "probability")]
-    if (wrong := (columns[3] < -TOLERANCE) | (columns[3] > 1 + TOLERANCE)).any():
-        raise bad_line(
-            sheet.row[wrong][0],
-            f"the probability is {columns[3][wrong][0]:g}, which is not from 0 to 1. A percentage needs its "
-            "% sign, or one in the header",
-            "row",
+    state, action, next_state, chance = (sheet.columns[role] for role in NEEDED)
+    if (wrong := (chance < -TOLERANCE) | (chance > 1 + TOLERANCE)).any():
+        raise ValueError(
+            f"row {sheet.row[wrong][0]}: the probability is {chance[wrong][0]:g}, which is not from 0 to 1. "
+            "A percentage needs its % sign, or one in the header"
         )
     if sheet.features is not None and theta is None:
         # Rounded, so that the problem's content does not depend on the machine's linear algebra.
-        theta = np.linalg.lstsq(sheet.features, columns[3])[0].round(12) + 0.0
-    names = Names(sheet.state_names, sheet.action_names)
-    listing = Listing.checked(columns[0], columns[1], columns[2], columns[3], names, sheet.features, theta)
+        theta = np.linalg.lstsq(sheet.features, chance)[0].round(12) + 0.0
+    listing = Listing.checked(state, action, next_state, chance, sheet.names)
     rows = np.where(listing.listed(), sheet.row.max(), 0)
     np.minimum.at(rows, (listing.state, listing.action), sheet.row)
-    return listing._replace(names=listing.names._replace(rows=rows))
+    return listing._replace(names=sheet.names._replace(rows=rows)).with_features(sheet.features, theta)
 
 
 def _paid(sheet: Sheet, cost: float | None) -> np.ndarray:
@@ -184,13 +181,11 @@ def _mixture(listing: Listing, sheet: Sheet, weights: Any, final: np.ndarray) ->
     chance = unprinted(listing.probability, group)
     sums = np.bincount(group, chance, (pair.max() + 1) * count).reshape(-1, count)
     if (wrong := (np.abs(sums - 1).max(axis=1) > TOLERANCE)[pair] & used).any():
-        at = wrong.argmax()
-        raise bad_line(
-            sheet.row[at],
-            f"`idoutcome` tells {count} models apart, and each needs a distribution for state "
-            f"{listing.names.state(listing.state[at])}, action {listing.names.action(listing.action[at])}. "
-            f"Their probabilities sum to {inputs.listing([f'{x:.6g}' for x in sums[pair[at]]])}",
-            "row",
+        at, names = wrong.argmax(), listing.names
+        raise ValueError(
+            f"row {sheet.row[at]}: `idoutcome` tells {count} models apart, and each needs a distribution for "
+            f"state {names.state(listing.state[at])}, action {names.action(listing.action[at])}. "
+            f"Their probabilities sum to {inputs.listing(sums[pair[at]], '{:.6g}'.format)}"
         )
     equal = np.full(count, 1 / count)
     theta = equal if weights is None else inputs.distributions("theta", weights, model=count)
@@ -209,11 +204,10 @@ def _require_one_spelling(listing: Listing, row: np.ndarray, final: np.ndarray) 
         spellings.setdefault(_letters(name), []).append(name)
     for state in np.flatnonzero(bare):
         if len(alike := spellings[_letters(str(names[state]))]) > 1:
-            raise bad_line(
-                row[np.argmax(listing.next_state == state)],
-                f"the states {alike[0]!r} and {alike[1]!r} differ only in case, spacing or dots, and "
-                f"{listing.names.state(state)} has no rows. Spell them alike",
-                "row",
+            raise ValueError(
+                f"row {row[np.argmax(listing.next_state == state)]}: the states {alike[0]!r} and "
+                f"{alike[1]!r} differ only in case, spacing or dots, and {listing.names.state(state)} has no "
+                "rows. Spell them alike"
             )
 
 

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from levis_jax.problems import inputs
-from levis_jax.problems.readers.lines import bad_line
 
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50  # the most that can stand above the header
@@ -90,11 +89,9 @@ def _roles(cells: list[str], places: dict[str, list[int]], row: int) -> dict[str
     groups = {role: found for role, found in places.items() if role not in ("cost", "reward")}
     for role, found in (groups | {"cost or the reward": places["cost"] + places["reward"]}).items():
         if len(found) > 1:
-            raise bad_line(
-                row,
-                f"both {cells[found[0]]!r} and {cells[found[1]]!r} could be the {role}. Choose "
-                f"one with headers={{{role.split()[0]!r}: ...}}, or rename the other",
-                "row",
+            raise ValueError(
+                f"row {row}: both {cells[found[0]]!r} and {cells[found[1]]!r} could be the {role}. Choose "
+                f"one with headers={{{role.split()[0]!r}: ...}}, or rename the other"
             )
     return {role: found[0] for role, found in places.items() if found}
 

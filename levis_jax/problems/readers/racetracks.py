@@ -17,7 +17,6 @@ from levis_jax._host.files import PathLike
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.mixtures import from_kernels
-from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
 
 USUAL_SLIP = 0.1
@@ -38,7 +37,7 @@ Car = tuple[int, int, int, int]  # its cell and its velocity
 
 def from_track(path: PathLike, slip: float | None = None) -> SSP:
     """`slip` replaces the file's errorProbability."""
-    with reading(path):
+    with inputs.reading(path):
         require_memory(CELL_BYTES * Path(path).stat().st_size, "A map of this size")
         return from_track_text(Path(path).read_text("utf-8-sig"), slip, spaced=True)
 
@@ -66,21 +65,21 @@ def _settings(lines: Lines) -> dict[str, float]:
     for number, line in lines:
         if not (words := line.partition("#")[0].split()):
             continue
-        if words[0] not in SETTINGS or words[0] in settings:
-            raise bad_line(
-                number, f"{words[0][:40]!r} is unknown or repeated. The settings are: {', '.join(SETTINGS)}"
-            )
+        name, at = words[0], f"line {number}"
+        if name not in SETTINGS or name in settings:
+            known = ", ".join(SETTINGS)
+            raise ValueError(f"{at}: {name[:40]!r} is unknown or repeated. The settings are: {known}")
         try:
             (value,) = map(float, words[1:])
         except ValueError:
-            raise bad_line(number, f"{words[0]} needs one number") from None
-        if words[0] == "discount" and value != 1:
-            raise bad_line(
-                number, f"the discount is {value:g}, and only a racetrack with discount 1 can be read"
+            raise ValueError(f"{at}: {name} needs one number") from None
+        if name == "discount" and value != 1:
+            raise ValueError(
+                f"{at}: the discount is {value:g}, and only a racetrack with discount 1 can be read"
             )
-        if words[0] in SETTINGS[1:3] and not 0 <= value <= 1:
-            raise bad_line(number, f"{words[0]} is {value:g}, which is not from 0 to 1")
-        settings[words[0]] = value
+        if name in SETTINGS[1:3] and not 0 <= value <= 1:
+            raise ValueError(f"{at}: {name} is {value:g}, which is not from 0 to 1")
+        settings[name] = value
     return settings
 
 
@@ -101,7 +100,7 @@ def _rows(lines: Lines, width: int, reason: str) -> Lines:
     rows = [(number, line) for number, line in lines if line.strip() or len(line) == width]
     for number, line in rows:
         if not len(line.rstrip()) <= width <= len(line):
-            raise bad_line(number, f"this row has {len(line.rstrip())} cells, and {reason}")
+            raise ValueError(f"line {number}: this row has {len(line.rstrip())} cells, and {reason}")
     return [(number, line[:width]) for number, line in rows]
 
 
@@ -110,7 +109,7 @@ def _cells(lines: Lines) -> dict[tuple[int, int], str]:
     for (x, y), sign in cells.items():
         if sign not in WALL + ROAD + ERRATIC + START + FINISH:
             cause = f"the track has {lines[y][1][x]!r} in column {x + 1}. Its signs are # . o s and f"
-            raise bad_line(lines[y][0], cause)
+            raise ValueError(f"line {lines[y][0]}: {cause}")
     if START not in cells.values() or not set(FINISH) & set(cells.values()):
         raise ValueError("the track needs a start cell `s` and a finish cell `f`")
     return cells

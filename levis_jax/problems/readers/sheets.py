@@ -8,14 +8,13 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
 from levis_jax.limits import require_memory
-from levis_jax.problems.names import cleaned
+from levis_jax.problems.names import Names, cleaned
 from levis_jax.problems.readers.headers import Header, find_header
-from levis_jax.problems.readers.lines import bad_line
 
 SAMPLE = 2**18  # characters
 CELLS_AT_ONCE = 2**20
@@ -40,19 +39,9 @@ _NUMERALS = {
 }
 
 
-class Sheet(NamedTuple):
-    """E rows. States or actions that are all whole numbers from 0 keep them, and have no names."""
-
-    row: np.ndarray  # [E], in the file
-    columns: dict[str, np.ndarray]  # [E], by role. Those of states and actions hold numbers.
-    features: np.ndarray | None  # [E, d]
-    state_names: np.ndarray | None
-    action_names: np.ndarray | None
-
-
 def read_sheet(
     path: Path, headers: Mapping[str, str], features: Sequence[str] | None, decimal: str | None, encoding: str
-) -> Sheet:
+) -> "Sheet":
     import pandas as pd
 
     try:
@@ -62,7 +51,7 @@ def read_sheet(
             rows = path.stat().st_size * (sample.count("\n") + 1) // len(sample.encode(encoding))
             _require_room(rows, header)
             file.seek(0)
-            return _Reader(header, decimal).sheet(file)
+            return Sheet(file, header, decimal)
     except UnicodeError as error:
         raise ValueError(
             f'it is not text in the encoding {encoding}. Save it as "CSV UTF-8", or pass its `encoding`, '
@@ -89,14 +78,14 @@ def _numbering() -> dict[str, int]:
     return collections.defaultdict(itertools.count().__next__)
 
 
-class _Reader:
-    def __init__(self, header: Header, mark: str | None) -> None:
+class Sheet:
+    """E rows. States or actions that are all whole numbers from 0 keep them, and have no names."""
+
+    def __init__(self, file: TextIO, header: Header, mark: str | None) -> None:
         self.header, self.mark = header, mark
         self.places: dict[Any, int] = {**header.roles, **dict(enumerate(header.features))}
         states = _numbering()
         self.texts = {"state": states, "next_state": states, "action": _numbering(), "model": _numbering()}
-
-    def sheet(self, file: TextIO) -> Sheet:
         parts, count = collections.defaultdict(list), 0
         for rows, cells in self._chunks(file):
             _require_room(count := count + len(rows), self.header)
@@ -107,12 +96,12 @@ class _Reader:
         if not count:
             raise ValueError(f"there are no transitions under the header in row {self.header.row}")
         columns: dict[Any, np.ndarray] = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
-        row, width = columns.pop("row"), len(self.header.features)
-        features = np.column_stack([columns.pop(index) for index in range(width)]) if width else None
+        self.columns = columns  # [E], by role. Those of states and actions hold numbers.
+        self.row, width = columns.pop("row"), len(header.features)  # [E], in the file
+        self.features = np.column_stack([columns.pop(index) for index in range(width)]) if width else None
         if "model" in columns:
-            self._number(("model",), columns, row)
-        states = self._number(("state", "next_state"), columns, row)
-        return Sheet(row, columns, features, states, self._number(("action",), columns, row))
+            self._number("model")
+        self.names = Names(self._number("state", "next_state"), self._number("action"))
 
     def _chunks(self, file: TextIO) -> Iterator[tuple[np.ndarray, dict[Any, tuple[np.ndarray, np.ndarray]]]]:
         """The rows that hold a transition, and each column as codes into its distinct texts."""
@@ -139,11 +128,9 @@ class _Reader:
                 keep[at] &= not comment and any(table[place][at].strip() for place in self.places.values())
             for spare in table[width:]:
                 if wide := [at for at in np.flatnonzero(keep & (spare != "")) if spare[at].strip()]:
-                    raise bad_line(
-                        rows[wide[0]],
-                        f"it has more cells than the header's {width}. A name or a number with "
-                        f"{header.delimiter!r} in it needs quotes",
-                        "row",
+                    raise ValueError(
+                        f"row {rows[wide[0]]}: it has more cells than the header's {width}. A name or a "
+                        f"number with {header.delimiter!r} in it needs quotes"
                     )
             if keep.any():
                 cells = {role: pd.factorize(table[place][keep]) for role, place in self.places.items()}
@@ -185,16 +172,14 @@ class _Reader:
             raise self._fault(role, rows[at], f"is {text!r}, which is not {kind}" if text else "is empty")
         return values
 
-    def _number(
-        self, roles: tuple[str, ...], columns: dict[str, np.ndarray], row: np.ndarray
-    ) -> np.ndarray | None:
+    def _number(self, *roles: str) -> np.ndarray | None:
         """Put the final numbers into these columns, and return the names."""
         import pandas as pd
 
-        names = [cleaned(text) for text in self.texts[roles[0]]]
+        columns, names = self.columns, [cleaned(text) for text in self.texts[roles[0]]]
         for role in roles if "" in names else ():
             if (empty := np.array([not name for name in names])[columns[role]]).any():
-                raise self._fault(role, row[empty.argmax()], "is empty")
+                raise self._fault(role, self.row[empty.argmax()], "is empty")
         wholes = [_WHOLE.fullmatch(name) for name in names]
         numbers = np.array([int(found[1]) for found in wholes if found], np.int64)
         # Numbers that are far apart, such as keys from a database, are names.
@@ -209,7 +194,7 @@ class _Reader:
         return found
 
     def _fault(self, role: Any, row: int, fault: str) -> ValueError:
-        return bad_line(row, f"{self.header.cells[self.places[role]].strip()!r} {fault}", "row")
+        return ValueError(f"row {row}: {self.header.cells[self.places[role]].strip()!r} {fault}")
 
 
 def _number(cell: str, mark: str, *, percent: bool = False) -> float | None:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from levis_jax._host.files import PathLike
-from levis_jax._host.scalars import check_choice
 from levis_jax.limits import memory_limit, require_memory
 from levis_jax.problems import inputs
 from levis_jax.problems.constructors.discounted import ENTRY_BYTES
 from levis_jax.problems.constructors.transitions import Listing, from_listing
 from levis_jax.problems.names import Names
-from levis_jax.problems.readers.explicit import read_labels, read_rewards, read_table, reward_files
+from levis_jax.problems.readers.explicit import chosen_cost, from_explicit, named_actions, without_repeats
 from levis_jax.problems.readers.expressions import mended_jani, mended_prism
-from levis_jax.problems.readers.lines import bad_line, reading
 from levis_jax.problems.ssp import SSP
 
-UNLABELLED = "[]"
 FIRST_STATES, MOST_STAGES = 2**12, 200
 
 
@@ -65,9 +62,9 @@ def from_storm(
     format = "" if ready else (format or source.suffix).lower().lstrip(".")
     if constants and (ready or format in ("drn", "tra")):
         raise ValueError("constants go with a PRISM or JANI file, and this model is built already")
-    with contextlib.nullcontext() if ready else reading(source):
+    with contextlib.nullcontext() if ready else inputs.reading(source):
         if format == "tra":
-            return _from_explicit(source, goals, cost, actions or "choices", dead_end_cost)
+            return from_explicit(source, goals, cost, actions or "choices", dead_end_cost)
         try:
             import stormpy
         except ImportError as error:
@@ -85,22 +82,8 @@ def from_storm(
             final = set().union(*(_goal_states(stormpy, model, each, found.get(each)) for each in goals))
         usual = "choices" if all(map(model.labeling.contains_label, goals)) else "labels"
         listing, choice = _listing(model, actions or usual)
-        paid = _paid(cost, model.reward_models, lambda rewards: _rewards(model, rewards, listing, choice))
-        return from_listing(listing, paid, set(model.initial_states), final, dead_end_cost=dead_end_cost)
-
-
-def _from_explicit(path: Path, goals: list[str], cost: Any, actions: str, dead_end_cost: float | None) -> SSP:
-    (sizes, moves), labels = read_table(path), read_labels(path)
-    if lacking := [name for name in ("init", *goals) if not labels.get(name)]:
-        raise ValueError(f"no state has the label {lacking[0]!r}. The labels are: {', '.join(labels)}")
-    index, (chance, label) = np.array(list(moves)), map(np.array, zip(*moves.values(), strict=True))
-    owner, first, choice = np.unique(index[:, :-1], axis=0, return_index=True, return_inverse=True)
-    named = {str(name): np.flatnonzero(label[first] == name) for name in np.unique(label) if name}
-    action, names = _actions(owner[:, 0], owner[:, 1:].sum(axis=1), named, actions)
-    listing = Listing.checked(index[:, 0], action[choice.ravel()], index[:, -1], chance, Names(None, names))
-    paid = _paid(cost, reward_files(path), lambda files: sum(read_rewards(x, sizes, moves) for x in files))
-    final = set().union(*map(labels.__getitem__, goals))
-    return from_listing(listing, paid, labels["init"], final, dead_end_cost=dead_end_cost)
+        paid = chosen_cost(cost, model.reward_models, lambda each: _rewards(model, each, listing, choice))
+        return from_listing(listing, paid, set(model.initial_states), final, dead_end_cost)
 
 
 def _goal_states(stormpy: Any, model: Any, goal: str, formula: Any) -> set[int]:
@@ -127,30 +110,9 @@ def _listing(model: Any, actions: str) -> tuple[Listing, np.ndarray]:
     state = np.searchsorted(first, np.arange(matrix.nr_rows), side="right") - 1
     labels = model.choice_labeling.get_labels() if model.has_choice_labeling() else ()
     named = {name: list(model.choice_labeling.get_choices(name)) for name in labels}
-    action, names = _actions(state, np.arange(matrix.nr_rows) - first[state], named, actions)
+    action, names = named_actions(state, np.arange(matrix.nr_rows) - first[state], named, actions)
     both = Names(_state_names(model), names)
     return Listing.checked(state[choice], action[choice], successor, probability, both), choice
-
-
-def _actions(state: np.ndarray, order: np.ndarray, named: dict, actions: str) -> tuple[np.ndarray, Any]:
-    """The action[C] of each choice, and the actions' names[A] or None. `named` has each label's choices."""
-    check_choice("actions", actions, ("labels", "choices"))
-    if not (labels := sorted(label for label in named if not label.isdecimal() and label != "__NOLABEL__")):
-        return order, None
-    label = np.full(len(state), len(labels))
-    for number, name in enumerate(labels):
-        label[named[name]] = number
-    labels.append(UNLABELLED)
-    if actions == "labels":  # a label's second choice in one state is another action
-        ranked = np.argsort(key := state * len(labels) + label, kind="stable")
-        repeat = np.empty_like(label)
-        repeat[ranked] = np.arange(len(key)) - np.searchsorted(key[ranked], key[ranked])
-        _, firsts, kind = np.unique(repeat * len(labels) + label, return_index=True, return_inverse=True)
-        order = np.argsort(np.argsort(firsts))[kind]
-    columns: dict[int, list[str]] = {}
-    for key in np.unique(order * len(labels) + label).tolist():
-        columns.setdefault(key // len(labels), []).append(labels[key % len(labels)])
-    return order, _distinct(["|".join(each) for each in columns.values()])
 
 
 def _state_names(model: Any) -> np.ndarray | None:
@@ -166,16 +128,7 @@ def _state_names(model: Any) -> np.ndarray | None:
         else:
             columns.append(map({value: f"{name}={value}" for value in set(values)}.get, values))
         require_memory(8 * model.nr_states * len(columns) * (len(name) + 8), "Holding the states' names")
-    return _distinct(list(map(" & ".join, zip(*columns, strict=True)))) if columns else None
-
-
-def _distinct(names: list[str]) -> np.ndarray:
-    """A repeated name gets #2, #3 and so on."""
-    seen: dict[str, int] = {}
-    for place, name in enumerate(names):
-        seen[name] = seen.get(name, 0) + 1
-        names[place] = name if seen[name] == 1 else f"{name} #{seen[name]}"
-    return np.array(names)
+    return without_repeats(list(map(" & ".join, zip(*columns, strict=True)))) if columns else None
 
 
 def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -183,18 +136,6 @@ def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = ((row, x.column, float(x.value)) for row in range(matrix.nr_rows) for x in matrix.get_row(row))
     table = np.fromiter(rows, np.dtype((float, 3)))
     return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2]
-
-
-def _paid(cost: str | float | None, rewards: Mapping[str, Any], read: Callable[[Any], Any]) -> np.ndarray:
-    """One number, or [E] as read from one of the model's rewards."""
-    if cost is not None and not isinstance(cost, str):
-        return np.array(inputs.number("cost", cost))
-    if (name := next(iter(rewards)) if cost is None and len(rewards) == 1 else cost) not in rewards:
-        raise ValueError(
-            f"cost is {cost!r}. It must be a number for every step, or one of the model's rewards: "
-            f"{', '.join(map(repr, rewards)) or 'it has none'}"
-        )
-    return np.asarray(read(rewards[str(name)]))
 
 
 def _rewards(model: Any, rewards: Any, listing: Listing, choice: np.ndarray) -> np.ndarray:
@@ -221,7 +162,7 @@ def _storm_errors(stormpy: Any) -> Iterator[None]:
         cause = re.sub(r"^\w+Exception: |(in file |File )?\S*levis-copy\S*", "", str(error))
         said = f"Storm cannot read it: {cause}"
         line = re.search(r"(?:error at|line) (\d+)", said)
-        raise (bad_line(line[1], said) if line else ValueError(said)) from error
+        raise ValueError(f"line {line[1]}: {said}" if line else said) from error
     finally:
         stormpy.developer.set_log_level(level)
 

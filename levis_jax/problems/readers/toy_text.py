@@ -8,8 +8,13 @@ import numpy as np
 from levis_jax._host.errors import warn
 from levis_jax.limits import require_memory
 from levis_jax.problems import inputs
-from levis_jax.problems.constructors.discounted import ENTRY_BYTES, from_episodes
-from levis_jax.problems.constructors.transitions import Listing, final_states, resting_states
+from levis_jax.problems.constructors.discounted import (
+    ENTRY_BYTES,
+    final_states,
+    from_episodes,
+    resting_states,
+)
+from levis_jax.problems.constructors.transitions import Listing
 from levis_jax.problems.frame import action_mask, barred, cost_table, pair_table, start_distribution
 from levis_jax.problems.readers.stepping import check_steps, wrapped
 from levis_jax.problems.ssp import SSP, require_problem
@@ -93,7 +98,8 @@ def from_gymnasium(
         acting &= ~barred(table, states, actions)
         table = cost_table(table, acting) if discount is None else pair_table("cost", table, acting)
         paid = table[state, action]
-    return from_episodes(listing, paid, begins, goal, discount, dead_end_cost, terminated, available=acting)
+    paid = np.where(acting[state, action], paid, np.inf)  # which marks an action as unavailable
+    return from_episodes(listing, paid, begins, goal, discount, dead_end_cost, terminated)
 
 
 def to_gymnasium(ssp: SSP) -> Any:
