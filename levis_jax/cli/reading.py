@@ -11,6 +11,7 @@ from levis_jax import study
 from levis_jax._host.files import atomic
 from levis_jax.cli.options import Folder, Size, count, span, whole, wrote
 from levis_jax.study.analysis.choices import for_sweep
+from levis_jax.study.analysis.markup import written
 from levis_jax.study.figures.legends import NOTES
 from levis_jax.study.figures.whole import save_with_caption, sweep_metric
 from levis_jax.study.spelling import match
@@ -144,11 +145,9 @@ def sweep(
 ) -> None:
     """Draw the mean at the last episode against one parameter or two."""
     labels = {"learner": learner, "problem": problem}
-    results, names = study.load(folder), []
-    for name in filter(None, (parameter, by)):
-        names.append(
-            match(name, dict.fromkeys(key for x in results.cells for key in x._named("")), "parameter")
-        )
+    results = study.load(folder)
+    known = dict.fromkeys(key for cell in results.cells for key in cell._named(""))
+    names = [match(name, known, "parameter") for name in (parameter, by) if name]
     cells = for_sweep(results, names).select({key: x for key, x in labels.items() if x is not None})
     if not (cells := [cell for cell in cells if all(name in cell._named(name) for name in names)]):
         raise study.StudyError(f"None of these cells has {' and '.join(names)}.")
@@ -161,5 +160,6 @@ def sweep(
     chosen += ["fit" if fit else None, None if reference is None else "reference"]
     words = re.findall(r"\w+", " ".join(["heatmap" if heatmap else "sweep", *names, *filter(None, chosen)]))
     if fit:
-        typer.echo("\n".join(str(NOTES[x].label) for x in figure.axes[0].lines if x.get_gid() == "estimate"))
+        fitted = [NOTES[line].label for line in figure.axes[0].lines if line.get_gid() == "estimate"]
+        typer.echo("\n".join(written(label, "text") for label in fitted))
     wrote(save_with_caption(figure, out or folder / "figures" / "-".join(words)))

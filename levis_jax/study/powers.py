@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import exponent
-from levis_jax.study.analysis.markup import Label, markdown_table, power, slope_text, written
+from levis_jax.study.analysis.markup import markdown_table, mathematical, power, slope_text, typeset, written
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.statistics import Slope
-from levis_jax.study.analysis.tables import latex_table
 from levis_jax.study.figures.legends import NOTES, Note, legend_below, legend_handles
-from levis_jax.study.figures.style import figure_style, settled
+from levis_jax.study.figures.style import figure_style, new_figure, settled
 from levis_jax.study.figures.sweeps import draw_reference, plot_sweep
 from levis_jax.study.spelling import match, show
 
@@ -46,10 +45,8 @@ class Exponents:
 
     def cells(self, learner: str, parameter: str) -> list[Cell]:
         """One for each value of the parameter, in rising order."""
-        learner, parameter = (
-            match(learner, self.learners, "learner"),
-            match(parameter, self.vary, "parameter"),
-        )
+        learner = match(learner, self.learners, "learner")
+        parameter = match(parameter, self.vary, "parameter")
         points = [self.fixed | {parameter: value} for value in self.vary[parameter]]
         return [self.study.cell({_full(key): x for key, x in at.items()}, learner=learner) for at in points]
 
@@ -66,18 +63,14 @@ class Exponents:
         """The fitted powers beside the theorems', in "markdown" or "latex"."""
         format = match(format, ("markdown", "latex"), "format")
         axes = [AXES[key] for key in self.vary]
-        heading: list[Any] = [
-            "Learner",
-            *(Label(x.symbol, math=True) if format == "latex" else x.name for x in axes),
-        ]
-        own = [[label, *(slope_text(self.exponent(label, x)) for x in self.vary)] for label in self.learners]
+        heading = ["Learner", *(mathematical(x.symbol) if format == "latex" else x.name for x in axes)]
+        fitted = {label: [self.exponent(label, key) for key in self.vary] for label in self.learners}
+        own = [[label, *map(slope_text, slopes)] for label, slopes in fitted.items()]
         upper = ["Upper bound (Theorem 5.2)", *(_signed(x.upper) for x in axes)]
         lower = ["Lower bound (Theorem 5.5)", *(_signed(x.lower) for x in axes)]
         rows = [[written(x, format) for x in row] for row in [heading, *own, upper, lower]]
-        said = " ".join(written(sentence, format) for sentence in self._key())
-        if format == "latex":
-            return latex_table([" & ".join(rows[0]) + r" \\"], [rows[1:-2], rows[-2:]], len(heading), said)
-        return f"{markdown_table(rows, text_columns=1)}\n\n{said}\n"
+        said = " ".join(written(sentence, format) for sentence in self._key(fitted))
+        return typeset(rows[0], [rows[1:-2], rows[-2:]], said, format)
 
     def __str__(self) -> str:
         parts = [self.table()]
@@ -85,16 +78,13 @@ class Exponents:
             spans = [f"{_shown(a)} to {_shown(b)}" for a, b in itertools.pairwise(values)]
             rows = [[f"Local slopes in {AXES[key].name}", *spans]]
             rows += [[label, *map(slope_text, self.local_slopes(label, key))] for label in self.learners]
-            escaped = [[written(x, "markdown") for x in row] for row in rows]
-            parts.append(markdown_table(escaped, text_columns=1) + "\n")
+            parts.append(markdown_table([[written(x, "markdown") for x in row] for row in rows]) + "\n")
         return "\n".join(parts)
 
     def figure(self) -> "Figure":
         """A panel for each parameter, as wide as a paper's two columns. `caption` describes it."""
-        from levis_jax.study.figures.displayed import Figure
-
         with figure_style("two-column"):
-            figure = Figure(figsize=(max(6.75 * len(self.vary) / 4, 3.25), 2.5), layout="constrained")
+            figure = new_figure((max(6.75 * len(self.vary) / 4, 3.25), 2.5))
             panels = figure.subplots(1, len(self.vary), squeeze=False, sharey=True)[0]
             for ax, (key, values) in zip(panels, self.vary.items(), strict=True):
                 for label in self.learners:
@@ -109,28 +99,26 @@ class Exponents:
                 ax.set_xticks(ticks, [_shown(value) for value in ticks])
                 ax.set_xticks([], minor=True)
                 ax.set(xlabel=AXES[key].symbol, ylabel="" if ax is not panels[0] else "Worst mean gap regret")
-            NOTES[figure] = Note(Label(self._setting().removesuffix(".")))
+            NOTES[figure] = Note(self._setting())
             legend_below(figure, [x for x in legend_handles(panels[0]) if x in NOTES], "short")
             return settled(figure)
 
     def _setting(self) -> str:
         moved = [f"{AXES[key].name} from {_shown(x[0])} to {_shown(x[-1])}" for key, x in self.vary.items()]
         held = [f"{x.name} = {_shown(self.fixed[key])}" for key, x in AXES.items() if [key] != [*self.vary]]
-        return (
-            f"The hard instance at its worst gap, with {', '.join(moved)}, and otherwise {', '.join(held)}."
-        )
+        return f"The hard instance at its worst gap, with {', '.join(moved)}, and otherwise {', '.join(held)}"
 
-    def _key(self) -> list[Label | str]:
+    def _key(self, fitted: dict[str, list[Slope]]) -> list[str]:
         seeds = notes.seed_count([cell.count for cell in self.study.cells])
-        sentences: list[Label | str] = [f"Powers of the mean gap regret of {seeds}, ± the 95% interval."]
-        for label in self.learners:
+        sentences = [f"Powers of the mean gap regret of {seeds}, ± the 95% interval."]
+        for label, slopes in fitted.items():
             if trouble := notes.trouble(self.study.select(learner=label)):
                 sentences.append(
                     f"Seeds of {label}, over all points: {', '.join(trouble)}. None is left out."
                 )
-            for why in dict.fromkeys(filter(None, (self.exponent(label, key).note for key in self.vary))):
+            for why in dict.fromkeys(slope.note for slope in slopes if slope.note):
                 sentences.append(f"A power of {label} has no interval: {why}.")
-        return [*sentences, self._setting(), *notes.method(self.study.cells)]
+        return [*sentences, f"{self._setting()}.", *notes.method(self.study.cells)]
 
 
 def _full(parameter: str) -> str:

@@ -12,8 +12,8 @@ from levis_jax.bounds.graves_lai import CAVEAT, lower_bound
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.markup import literal, markdown_table, plus_minus, power, written
 from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, marked
-from levis_jax.study.analysis.statistics import column, dominant_seeds, mean_interval
-from levis_jax.study.figures.style import figure_style, look, settled
+from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
+from levis_jax.study.figures.style import figure_style, look, new_figure, settled
 from levis_jax.study.suite import SuiteProblem
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ALWAYS_SHOWN = "LEVIS", "Uniform random"
+_ON_WORST = r"On its worst θ\*"
 _SUMMARY = (
     "Mean gap regret, with each learner's rank among those that finished. The built-in learners' defaults "
     "were chosen on the hard instance and the grids, which flatters them there."
@@ -46,7 +47,7 @@ class Regret(NamedTuple):
         """None unless every seed reached that episode."""
         if cell.count < cell.requested or episode not in cell.checkpoints:
             return None
-        seeds = np.asarray(column(cell.values("gap_regret"), cell.checkpoints.tolist().index(episode)))
+        seeds = np.asarray(cell._at("gap_regret", episode))
         if np.isnan(seeds).any():
             return None
         return cls(*mean_interval(seeds)._last(), np.median(seeds), seeds.max(), dominant_seeds(seeds))
@@ -91,13 +92,11 @@ class Leaderboard:
     @figure_style()
     def figure(self) -> "Figure":
         """A panel for each problem, with the mean and its interval of each learner that accepts it."""
-        from levis_jax.study.figures.displayed import Figure
-
         columns = min(len(self.events), 3)
         rows = -(-len(self.events) // columns)
         shown = [[entry for entry in self.ranking(x.name) if not entry.refused] for x in self.events]
         heights = [1 + 0.22 * max(map(len, shown[row * columns :][:columns])) for row in range(rows)]
-        figure = Figure(figsize=(1.5 + 4.6 * columns, 0.3 + sum(heights)), layout="constrained")
+        figure = new_figure((1.5 + 4.6 * columns, 0.3 + sum(heights)))
         grid = figure.add_gridspec(rows, columns, height_ratios=heights)
         for place, event in enumerate(self.events):
             ax = figure.add_subplot(grid[place])
@@ -129,20 +128,16 @@ class Leaderboard:
             row = {"Learner": self._name(entry.learner)}
             for episodes, regret in zip(event.horizons, entry.regret, strict=True):
                 row[f"K = {power(episodes)}"] = regret.text() if regret else ""
-            row |= {
-                "Median": _number(last.median),
-                "Worst seed": _number(last.worst),
-                "On its worst θ\\*": "",
-            }
+            row |= {"Median": _number(last.median), "Worst seed": _number(last.worst), _ON_WORST: ""}
             if entry.worst_case:
                 regret, episodes = entry.worst_case
-                row["On its worst θ\\*"] = marked(regret.text(), f"at {power(episodes)}", not entry.regret[1])
+                row[_ON_WORST] = marked(regret.text(), f"at {power(episodes)}", not entry.regret[1])
             for name, count in {"Covered": entry.covered, "Optimistic": entry.optimistic}.items():
                 row[name] = "" if count is None else marked(str(count), STEPWISE, entry.stepwise)
             rows.append(row | {"Seconds a seed": _number(entry.seconds), "Notes": notes})
         title = f"### {written(event.title, 'markdown')}, {event.seeds} seeds{_slope(event)}"
         said = " ".join(f"No result for {' / '.join(names)} ({why})." for why, names in absent.items())
-        return "\n\n".join(filter(None, [title, _table(rows, text_columns=1) if rows else "", said]))
+        return "\n\n".join(filter(None, [title, _table(rows) if rows else "", said]))
 
     def _name(self, label: str) -> str:
         name = written(label, "markdown")
@@ -153,7 +148,7 @@ def _number(x: float | None) -> str:
     return "" if x is None else plus_minus(x)
 
 
-def _table(rows: list[dict[str, str]], *, text_columns: int) -> str:
+def _table(rows: list[dict[str, str]], *, text_columns: int = 1) -> str:
     """Without its empty columns."""
     kept = [name for name in rows[0] if any(row[name] for row in rows)]
     return markdown_table([kept, *([row[name] for name in kept] for row in rows)], text_columns=text_columns)

@@ -12,7 +12,7 @@ from levis_jax._host.errors import StudyError
 from levis_jax.simulation import MAX_SEED, Runs
 from levis_jax.simulation.request import STEPPED_EPISODES
 from levis_jax.simulation.runs import rows_of
-from levis_jax.study.analysis.statistics import Values
+from levis_jax.study.analysis.statistics import Values, column
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.manifest import CellRecord, Part
@@ -179,6 +179,12 @@ class Cell:
 
         count = self.count if chosen is None else len(chosen)
         return Values(shape_of(self._record, field, count), blocks, self._record.looks)
+
+    def _at(self, field: str, episode: int | None = None, seeds: ArrayLike | None = None) -> Values:
+        """[seeds]: a curve at a checkpoint, by default the last, or else a number of the whole run."""
+        values = self.values(field, seeds=seeds)
+        index = self._record.checkpoints.index(episode) if episode else -1
+        return column(values, index) if len(values.shape) > 1 else values
 
 
 Source = Cell | Runs

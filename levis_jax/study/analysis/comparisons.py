@@ -18,7 +18,6 @@ from levis_jax.study.analysis.statistics import (
     Slope,
     Values,
     as_values,
-    column,
     dominant_seeds,
     loglog_slope,
     mean_interval,
@@ -28,7 +27,7 @@ from levis_jax.study.storage.store import COUNTS, FAILURES, OPTIONAL, REGRETS
 
 _PAIRS_AT_ONCE = 2**14
 _COUNTS: "weakref.WeakKeyDictionary[Cell, Counts]" = weakref.WeakKeyDictionary()
-_DOMINANT: "weakref.WeakKeyDictionary[Cell, dict[int, int]]" = weakref.WeakKeyDictionary()  # by checkpoint
+_DOMINANT: "weakref.WeakKeyDictionary[Cell, dict[int, int]]" = weakref.WeakKeyDictionary()  # by episode
 
 
 def paired_difference(
@@ -58,35 +57,39 @@ def paired_difference(
     return mean_interval(Values((len(seeds), len(one.checkpoints)), blocks, looks), level=level)
 
 
+def side_by_side(cells: Sequence[Cell], metric: str, episode: int | None = None) -> Values:
+    """[seeds, cells]: a metric at one checkpoint, over the seeds that all of the cells have."""
+    seeds = functools.reduce(np.intersect1d, [cell.seeds for cell in cells])
+    columns = [np.asarray(cell._at(metric, episode, seeds)) for cell in cells]
+    return as_values(np.stack(columns, axis=1), max(cell._record.looks for cell in cells))
+
+
 def exponent(cells: Sequence[Cell], parameter: str, metric: str) -> Slope:
-    """The power of a parameter that fits the cells' last means, over the seeds that all of them have."""
-    x, seeds = [cell[parameter] for cell in cells], functools.reduce(np.intersect1d, [x.seeds for x in cells])
-    values = [cell.values(metric, seeds=seeds) for cell in cells]
-    last = np.stack([each[:, -1] if len(each.shape) > 1 else np.asarray(each) for each in values], axis=1)
-    looks = max(cell._record.looks for cell in cells)
-    return loglog_slope(x, as_values(last, looks), window=(min(x), max(x)))
+    """The power of a parameter that fits the cells' last means."""
+    x = [cell[parameter] for cell in cells]
+    return loglog_slope(x, side_by_side(cells, metric), window=(min(x), max(x)))
 
 
 def like_random_play(cell: Cell) -> bool:
     """Whether the interval on its last mean gap regret reaches nine tenths of random play's."""
     if not (random := cell._record.random_regret):
         return False
-    mean = mean_interval(column(cell.values("gap_regret")))
+    mean = mean_interval(cell._at("gap_regret"))
     return bool(np.fmax(mean.value, mean.high) >= 0.9 * random * cell.episodes)
 
 
 def relative_error(cell: Cell, metric: str) -> float:
     """Half of the 95% interval on the last mean, as a share of that mean. NaN if a seed did not finish."""
-    mean, half = mean_interval(column(cell.values(metric)))._last()
+    mean, half = mean_interval(cell._at(metric))._last()
     return 0.0 if half == 0 else half / max(abs(mean), sys.float_info.min)
 
 
-def dominating(cell: Cell, index: int = -1) -> int:
+def dominating(cell: Cell, episode: int | None = None) -> int:
     """`dominant_seeds` at a checkpoint. Gap regret speaks for both metrics: it has their mean, less noise."""
     found = _DOMINANT.setdefault(cell, {})
-    if (index := index % len(cell.checkpoints)) not in found:
-        found[index] = dominant_seeds(np.asarray(column(cell.values("gap_regret"), index)))
-    return found[index]
+    if (episode := episode or cell.episodes) not in found:
+        found[episode] = dominant_seeds(np.asarray(cell._at("gap_regret", episode)))
+    return found[episode]
 
 
 def usual_metric(cells: Iterable[Cell]) -> str:

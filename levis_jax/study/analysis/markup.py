@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from levis_jax._host.errors import warn
 from levis_jax.study.analysis.statistics import Slope
@@ -14,52 +14,32 @@ from levis_jax.study.spelling import printable
 _RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _LOWERED = {raised: plain for plain, raised in _RAISED.items()}
 _MATHEMATICS = re.compile(r"((?<!\\)\$.*?(?<!\\)\$)")
+_MATH_MARK = "\ud800"  # on both sides of each formula in a label. No valid text holds a lone surrogate.
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-class Label(NamedTuple):
-    """A name, in which `$...$` is mathematics only if `math` is set, and plain text that follows it."""
-
-    name: str
-    math: bool = False
-    rest: str = ""
-
-    def __add__(self, rest: str) -> "Label":  # type: ignore[override]
-        return self._replace(rest=self.rest + rest)
-
-    def __str__(self) -> str:
-        return self.name + self.rest
-
-    def source(self) -> str:
-        """The name of a label with `math` that is shown as this one is."""
-        return "".join(x if index % 2 else x.replace("$", r"\$") for index, x in enumerate(self.pieces()))
-
-    def pieces(self) -> list[str]:
-        """Text and mathematics in turn, beginning and ending with text."""
-        if not self.math:
-            return [printable(str(self))]
-        split = _MATHEMATICS.split(printable(self.name))
-        pieces = [piece if index % 2 else piece.replace(r"\$", "$") for index, piece in enumerate(split)]
-        return [*pieces[:-1], pieces[-1] + printable(self.rest)]
+def mathematical(label: str) -> str:
+    """With each `$...$` marked as mathematics. In any other text, also joined to this, `$` is a dollar."""
+    pieces = _MATHEMATICS.split(printable(label))
+    return _MATH_MARK.join(x if index % 2 else x.replace(r"\$", "$") for index, x in enumerate(pieces))
 
 
-def written(text: str | Label, format: str) -> str:
+def written(text: str, format: str) -> str:
     """On one line, for "latex", "markdown" or plain "text"."""
     escape: Any = {"latex": latex, "markdown": markdown}.get(format, str)
-    pieces = (text if isinstance(text, Label) else Label(text)).pieces()
+    pieces = printable(text).split(_MATH_MARK)
     joined = "".join(piece if index % 2 else escape(piece) for index, piece in enumerate(pieces))
     return " ".join(joined.split())
 
 
-def literal(text: str | Label, *, width: int = 64) -> str:
+def literal(text: str, *, width: int = 64) -> str:
     """For Matplotlib, in lines of `width`. A leading `_` would hide it from a legend."""
     import matplotlib
 
-    label = text if isinstance(text, Label) else Label(text)
-    pieces = label.pieces()
+    pieces = printable(text).split(_MATH_MARK)
     # Each formula is held as one word of about its printed length, so that no line ends inside it.
     held = ["\0" + "\1" * (len(piece) // 3) if index % 2 else piece for index, piece in enumerate(pieces)]
-    lines = textwrap.wrap("".join(held), width, break_long_words=not label.math)
+    lines = textwrap.wrap("".join(held), width, break_long_words=len(pieces) == 1)
     tex = matplotlib.rcParams["text.usetex"]
     shown = "\n".join(latex(line) if tex else line.replace("$", r"\$") for line in lines).replace("\1", "")
     for formula in pieces[1::2]:
@@ -71,13 +51,33 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", text)
 
 
-def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int) -> str:
+def markdown_table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> str:
     """From a heading and rows that are Markdown already. Columns after `text_columns` are flush right."""
     width = len(rows[0])
     rule = ["---" if place < text_columns else "---:" for place in range(width)]
     return "\n".join(
         f"| {' | '.join([*row, *[''] * (width - len(row))])} |" for row in [rows[0], rule, *rows[1:]]
     )
+
+
+def typeset(
+    heading: list[str], sections: list[list[list[str]]], key: str, format: str, above: Sequence[str] = ()
+) -> str:
+    """A "markdown" or booktabs table with its key below, from text that is in that format already.
+
+    In LaTeX, a row of one entry spans all columns, and the lines `above` come before the heading.
+    """
+    if format == "markdown":
+        return f"{markdown_table([heading, *(row for rows in sections for row in rows)])}\n\n{key}\n"
+    lines = [rf"\begin{{tabular}}{{@{{}}l{'r' * (len(heading) - 1)}@{{}}}}", r"\toprule", *above]
+    lines.append(" & ".join(heading) + r" \\")
+    for rows in sections:
+        lines.append(r"\midrule")
+        for row in rows:
+            whole = rf"\multicolumn{{{len(heading)}}}{{@{{}}l}}{{{row[0]}}}"
+            lines.append((" & ".join(row) if len(row) > 1 else whole) + r" \\")
+    lines += [r"\bottomrule", r"\end{tabular}", r"\par\smallskip", rf"{{\footnotesize {key}\par}}"]
+    return "\n".join(lines) + "\n"
 
 
 def latex(text: str) -> str:
@@ -152,10 +152,10 @@ def plus_minus(mean: float, half: float = math.nan) -> str:
 
 def slope_text(slope: Slope) -> str:
     """A fitted power to two decimals. Its interval is rounded up."""
+    if math.isnan(slope.value):
+        return "undefined"
     half = "" if math.isnan(slope.high) else f" ± {math.ceil(100 * (slope.high - slope.value)) / 100:.2f}"
-    return (
-        "undefined" if math.isnan(slope.value) else f"{round(slope.value, 2) + 0:.2f}{half}".replace("-", "−")
-    )
+    return f"{round(slope.value, 2) + 0:.2f}{half}".replace("-", "−")
 
 
 def _exponent(number: float, digits: int) -> int:

@@ -5,18 +5,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from levis_jax.study.analysis.cells import Cell
 from levis_jax.study.analysis.comparisons import counts, dominating
-from levis_jax.study.analysis.markup import Label, power
+from levis_jax.study.analysis.markup import mathematical, power
 from levis_jax.study.storage.manifest import Part
+from levis_jax.study.storage.store import CURVES, EXTRA_CURVES, SECONDS
 
 STEPWISE = "‡"  # marks coverage or optimism that was looked at only at checkpoints
 STEPWISE_NOTE = f"{STEPWISE} means at checkpoints: a learner that works by steps is not checked between them."
-_WORDS = {"gap_regret": "gap regret", "seconds": "seconds a seed", "policy_gap": "policy gap"}
-_WORDS["static_regret"] = "static regret"
+_WORDS = {name: name.replace("_", " ") for name in (*CURVES, *EXTRA_CURVES)} | {SECONDS: "seconds a seed"}
 _DYNAMIC = "The problem changes, and dynamic regret is against each episode's own optimal policy."
-_AGAINST = {"regret": _DYNAMIC, "gap_regret": _DYNAMIC}
-_AGAINST["static_regret"] = (
-    "The costs change, and static regret is against the best fixed policy in hindsight."
-)
+_STATIC = "The costs change, and static regret is against the best fixed policy in hindsight."
+_AGAINST = {"regret": _DYNAMIC, "gap_regret": _DYNAMIC, "static_regret": _STATIC}
 _TROUBLE = {
     "empty": "with an empty set",
     "lapsed_trigger": "with a lapsed trigger",
@@ -42,17 +40,17 @@ def comparators(cells: Iterable[Cell], metrics: Iterable[str]) -> list[str]:
     return [*dict.fromkeys(_AGAINST[metric] for metric in metrics if changing and metric in _AGAINST)]
 
 
-def label_of(part: Part, *, whole: bool = True) -> Label:
-    """With `whole`, the values that set its cell apart follow it."""
-    rest = part.title.removeprefix(part.label) if whole else ""
-    return Label(part.math_label or part.label, part.math_label is not None, rest)
+def label_of(part: Part, *, whole: bool = True) -> str:
+    """With its mathematics. With `whole`, the values that set its cell apart follow it."""
+    name = mathematical(part.math_label) if part.math_label else part.label
+    return name + part.title.removeprefix(part.label) if whole else name
 
 
-def with_scale(label: Label, cells: Sequence[Cell]) -> Label:
+def with_scale(label: str, cells: Sequence[Cell]) -> str:
     """A scaled radius has no guarantee, so no label hides it."""
     scales = dict.fromkeys(cell.parameters.get("learner.radius_scale", 1) for cell in cells)
     shown = ", ".join(f"{scale:g}" if isinstance(scale, float) else str(scale) for scale in scales)
-    return label if list(scales) in ([], [1]) else label + f" (radius_scale = {shown})"
+    return label if list(scales) in ([], [1]) else f"{label} (radius_scale = {shown})"
 
 
 def seed_count(counts: Collection[int]) -> str:
@@ -61,7 +59,7 @@ def seed_count(counts: Collection[int]) -> str:
     return f"{fewest:,} to {text}" if fewest < most else text
 
 
-def trouble(cells: Iterable[Cell], *, at: Iterable[int] = (-1,)) -> list[str]:
+def trouble(cells: Iterable[Cell], *, at: Iterable[int | None] = (None,)) -> list[str]:
     """How many seeds met each kind, and how many dominate a mean at any of the checkpoints `at`."""
     totals: collections.Counter[str] = collections.Counter()
     for cell in cells:
@@ -71,7 +69,7 @@ def trouble(cells: Iterable[Cell], *, at: Iterable[int] = (-1,)) -> list[str]:
         allowed = cell.parameters.get("learner.failure_probability")
         if found.uncovered > found.seeds * (allowed if isinstance(allowed, float) else 0.01):
             totals["uncovered_at_checkpoints" if cell._record.by_steps else "uncovered"] += found.uncovered
-        totals["dominating"] += max((dominating(cell, index) for index in at), default=0)
+        totals["dominating"] += max((dominating(cell, episode) for episode in at), default=0)
     return worded(totals)
 
 
@@ -79,20 +77,20 @@ def worded(trouble: Mapping[str, int]) -> list[str]:
     return [f"{count:,} {_TROUBLE.get(name, name)}" for name, count in trouble.items() if count]
 
 
-def method(cells: Sequence[Cell], *, math: bool = True) -> list[Label | str]:
+def method(cells: Sequence[Cell], *, math: bool = True) -> list[str]:
     """Sentences on what the learners were told, and on how cells and seeds were chosen.
 
     With `math`, they name a learner as a typeset table does.
     """
-    sentences: list[Label | str] = []
+    sentences = []
     for cell in cells:
-        name = label_of(cell._record.learner, whole=False) if math else Label(cell.learner)
+        name = label_of(cell._record.learner, whole=False) if math else cell.learner
         if "learner.value_bound" in cell.derived:
-            sentences.append(name + " was told the true B*.")
+            sentences.append(f"{name} was told the true B*.")
         if cell._record.learner.name in ("o_reps", "object:OReps"):
-            sentences.append(name + " was told the kernel.")
+            sentences.append(f"{name} was told the kernel.")
         if {"learner.ssp", "learner.problem"} & {*cell.derived}:
-            sentences.append(name + " was made from the true problem.")
+            sentences.append(f"{name} was made from the true problem.")
     sentences += selection(cells, math=math)
     if any(not cell._selection and 0 < cell._choosing < cell.count for cell in cells):
         sentences.append("The seeds that chose among the cells are included, which flatters a best one.")
@@ -105,14 +103,14 @@ def method(cells: Sequence[Cell], *, math: bool = True) -> list[Label | str]:
     return list(dict.fromkeys(sentences))
 
 
-def selection(cells: Sequence[Cell], *, math: bool) -> list[Label | str]:
+def selection(cells: Sequence[Cell], *, math: bool) -> list[str]:
     """How the cells were chosen, the values that their labels leave out, and those at an end of a range."""
     chosen = {cell: cell._selection for cell in cells if cell._selection}
-    sentences: list[Label | str] = [*dict.fromkeys(each.how for each in chosen.values())]
+    sentences = [*dict.fromkeys(each.how for each in chosen.values())]
     several = len({(cell.problem_label, cell.episodes) for cell in cells}) > 1
     for cell, each in chosen.items():
-        name = label_of(cell._record.learner, whole=False) if math else Label(cell.learner)
+        name = label_of(cell._record.learner, whole=False) if math else cell.learner
         where = f" on {cell.problem_label}, {power(cell.episodes)} episodes" if several else ""
         if said := [*each.unshown, *each.ends]:
-            sentences.append(name + f"{where}: {'; '.join(said)}.")
+            sentences.append(f"{name}{where}: {'; '.join(said)}.")
     return sentences

@@ -22,14 +22,7 @@ from levis_jax.study.analysis.comparisons import (
 from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.notes import STEPWISE, STEPWISE_NOTE, comparators, marked, selection
 from levis_jax.study.analysis.results import Study, require_study
-from levis_jax.study.analysis.statistics import (
-    Estimate,
-    Slope,
-    column,
-    loglog_slope,
-    mean_interval,
-    quantile_band,
-)
+from levis_jax.study.analysis.statistics import Estimate, Slope, loglog_slope, mean_interval, quantile_band
 from levis_jax.study.spelling import match
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.store import INFO, REGRETS
@@ -97,15 +90,14 @@ def _heading(study: Study) -> str:
     if study.retired:
         folder = shlex.quote(str(study.folder))
         lines.append(f"Retired cells, left out: {len(study.retired):,}. See levis-jax prune {folder}")
-    return "\n".join([*lines, *map(str, selection(study.cells, math=False))])
+    return "\n".join([*lines, *selection(study.cells, math=False)])
 
 
 def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float, float] | None) -> list[str]:
     regret, paired, health, notes, fitted = [], [], [], [], (0.0, 0.0)
     worst, reported = [], []
     for cell in cells:
-        values, found = cell.values(metric), counts(cell)
-        final = column(values)
+        values, final, found = cell.values(metric), cell._at(metric), counts(cell)
         band, slope = quantile_band(final), loglog_slope(cell.checkpoints, values, window=window)
         fitted, low, high = slope.window, float(band.low), float(band.high)
         spread = "-" if math.isnan(low) else f"{plus_minus(low)} to {plus_minus(high)}"
@@ -123,13 +115,13 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         invalid = found.invalid + found.lapsed_trigger + found.lost_steps
         trouble = (f"{each:,}" for each in (found.truncated, invalid, found.unconverged, found.empty))
         health.append([cell.label, *trouble, _rate(found.covered, cell), _rate(found.optimistic, cell)])
-        optimal = not np.any(cell.values("gap_regret")[:, -1])  # so it has no slope, and no worst seed
+        optimal = not np.any(cell._at("gap_regret"))  # so it has no slope, and no worst seed
         if not optimal or found.trouble:
             worst.append(
                 [cell.label, str(cell.index), _worst(cell, np.asarray(final)), _first_failures(found)]
             )
         reported += [
-            [cell.label, name, _mean(mean_interval(column(cell.values(INFO + name))))]
+            [cell.label, name, _mean(mean_interval(cell._at(INFO + name)))]
             for name, shape in cell.info.items()
             if not shape
         ]

@@ -43,9 +43,8 @@ class Values:
     def __getitem__(self, index: Any) -> Any:
         """`values[:, -1]` holds only its result in memory. An index that picks seeds reads all of them."""
         if isinstance(index, tuple) and index and isinstance(index[0], slice) and index[0] == slice(None):
-            return np.concatenate(
-                [block[index].copy() for block in self.blocks()] or [np.asarray(self)[index]]
-            )
+            parts = [block[index].copy() for block in self.blocks()]
+            return np.concatenate(parts or [np.asarray(self)[index]])
         return np.asarray(self)[index]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -153,10 +152,8 @@ def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float =
         held.sort(axis=1)  # NaN comes last. It is vectorised, and the partition in np.quantile is not.
         missing[columns] = [count - np.searchsorted(each, np.nan) for each in held]
         for row, place in enumerate(np.array([0.5, low, high]) * (count - 1)):
-            under, over = held[:, math.floor(place)], held[:, math.ceil(place)]
-            rise = np.subtract(
-                over, under, where=over > under, out=np.zeros_like(over)
-            )  # both may be infinite
+            under, over = held[:, math.floor(place)], held[:, math.ceil(place)]  # both may be infinite
+            rise = np.subtract(over, under, where=over > under, out=np.zeros_like(over))
             found[row, columns] = np.where(missing[columns], np.nan, under + place % 1 * rise)
     if count < 2:
         found[1:] = math.nan
@@ -167,11 +164,8 @@ def quantile_band(values: Values | ArrayLike, *, low: float = 0.1, high: float =
 
 def settling(checkpoints: np.ndarray, gaps: Values, epsilon: float) -> np.ndarray:
     """[seeds]: the first checkpoint from which gaps[seeds, N] stay under `epsilon`. Infinite if none."""
-    later = np.append(checkpoints, np.inf)
-    stays = gaps.map(
-        (), lambda x: later[len(checkpoints) - np.cumprod(x[:, ::-1] < epsilon, axis=1).sum(axis=1)]
-    )
-    return np.asarray(stays)
+    settled = gaps.map((), lambda x: np.cumprod(x[:, ::-1] < epsilon, axis=1).sum(axis=1))
+    return np.append(checkpoints, np.inf)[len(checkpoints) - np.asarray(settled, int)]
 
 
 def median_interval(values: np.ndarray, level: float, looks: int = 1) -> tuple[float, float, float]:

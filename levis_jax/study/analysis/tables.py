@@ -2,10 +2,11 @@
 
 import csv
 import io
+import itertools
 import math
 import string
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +16,10 @@ from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import PLANS, Cell
 from levis_jax.study.analysis.choices import viewed
-from levis_jax.study.analysis.comparisons import by_problem, counts, dominating, usual_metric
-from levis_jax.study.analysis.markup import Label, markdown_table, plus_minus, power, spreadsheet, written
+from levis_jax.study.analysis.comparisons import by_problem, counts, dominating, side_by_side, usual_metric
+from levis_jax.study.analysis.markup import plus_minus, power, spreadsheet, typeset, written
 from levis_jax.study.analysis.results import Study, cells_of
-from levis_jax.study.analysis.statistics import (
-    Values,
-    as_values,
-    column,
-    mean_interval,
-    median_interval,
-    settling,
-)
+from levis_jax.study.analysis.statistics import mean_interval, median_interval, settling
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import INFO, OPTIONAL, REGRETS
 
@@ -52,9 +46,7 @@ class Entry(NamedTuple):
     best: bool = False
 
 
-class Row(NamedTuple):
-    cell: Cell
-    entries: list[Entry | None]
+Entries = dict[Column, dict[Cell, Entry]]  # without the cells that have no such number
 
 
 def table(
@@ -96,13 +88,8 @@ def table(
         columns.append(
             Column(f"median_episodes_to_{epsilon:g}", None, f"Episodes to gap < {epsilon:g}", epsilon)
         )
-    groups = []
-    for group in by_problem(cells):
-        entries = zip(*(_entries(group, each, level) for each in columns), strict=True)
-        groups.append([Row(cell, list(own)) for cell, own in zip(group, entries, strict=True)])
-    if format == "csv":
-        return _as_csv([row for group in groups for row in group], columns)
-    return _typeset(groups, columns, format, level)
+    groups, entries = by_problem(cells), {which: _entries(cells, which, level) for which in columns}
+    return _as_csv(groups, entries) if format == "csv" else _as_text(groups, entries, format, level)
 
 
 def _columns(
@@ -127,44 +114,33 @@ def _columns(
     return list(dict.fromkeys(Column(x, None if x in _TOTALS else k, titles[x]) for x in names for k in at))
 
 
-def _entries(cells: list[Cell], which: Column, level: float) -> list[Entry | None]:
-    if which.metric in OPTIONAL:
-        return [_share(cell, getattr(counts(cell), which.metric)) for cell in cells]
-    if which.epsilon is not None:
-        return [_settled(cell, which.epsilon, level) if cell.count else None for cell in cells]
-    values = [_values(cell, which) for cell in cells]
-    entries = [None if each is None else _mean(each, level) for each in values]
-    rivals = [index for index, each in enumerate(entries) if each]
-    means = [each.mean for each in entries if each]
-    if which.metric not in REGRETS or len(rivals) < 2 or np.isnan(means).any():
-        return entries
-    best = rivals[int(np.argmin(means))]
-    at = cells[best].checkpoints.tolist().index(which.episode or cells[best].episodes)
-
-    def beaten(other: int) -> bool:
-        _, own, theirs = np.intersect1d(cells[best].seeds, cells[other].seeds, return_indices=True)
-        gain = np.asarray(values[other])[theirs] - np.asarray(values[best])[own]
-        looks = max(cells[index]._record.looks for index in (best, other))
-        return bool(mean_interval(as_values(gain, looks), level=level).low > 0)
-
-    wins = not dominating(cells[best], at) and all(beaten(other) for other in rivals if other != best)
-    return [each and each._replace(best=wins and index == best) for index, each in enumerate(entries)]
+def _entries(cells: list[Cell], which: Column, level: float) -> dict[Cell, Entry]:
+    entries = {cell: entry for cell in cells if (entry := _entry(cell, which, level))}
+    for rivals in by_problem(entries) if which.metric in REGRETS else ():
+        if len(rivals) > 1 and not np.isnan(means := [entries[cell].mean for cell in rivals]).any():
+            best = rivals.pop(np.argmin(means))
+            if not dominating(best, which.episode) and all(_beats(best, x, which, level) for x in rivals):
+                entries[best] = entries[best]._replace(best=True)
+    return entries
 
 
-def _values(cell: Cell, which: Column) -> Values | None:
-    """[seeds], or None if the cell has no such number."""
-    episode, metric = which.episode or cell.episodes, which.metric
-    if not cell.count or episode > cell.episodes or (metric in PLANS and cell._record.by_steps):
+def _beats(cell: Cell, other: Cell, which: Column, level: float) -> bool:
+    gain = side_by_side([cell, other], which.metric, which.episode).map((), lambda x: x[:, 1] - x[:, 0])
+    return bool(mean_interval(gain, level=level).low > 0)
+
+
+def _entry(cell: Cell, which: Column, level: float) -> Entry | None:
+    """None if the cell has no such number."""
+    metric = which.metric
+    if not cell.count or (which.episode or 0) > cell.episodes or (metric in PLANS and cell._record.by_steps):
         return None
-    if metric in _TOTALS:
-        return cell.values(metric)
     if metric.startswith(INFO) and cell.info.get(metric.removeprefix(INFO)) != ():
         return None
-    return column(cell.values(metric), cell.checkpoints.tolist().index(episode))
-
-
-def _mean(values: Values, level: float) -> Entry:
-    mean, half = mean_interval(values, level=level)._last()
+    if metric in OPTIONAL:
+        return _share(cell, getattr(counts(cell), metric))
+    if which.epsilon is not None:
+        return _settled(cell, which.epsilon, level)
+    mean, half = mean_interval(cell._at(metric, which.episode), level=level)._last()
     return Entry(mean, mean - half, mean + half, "undefined" if math.isnan(mean) else plus_minus(mean, half))
 
 
@@ -182,118 +158,86 @@ def _share(cell: Cell, count: int | None) -> Entry | None:
     return Entry(count / cell.count, math.nan, math.nan, text)
 
 
-def _as_csv(rows: list[Row], columns: list[Column]) -> str:
-    lines: list[list[Any]] = []
-    for cell, entries in rows:
-        said = [*_trouble(cell, columns), *map(str, notes.method([cell], math=False))]
+def _as_csv(groups: list[list[Cell]], entries: Entries) -> str:
+    write = csv.writer(text := io.StringIO(), lineterminator="\n").writerow
+    write(["problem", "learner", "seeds", "metric", "episode", "mean", "low", "high", "best", "notes"])
+    for cell in itertools.chain(*groups):
+        said = [*_trouble(cell, entries), *notes.method([cell], math=False)]
         who = spreadsheet(cell.problem_label), spreadsheet(cell.label), cell.count
-        for which, entry in zip(columns, entries, strict=True):
-            if entry:
+        for which, column in entries.items():
+            if entry := column.get(cell):
                 numbers = ["" if math.isnan(x) else x for x in entry[:3]]
                 note = "; ".join(["at checkpoints only", *said] if notes.STEPWISE in entry.text else said)
-                lines.append([*who, which.metric, which.episode or cell.episodes, *numbers, entry.best, note])
-    header = "problem", "learner", "seeds", "metric", "episode", "mean", "low", "high", "best", "notes"
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *lines])
+                write([*who, which.metric, which.episode or cell.episodes, *numbers, entry.best, note])
     return text.getvalue()
 
 
-def _typeset(groups: list[list[Row]], columns: list[Column], format: str, level: float) -> str:
-    cells = [row.cell for group in groups for row in group]
-    bold, raised, italic = _STYLES[format]
-    troubles = {cell: ", ".join(_trouble(cell, columns)) for cell in cells}
-    marks = {text: _mark(index) for index, text in enumerate(dict.fromkeys(filter(None, troubles.values())))}
+def _as_text(groups: list[list[Cell]], entries: Entries, format: str, level: float) -> str:
+    cells, (bold, raised, italic) = list(itertools.chain(*groups)), _STYLES[format]
     one_count = len({cell.count for cell in cells}) == 1
-
-    sections = []
+    sections, marks = [], dict[str, str]()  # a footnote's mark for each kind of trouble
     for group in groups:
-        lines = [[italic % written(_heading(group[0].cell), format)]] if len(groups) > 1 else []
-        for cell, entries in group:
+        sections.append([[italic % written(_heading(group[0]), format)]] if len(groups) > 1 else [])
+        for cell in group:
             name = written(notes.label_of(cell._record.learner), format)
-            line = [name + raised % marks[troubles[cell]] if troubles[cell] else name]
-            if not one_count:
-                line.append(f"{cell.count:,}")
-            line += [(bold if x.best else "%s") % written(x.text, format) if x else "" for x in entries]
-            lines.append(line)
-        sections.append(lines)
+            if trouble := ", ".join(_trouble(cell, entries)):
+                name += marks.setdefault(trouble, raised % _mark(len(marks)))
+            own = [column.get(cell) for column in entries.values()]
+            texts = [(bold if x.best else "%s") % written(x.text, format) if x else "" for x in own]
+            sections[-1].append([name, *texts] if one_count else [name, f"{cell.count:,}", *texts])
 
-    said = [written(sentence, format) for sentence in _key(groups, cells, columns, level)]
-    said += [
-        f"{raised % mark} {written(f'Seeds: {x}. None is left out.', format)}" for x, mark in marks.items()
-    ]
-    front, key = ["Learner"] if one_count else ["Learner", "Seeds"], " ".join(said)
-    if format == "latex":
-        return latex_table(_latex_heading(front, columns), sections, len(front) + len(columns), key)
-    titles = [
-        written(each.title + (f", K = {power(each.episode)}" if each.episode else ""), format)
-        for each in columns
-    ]
-    body = markdown_table([front + titles, *(line for lines in sections for line in lines)], text_columns=1)
-    return f"{body}\n\n{key}\n"
+    said = [f"{_heading(cells[0])}."] if len(groups) == 1 else []
+    said = [written(sentence, format) for sentence in [*said, *_key(cells, entries, level)]]
+    said += [f"{mark} {written(f'Seeds: {x}. None is left out.', format)}" for x, mark in marks.items()]
+    front = ["Learner"] if one_count else ["Learner", "Seeds"]
+    titles = [_title(which, format) for which in entries]
+    return typeset(front + titles, sections, " ".join(said), format, _spans(entries, len(front), format))
 
 
-def _trouble(cell: Cell, columns: list[Column]) -> list[str]:
+def _trouble(cell: Cell, columns: Iterable[Column]) -> list[str]:
     shown = {each.episode or cell.episodes for each in columns if each.metric in REGRETS}
-    return notes.trouble([cell], at=np.flatnonzero(np.isin(cell.checkpoints, list(shown))))
+    return notes.trouble([cell], at=shown.intersection(cell._record.checkpoints))
 
 
-def _heading(cell: Cell) -> Label:
+def _heading(cell: Cell) -> str:
     horizon = f"{power(cell.episodes)} episodes"
-    return notes.label_of(cell._record.problem) + f", {horizon}" if cell.problem else Label(horizon)
+    return f"{notes.label_of(cell._record.problem)}, {horizon}" if cell.problem else horizon
 
 
 def _mark(index: int) -> str:
     return string.ascii_lowercase[index % 26] * (index // 26 + 1)
 
 
-def _key(
-    groups: list[list[Row]], cells: list[Cell], columns: list[Column], level: float
-) -> list[Label | str]:
-    entries = [entry for group in groups for row in group for entry in row.entries if entry]
-    sentences: list[Label | str] = [_heading(cells[0]) + "."] if len(groups) == 1 else []
+def _key(cells: list[Cell], entries: Entries, level: float) -> list[str]:
+    shown = [entry for column in entries.values() for entry in column.values()]
     seeds = notes.seed_count([cell.count for cell in cells])
-    sentences.append(f"Means of {seeds}, ± the {100 * level:g}% interval.")
-    if any(entry.best for entry in entries):
+    sentences = [f"Means of {seeds}, ± the {100 * level:g}% interval."]
+    if any(entry.best for entry in shown):
         sentences.append("Bold: lower than every other learner, by paired differences.")
-    if any(math.isnan(entry.mean) for entry in entries):
+    if any(math.isnan(entry.mean) for entry in shown):
         sentences.append("Undefined: some seed did not get that far.")
-    if any(notes.STEPWISE in entry.text for entry in entries):
+    if any(notes.STEPWISE in entry.text for entry in shown):
         sentences.append(notes.STEPWISE_NOTE)
-    if columns[-1].epsilon is not None:
+    if any(which.epsilon for which in entries):
         sentences.append(
             "Episodes: the first checkpoint from which V of the policy stays that close to V*. "
             "It is the median, with its interval and the seeds that got there. The others count as never."
         )
-    return [*sentences, *notes.comparators(cells, [x.metric for x in columns]), *notes.method(cells)]
+    return [*sentences, *notes.comparators(cells, [x.metric for x in entries]), *notes.method(cells)]
 
 
-def _latex_heading(front: list[str], columns: list[Column]) -> list[str]:
-    lines, spans = [], dict[str, list[int]]()
-    for place, each in enumerate(columns, len(front) + 1):
-        spans.setdefault(each.metric, []).append(place)
-    titles = [written(each.title, "latex") for each in columns]
-    if any(each.episode for each in columns):
-        above, rules = [""] * len(front), ""
-        for places in spans.values():
-            if columns[(index := places[0] - len(front) - 1)].episode:
-                above.append(rf"\multicolumn{{{len(places)}}}{{c}}{{{titles[index]}}}")
-                rules += rf"\cmidrule(l){{{places[0]}-{places[-1]}}}"
-            else:
-                above.append("")
-        lines += [" & ".join(above) + r" \\", rules]
-        titles = [
-            f"$K$ = {written(power(x.episode), 'latex')}" if x.episode else title
-            for x, title in zip(columns, titles, strict=True)
-        ]
-    return [*lines, " & ".join(front + titles) + r" \\"]
+def _title(which: Column, format: str) -> str:
+    if which.episode and format == "latex":  # `_spans` names the metric
+        return f"$K$ = {written(power(which.episode), format)}"
+    return written(f"{which.title}, K = {power(which.episode)}" if which.episode else which.title, format)
 
 
-def latex_table(heading: list[str], sections: list[list[list[str]]], width: int, key: str) -> str:
-    """A booktabs table with its notes below. A row of one entry spans all columns."""
-    lines = [rf"\begin{{tabular}}{{@{{}}l{'r' * (width - 1)}@{{}}}}", r"\toprule", *heading]
-    for section in sections:
-        lines.append(r"\midrule")
-        for row in section:
-            whole = rf"\multicolumn{{{width}}}{{@{{}}l}}{{{row[0]}}}"
-            lines.append((" & ".join(row) if len(row) > 1 else whole) + r" \\")
-    lines += [r"\bottomrule", r"\end{tabular}", r"\par\smallskip", rf"{{\footnotesize {key}\par}}"]
-    return "\n".join(lines) + "\n"
+def _spans(columns: Iterable[Column], front: int, format: str) -> list[str]:
+    """The lines of LaTeX that put each metric's name over its checkpoints, after `front` other columns."""
+    above, rules, place = [""] * front, "", front
+    for _, (first, *others) in itertools.groupby(columns, lambda which: which.metric):
+        width, title = 1 + len(others), written(first.title, format)
+        above.append(rf"\multicolumn{{{width}}}{{c}}{{{title}}}" if first.episode else "")
+        rules += rf"\cmidrule(l){{{place + 1}-{place + width}}}" if first.episode else ""
+        place += width
+    return [" & ".join(above) + r" \\", rules] if rules else []

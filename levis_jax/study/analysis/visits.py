@@ -1,12 +1,13 @@
 """Where regret comes from: the pairs that cost most."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from levis_jax._host.errors import StudyError
 from levis_jax._host.scalars import check_count
 from levis_jax.bounds import LowerBound
 from levis_jax.problems import SSP, solve
-from levis_jax.simulation import Runs
 from levis_jax.study.analysis.cells import Cell, Source, as_cell
 from levis_jax.study.analysis.markup import markdown_table, plus_minus, written
 from levis_jax.study.analysis.notes import seed_count, trouble
@@ -19,23 +20,23 @@ def visits_and_regret(ssp: SSP, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
     if not cell.count:
         raise StudyError(f"{cell!r} has no finished seeds yet.")
     for runs in cell.chunks():
-        _require_visits(runs, gap)
-        total += np.sum(runs.visits, axis=0)  # type: ignore[arg-type]
+        if runs.visits is None:
+            raise StudyError(
+                "These runs have no visits. Pass visits=True to simulate, or set visits = true in the spec."
+            )
+        regret, fits = runs.gap_regret[:, -1], runs.visits.shape[1:] == gap.shape
+        if not fits or np.any(np.abs(np.tensordot(runs.visits, gap) - regret) > 1e-4 * regret + 1e-6):
+            raise StudyError(
+                "These runs are not all of this problem: their visits times its gaps are not their regret."
+            )
+        total += runs.visits.sum(axis=0)
     return total / cell.count, gap * total / cell.count
 
 
-def _require_visits(runs: Runs, gap: np.ndarray) -> None:
-    if runs.visits is None:
-        raise StudyError(
-            "These runs have no visits. Pass visits=True to simulate, or set visits = true in the spec."
-        )
-    regret = runs.gap_regret[:, -1]
-    if runs.visits.shape[1:] != gap.shape or np.any(
-        np.abs(np.tensordot(runs.visits, gap) - regret) > 1e-4 * regret + 1e-6
-    ):
-        raise StudyError(
-            "These runs are not all of this problem: their visits times its gaps are not their regret."
-        )
+def names_of(ssp: SSP) -> Iterator[list[str]]:
+    """Those of its states, and then those of its actions. Without names, they go by their numbers."""
+    for names, count in zip((ssp.state_names, ssp.action_names), ssp.cost.shape, strict=True):
+        yield [str(name) for name in (range(count) if names is None else names)]
 
 
 def visit_table(ssp: SSP, source: Source, *, bound: LowerBound | None = None, rows: int = 10) -> str:
@@ -59,13 +60,10 @@ def visit_table(ssp: SSP, source: Source, *, bound: LowerBound | None = None, ro
         columns["Visits that the bound asks for"] = bound.visits * np.log(episodes)
     order = order[regret.flat[order] > 0]
     lines = [["State", "Action", "Gap", *columns, "Share of the regret"]]
+    states, actions = names_of(ssp)
     for pairs in filter(len, [*order[:rows, None], order[rows:]]):
-        pair = np.divmod(pairs[0], ssp.model.actions)
-        named = ssp.state_names, ssp.action_names
-        front = [
-            written(str(x if names is None else names[x]), "markdown")
-            for x, names in zip(pair, named, strict=True)
-        ]
+        pair = state, action = np.divmod(pairs[0], ssp.model.actions)
+        front = [written(name, "markdown") for name in (states[state], actions[action])]
         front.append(plus_minus(regret[pair] / visits[pair]))
         sums = [plus_minus(x.flat[pairs].sum()) for x in columns.values()]
         share = f"{regret.flat[pairs].sum() / regret.sum():.1%}"

@@ -1,5 +1,6 @@
 """Drawing curves with their bands, on the caller's axes and in the caller's style."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,10 @@ from levis_jax.simulation import Runs
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell, Source, as_cell
 from levis_jax.study.analysis.comparisons import paired_difference
-from levis_jax.study.analysis.markup import Label, literal
+from levis_jax.study.analysis.markup import literal, mathematical
 from levis_jax.study.analysis.results import cells_of
 from levis_jax.study.analysis.statistics import Estimate, Values, mean_interval, quantile_band
-from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, legend_handles
+from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, legend_handles, once
 from levis_jax.study.figures.style import axes
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import INFO, REGRETS
@@ -41,17 +42,13 @@ def plot_estimate(
     Args:
         x: [N].
         estimate: of [N] points, from `mean_interval`, `quantile_band` or `paired_difference`.
-        ax: the default is a new pyplot figure.
         label: the curve's name.
-        legend: "full" has the seeds, the band and any trouble, "short" the names alone, and "none" draws
-            none. `caption` gives what is left out.
-        math: whether `$...$` in `label` is mathematics.
-        **style: for `ax.plot`. Otherwise the axes' own cycle gives colours and dashes.
+        ax, legend, math, **style: as in `plot_regret`.
 
     Raises:
         StudyError: an unknown kind of legend.
     """
-    return draw(axes(ax), x, estimate, Note(Label(label, math)), legend, **style)
+    return draw(axes(ax), x, estimate, Note(mathematical(label) if math else label), legend, **style)
 
 
 def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, **style: Any) -> "Axes":
@@ -72,8 +69,8 @@ def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, 
         ax.fill_between(x, estimate.low, estimate.high, facecolor=line.get_color(), **fill)
         if lone:
             ax.vlines(x, estimate.low, estimate.high, color=line.get_color(), alpha=0.4, linewidth=4)
-        if legend == "full" and literal(estimate.band) not in [each.get_label() for each in ax.collections]:
-            ax.fill_between([], [], [], facecolor="grey", label=literal(estimate.band), **fill)
+        if legend == "full" and (label := once(ax, literal(estimate.band))):
+            ax.fill_between([], [], [], facecolor="grey", label=label, **fill)
     if legend != "none" and (handles := legend_handles(ax)):
         ax.legend(handles=handles)
     return ax
@@ -113,7 +110,7 @@ def plot_regret(
     ax, metric = axes(ax), match(metric, REGRETS, "metric")
     for cell in _cells(sources):
         estimate, note = banded(cell.values(metric), band), note_of(cell, label, metric, math=math)
-        draw_regret(ax, cell, estimate, note, metric, legend, average=average, **style)
+        draw_regret(ax, cell, estimate, metric, average=average, note=note, legend=legend, **style)
     if log:
         use_log_axes(ax)
     return ax
@@ -130,42 +127,31 @@ def banded(values: Values, band: str) -> Estimate:
     band, mean = match(band, BANDS, "band"), mean_interval(values)
     around = quantile_band(values) if band == "quantile" else mean
     low, high = np.array([around.low, around.high]) * (np.nan if band == "none" else 1)
-    return Estimate(mean.value, low, high, mean.missing, mean.seeds, around.band)
+    return dataclasses.replace(mean, low=low, high=high, band=around.band)
 
 
-def draw_regret(
-    ax: "Axes",
-    cell: Cell,
-    found: Estimate,
-    note: Note,
-    metric: str,
-    legend: str,
-    *,
-    average: bool,
-    **style: Any,
-) -> None:
+def draw_regret(ax: "Axes", cell: Cell, found: Estimate, metric: str, *, average: bool, **how: Any) -> None:
+    """`how` is for `draw`."""
     name, episodes = notes.metric_name(metric, [cell]), cell.checkpoints
-    mark_changes(ax, cell, roots=average)
     if average:
         value, low, high = np.array([found.value, found.low, found.high]) / episodes
-        found = Estimate(value, low, high, found.missing, found.seeds, found.band)
-        ax.set(xlabel=r"$\sqrt{K}$", ylabel=f"Average {name}, $R_K / K$")
+        found = dataclasses.replace(found, value=value, low=low, high=high)
+        title = f"Average {name}, $R_K / K$"
     else:
-        title = f"Cumulative {name}" if cell._record.changes is None else name.capitalize()
-        ax.set(xlabel="Episodes, $K$", ylabel=f"{title}, $R_K$")
-    draw(ax, np.sqrt(episodes) if average else episodes, found, note, legend, **style)
+        title = f"Cumulative {name}, $R_K$" if cell._record.changes is None else f"{name.capitalize()}, $R_K$"
+    draw(ax, _episode_axis(ax, cell, title, roots=average), found, **how)
 
 
-def mark_changes(ax: "Axes", cell: Cell, *, roots: bool = False) -> None:
-    """A dotted line at each change of the problem, if they are few. With `roots`, the axis has √K."""
+def _episode_axis(ax: "Axes", cell: Cell, ylabel: str, *, roots: bool = False) -> np.ndarray:
+    """The checkpoints' places, at K or √K. Each change of the problem gets a dotted line, if they are few."""
+    ax.set(xlabel=r"$\sqrt{K}$" if roots else "Episodes, $K$", ylabel=ylabel)
     changes, name = cell._record.changes or [], "The problem changes"
     if 0 < len(changes) <= MOST_MARKED:
-        label = "" if name in [each.get_label() for each in ax.collections] else name
-        look: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8, "label": label}
-        marks = ax.vlines(
-            np.sqrt(changes) if roots else changes, 0, 1, transform=ax.get_xaxis_transform(), **look
-        )
-        NOTES[marks] = Note(Label(name), method=("Dotted vertical lines mark the changes.",))
+        look: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8, "label": once(ax, name)}
+        x = np.sqrt(changes) if roots else changes
+        marks = ax.vlines(x, 0, 1, transform=ax.get_xaxis_transform(), **look)
+        NOTES[marks] = Note(name, ("Dotted vertical lines mark the changes.",))
+    return np.sqrt(cell.checkpoints) if roots else cell.checkpoints
 
 
 def plot_info(
@@ -195,10 +181,8 @@ def plot_info(
             raise ValueError(f"The learner reports no {name!r}. It reports {list(cell.info)}.")
         if cell.info[name]:
             raise ValueError(f"info[{name!r}] is an array. Draw an entry of `runs.info` with plot_estimate.")
-        estimate = banded(cell.values(INFO + name), band)
-        mark_changes(ax, cell)
-        draw(ax, cell.checkpoints, estimate, note_of(cell, label, math=math), legend, **style)
-    ax.set(xlabel="Episodes, $K$", ylabel=literal(name))
+        estimate, note = banded(cell.values(INFO + name), band), note_of(cell, label, math=math)
+        draw(ax, _episode_axis(ax, cell, literal(name)), estimate, note, legend, **style)
     if log:
         use_log_axes(ax)
     return ax
@@ -225,21 +209,20 @@ def plot_difference(
         ValueError: their checkpoints differ.
     """
     sides, metric = (as_cell(first, "First"), as_cell(second, "second")), match(metric, REGRETS, "metric")
-    both = " − ".join(notes.label_of(side._record.learner).source() for side in sides)
-    name = Label(label, math) if label else Label(both, math=True)
+    both = " − ".join(notes.label_of(side._record.learner) for side in sides)
     difference = paired_difference(*sides, metric=metric)
-    note = Note.of(name, sides, metric)._replace(seeds=notes.seed_count([difference.seeds]))
-    mark_changes(ax := axes(ax), sides[0])
-    draw(ax, sides[0].checkpoints, difference, note, legend, **style)
+    note = Note.of(mathematical(label) if label and math else label or both, sides, metric)
+    ax, ylabel = axes(ax), f"Paired difference in {notes.metric_name(metric, sides)}"
+    note = note._replace(seeds=notes.seed_count([difference.seeds]))
+    draw(ax, _episode_axis(ax, sides[0], ylabel), difference, note, legend, **style)
     ax.axhline(0, color="grey", linewidth=0.6)
-    ax.set(xlabel="Episodes, $K$", ylabel=f"Paired difference in {notes.metric_name(metric, sides)}")
     return ax
 
 
 def note_of(cell: Cell, label: str | None = None, metric: str = "", *, math: bool = False) -> Note:
     if label is None:
         return Note.of(notes.label_of(cell._record.learner), [cell], metric)
-    return Note.of(notes.with_scale(Label(label, math), [cell]), [cell], metric)
+    return Note.of(notes.with_scale(mathematical(label) if math else label, [cell]), [cell], metric)
 
 
 def use_log_axes(ax: "Axes") -> None:
@@ -271,7 +254,7 @@ def plot_lower_bound(bound: LowerBound, episodes: int, *, ax: "Axes", **style: A
     name, k = f"Slope of the lower bound: {slope} ln K (not a floor)", np.geomspace(2, max(episodes, 2), 200)
     look: dict[str, Any] = {"color": "grey", "linestyle": (0, (5, 3)), "marker": ""}
     (line,) = ax.plot(k, bound.constant * np.log(k), label=literal(name), **look | style)
-    NOTES[line] = Note(Label(name), method=(CAVEAT,))
+    NOTES[line] = Note(name, (CAVEAT,))
     if ax.get_legend():
         ax.legend(handles=legend_handles(ax))
     return ax

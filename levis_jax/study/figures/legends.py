@@ -9,7 +9,7 @@ import numpy as np
 from levis_jax._host.errors import StudyError
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import Cell
-from levis_jax.study.analysis.markup import Label, literal, written
+from levis_jax.study.analysis.markup import literal, written
 from levis_jax.study.spelling import match
 
 if TYPE_CHECKING:
@@ -22,31 +22,31 @@ _DASHES = {"-": "solid", "--": "dashed", "-.": "dash-dotted", ":": "dotted"}
 
 
 class Note(NamedTuple):
-    label: Label
+    label: str
+    method: tuple[str, ...] = ()  # whole sentences
     seeds: str = ""  # as in "256 seeds"
     trouble: tuple[str, ...] = ()
-    method: tuple[Label | str, ...] = ()  # whole sentences
     band: str = ""
 
     @classmethod
-    def of(cls, label: Label, cells: Sequence[Cell], metric: str = "") -> "Note":
-        seeds = notes.seed_count([cell.count for cell in cells])
-        return cls(
-            label,
-            seeds,
-            tuple(notes.trouble(cells)),
-            (*notes.comparators(cells, [metric]), *notes.method(cells)),
-        )
+    def of(cls, label: str, cells: Sequence[Cell], metric: str = "") -> "Note":
+        method = (*notes.comparators(cells, [metric]), *notes.method(cells))
+        return cls(label, method, notes.seed_count([x.count for x in cells]), tuple(notes.trouble(cells)))
 
-    def entry(self, legend: str) -> Label:
+    def entry(self, legend: str) -> str:
         """A short entry only marks trouble, which the caption then names."""
         if legend != "full":
-            return self.label + " †" if self.trouble else self.label
+            return notes.marked(self.label, "†", self.trouble)
         said = ", ".join([f"mean of {self.seeds}", *self.trouble] if self.seeds else self.trouble)
-        return self.label + (f": {said}" if said and str(self.label) else said)
+        return ": ".join(filter(None, [self.label, said]))
 
 
 NOTES: "weakref.WeakKeyDictionary[Artist, Note]" = weakref.WeakKeyDictionary()
+
+
+def once(ax: "Axes", label: str) -> str:
+    """The label of a kind of band or mark, or none if the legend has it already."""
+    return "" if label in [each.get_label() for each in ax.collections] else label
 
 
 def legend_handles(ax: "Axes") -> list[Any]:
@@ -90,22 +90,20 @@ def caption(drawn: "Axes | Figure", *, format: str = "text") -> str:
         raise StudyError("There is no caption, since no plot_ function has drawn on this.")
     keyed = any(ax.get_legend() or ax.figure.legends for ax in panels)
     counted = [note for note in marked if note.seeds]
-    sentences: list[Label | str] = [NOTES[drawn].label + "."] if drawn in NOTES else []
+    sentences = [f"{NOTES[drawn].label}."] if drawn in NOTES else []
     if not keyed and len(marked) > 1:
         lines = {note: line for note, line in marked.items() if hasattr(line, "get_marker")}
-        sentences += [note.label + f": {_looks(line)}." for note, line in lines.items()]
+        sentences += [f"{note.label}: {_looks(line)}." for note, line in lines.items()]
     if len({note.seeds for note in counted}) == 1:
         sentences.append(f"Means of {counted[0].seeds}.")
     else:
-        sentences += [note.label + f": mean of {note.seeds}." for note in counted]
+        sentences += [f"{note.label}: mean of {note.seeds}." for note in counted]
     bands = dict.fromkeys(note.band for note in marked if note.band)
     if len(bands) == 1:
         sentences.append(f"Bands: {next(iter(bands))}.")
     else:
-        sentences += [note.label + f", band: {note.band}." for note in marked if note.band]
-    sentences += [
-        note.label + f" †: {', '.join(note.trouble)}. None is left out." for note in marked if note.trouble
-    ]
+        sentences += [f"{note.label}, band: {note.band}." for note in marked if note.band]
+    sentences += [f"{x.label} †: {', '.join(x.trouble)}. None is left out." for x in marked if x.trouble]
     sentences += [sentence for note in marked for sentence in note.method]
     return " ".join(dict.fromkeys(written(sentence, format) for sentence in sentences))
 

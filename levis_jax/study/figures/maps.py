@@ -10,8 +10,8 @@ from levis_jax.problems.exact.chains import expected_visits
 from levis_jax.problems.ssp import require_problem
 from levis_jax.study.analysis.cells import Source, as_cell
 from levis_jax.study.analysis.markup import literal
-from levis_jax.study.analysis.visits import visits_and_regret
-from levis_jax.study.figures.style import figure_style, settled
+from levis_jax.study.analysis.visits import names_of, visits_and_regret
+from levis_jax.study.figures.style import figure_style, new_figure, settled
 from levis_jax.study.spelling import match
 
 if TYPE_CHECKING:
@@ -41,8 +41,6 @@ def plot_problem(ssp: SSP, policy: Any = None, color: Any = None, *, runs: Sourc
     Raises:
         ValueError: the problem is too large to be readable, or the policy or the colour does not fit it.
     """
-    from levis_jax.study.figures.displayed import Figure
-
     require_problem(ssp)
     size = ssp.model.states if ssp.grid_cells is None else ssp.grid_cells.max() + 1
     if size > (MOST_NODES if ssp.grid_cells is None else MOST_SIDE):
@@ -55,7 +53,7 @@ def plot_problem(ssp: SSP, policy: Any = None, color: Any = None, *, runs: Sourc
     chain = graph.policy_chain(graph.pair_matrix(ssp.successor, ssp.probability), weight)
     visits = expected_visits(chain, ssp.start, ssp.model.goal)
     numbers, title, summed = _colours(ssp, weight, visits, color, runs)
-    figure = Figure(figsize=(7.5, 5.5), layout="constrained")
+    figure = new_figure((7.5, 5.5))
     ax = figure.subplots()
     if ssp.grid_cells is None:
         painted = _graph(ax, ssp, weight, chain.toarray(), numbers)
@@ -64,9 +62,8 @@ def plot_problem(ssp: SSP, policy: Any = None, color: Any = None, *, runs: Sourc
         rows, columns = ssp.grid_cells.max(axis=0) + 1
         figure.set_figheight(np.clip(0.6 + 6.2 * rows / columns, 2, 8))
     figure.colorbar(painted, ax=ax, label=title, shrink=0.85)
-    ax.set_title(
-        f"{'An optimal policy' if policy is None else 'The policy'}. ○ start, ★ goal", fontsize="medium"
-    )
+    whose = "An optimal policy" if policy is None else "The policy"
+    ax.set_title(f"{whose}. ○ start, ★ goal", fontsize="medium")
     ax.set_axis_off()
     return settled(figure)
 
@@ -117,10 +114,9 @@ def _map(
     # Each cell's arrow is that of its most visited state. Where cells hold several, only visited ones count.
     ranked = placed[np.argsort(-visits[placed], kind="stable")]
     shown = ranked[np.unique(cells[ranked], axis=0, return_index=True)[1]]
-    crowded = len(shown) < len(placed)
-    shown = shown[
-        ~goal[shown] & (cells[likeliest[shown], 0] >= 0) & ((visits[shown] >= FAINTEST) | (not crowded))
-    ]
+    if len(shown) < len(placed):
+        shown = shown[visits[shown] >= FAINTEST]
+    shown = shown[~goal[shown] & (cells[likeliest[shown], 0] >= 0)]
     move = cells[likeliest[shown]] - cells[shown]
     move = 0.6 * move / np.maximum(np.linalg.norm(move, axis=1, keepdims=True), 1)
     side = max(image.shape)
@@ -151,10 +147,7 @@ def _graph(ax: "Axes", ssp: SSP, weight: np.ndarray, chain: np.ndarray, numbers:
     if len(moves.edges) <= MOST_LABELS:
         chances = {edge: f"{chain[edge]:.2g}" for edge in moves.edges}
         nx.draw_networkx_edge_labels(moves, places, chances, font_size=7, rotate=False, **bend)
-    state_names, action_names = (
-        list(range(count) if names is None else names)
-        for names, count in zip((ssp.state_names, ssp.action_names), weight.shape, strict=True)
-    )
+    state_names, action_names = names_of(ssp)
     for state in states:
         mark = "★ " if ssp.model.goal[state] else "○ " if ssp.start[state] else ""
         lines = [f"{mark}{state_names[state]}"]

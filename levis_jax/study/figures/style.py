@@ -1,6 +1,8 @@
 """How the package's own figures look, wherever the user's rcParams leave that open."""
 
 import contextlib
+import functools
+import io
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -81,6 +83,20 @@ def look(index: int) -> dict[str, Any]:
     cycle = matplotlib.rcParams["axes.prop_cycle"].by_key()
     found = {key: cycle[key][index % len(cycle[key])] for key in ("color", "linestyle") if key in cycle}
     return {"color": "black"} | found
+
+
+def new_figure(inches: tuple[float, float] | None) -> "Figure":
+    """One that a notebook can show without pyplot."""
+    from matplotlib.figure import Figure
+
+    figure: Any = Figure(figsize=inches, layout="constrained")
+    figure._repr_png_ = functools.partial(_png, figure)
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png")
+    return image.getvalue()
 
 
 def settled(figure: "Figure") -> "Figure":

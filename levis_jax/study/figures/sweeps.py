@@ -9,11 +9,11 @@ import numpy as np
 from levis_jax.study.analysis import notes
 from levis_jax.study.analysis.cells import PLANS, Cell
 from levis_jax.study.analysis.comparisons import exponent, like_random_play
-from levis_jax.study.analysis.markup import Label, literal, plus_minus, slope_text
+from levis_jax.study.analysis.markup import literal, mathematical, plus_minus, slope_text
 from levis_jax.study.analysis.results import cells_of
 from levis_jax.study.analysis.statistics import Estimate, mean_interval
 from levis_jax.study.figures.curves import draw, use_log_axes
-from levis_jax.study.figures.legends import NOTES, Note, legend_handles
+from levis_jax.study.figures.legends import NOTES, Note, legend_handles, once
 from levis_jax.study.figures.style import MARKERS, axes
 from levis_jax.study.storage.store import OPTIONAL, REGRETS
 
@@ -64,6 +64,7 @@ def plot_sweep(
     points, learners = _values(cells, parameter), _values(cells, "learner")
     if (powers := fit or reference is not None) and not (_numeric(points) and points[0] > 0):
         raise ValueError(f"An exponent needs positive numbers, and {parameter} has {points}.")
+    label = mathematical(label) if label and math else label
     apart = len(learners) > 1 and not {parameter, by} & {"learner", "label"}
     names = [name for name in ("learner" if apart else None, by) if name]
     for values in itertools.product(*(_values(cells, name) for name in names)):
@@ -74,13 +75,10 @@ def plot_sweep(
         if len(x) < len(own):
             found = [cell[parameter] for cell in own]
             raise ValueError(f"A sweep needs one cell for each value of {parameter}, and these have {found}.")
-        note = _note(own, label, [parameter, by or ""], metric, math=math)
-        if by not in (None, "learner") or (by and label):
-            note = note._replace(label=note.label + f", {by} = {_show(values[-1])}")
-        if fit:
-            note = note._replace(
-                label=note.label + f", exponent {slope_text(exponent(own, parameter, metric))}"
-            )
+        note = _note(own, label, [parameter, by or ""], metric)
+        said = [f"{by} = {_show(values[-1])}"] if by and (by != "learner" or label) else []
+        said += [f"exponent {slope_text(exponent(own, parameter, metric))}"] if fit else []
+        note = note._replace(label=", ".join([note.label, *said]))
         places = x if _numeric(x) else [literal(_show(each)) for each in x]
         look = {"marker": MARKERS[len(ax.lines) % len(MARKERS)], "markevery": 1}
         draw(ax, places, means := _means(own, metric), note, legend, **look | style)
@@ -102,10 +100,9 @@ def plot_sweep(
 
 
 def _ring(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
-    label = "" if _RANDOM in [each.get_label() for each in ax.collections] else _RANDOM
-    size = (2.4 * ax.lines[-1].get_markersize()) ** 2
+    label, size = once(ax, _RANDOM), (2.4 * ax.lines[-1].get_markersize()) ** 2
     rings = ax.scatter(x, y, s=size, facecolors="none", edgecolors="black", linewidths=0.8, label=label)
-    NOTES[rings] = Note(Label(_RANDOM), method=(_RINGS,))
+    NOTES[rings] = Note(_RANDOM, (_RINGS,))
 
 
 def draw_reference(ax: "Axes", power: float, label: str, *, above: bool = True, **style: Any) -> None:
@@ -117,7 +114,7 @@ def draw_reference(ax: "Axes", power: float, label: str, *, above: bool = True, 
         ends, height = np.array([x.min(), x.max()]), 1.5 * heights.max() if above else heights.min() / 1.5
         look: dict[str, Any] = {"color": "grey", "linestyle": (0, (5, 3)), "marker": "", "linewidth": 1}
         (line,) = ax.plot(ends, height * (ends / x[0]) ** power, label=literal(label), **look | style)
-        NOTES[line] = Note(Label(label), method=("Only the slope of a grey line has a meaning.",))
+        NOTES[line] = Note(label, ("Only the slope of a grey line has a meaning.",))
 
 
 def plot_heatmap(
@@ -148,19 +145,18 @@ def plot_heatmap(
     """
     cells, ax = cells_of(cells), axes(ax)
     across, up = _values(cells, x), _values(cells, y)
-    squares = [(up.index(cell[y]), across.index(cell[x])) for cell in cells]
     taken: dict[tuple[int, int], Cell] = {}
-    for square, cell in zip(squares, cells, strict=True):
-        if square in taken:
+    for cell in cells:
+        if (square := (up.index(cell[y]), across.index(cell[x]))) in taken:
             raise ValueError(f"{taken[square]!r} and {cell!r} have the same {x} and {y}. Select one of them.")
         taken[square] = cell
     means = np.full((len(up), len(across)), np.nan)
-    means[*zip(*squares, strict=True)] = _means(cells, metric).value
+    means[*zip(*taken, strict=True)] = _means(cells, metric).value
     style.setdefault("norm", None if not log else "symlog" if (means <= 0).any() else "log")
     mesh = ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(up) + 1) - 0.5, means, **style)
-    NOTES[mesh] = _note(cells, None, [x, y], metric, math=False)
+    NOTES[mesh] = _note(cells, None, [x, y], metric)
     ax.figure.colorbar(mesh, ax=ax, label=literal(f"Mean {notes.metric_name(metric, cells)}"))
-    for cell, (row, place) in zip(cells, squares, strict=True):
+    for (row, place), cell in taken.items():
         mean = means[row, place]
         number = "" if np.isnan(mean) or max(means.shape) > MOST_NUMBERS else plus_minus(mean)
         dark = not np.isnan(mean) and np.dot(mesh.to_rgba(mean)[:3], [0.3, 0.6, 0.1]) < 0.5
@@ -178,10 +174,8 @@ def _is_geometric(values: list[Any]) -> bool:
     """Whether rising values span a factor of 10, and are spaced more evenly on a log axis."""
     if len(values) < 3 or not _numeric(values) or not 0 < 10 * values[0] <= values[-1]:
         return False
-    plain, logarithmic = (
-        np.diff(x).max() / np.diff(x).min() for x in (np.array(values, float), np.log(values))
-    )
-    return bool(logarithmic < plain)
+    plain, logarithmic = np.diff(np.array(values, float)), np.diff(np.log(values))
+    return bool(logarithmic.max() / logarithmic.min() < plain.max() / plain.min())
 
 
 def _numeric(values: list[Any]) -> bool:
@@ -208,9 +202,8 @@ def _means(cells: list[Cell], metric: str) -> Estimate:
     return Estimate(value, value - half, value + half, missing, min(x.count for x in cells), means[0].band)
 
 
-def _note(cells: list[Cell], label: str | None, swept: list[str], metric: str, *, math: bool) -> Note:
-    names = dict.fromkeys(notes.label_of(cell._record.learner, whole=False).source() for cell in cells)
-    name = Label(label, math) if label else Label(", ".join(names), math=True)
+def _note(cells: list[Cell], label: str | None, swept: list[str], metric: str) -> Note:
+    name = label or ", ".join(dict.fromkeys(notes.label_of(x._record.learner, whole=False) for x in cells))
     if not any(each.endswith("radius_scale") for each in swept):
         name = notes.with_scale(name, cells)
     if metric.lower() in OPTIONAL and any(cell._record.by_steps for cell in cells):

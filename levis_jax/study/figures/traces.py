@@ -8,7 +8,7 @@ from levis_jax.problems.names import Names
 from levis_jax.simulation import Trace
 from levis_jax.study.analysis.markup import literal
 from levis_jax.study.figures.curves import use_log_axes
-from levis_jax.study.figures.style import figure_style, look, settled
+from levis_jax.study.figures.style import figure_style, look, new_figure, settled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,8 +28,6 @@ def plot_trace(trace: Trace, *, title: str | None = None) -> "Figure":
         trace: from `lj.trace` or `study.trace`.
         title: the default names the seed.
     """
-    from levis_jax.study.figures.displayed import Figure
-
     epochs, steps = trace.epochs, int(trace.runs.steps[0])
     # Epoch i takes the steps from edges[i] up to edges[i + 1], counted from 1.
     edges = np.append(epochs.step, max(steps, epochs.step[-1] + 1)) + 1.0
@@ -38,7 +36,7 @@ def plot_trace(trace: Trace, *, title: str | None = None) -> "Figure":
     panels: list[Any] = [*(panel for panel, column in needs.items() if column is not None), _regret]
     names = [name for name, values in epochs.info.items() if values.ndim == 1][:MOST_REPORTS]
     rows = -(-(len(panels) + len(names)) // 2)
-    figure = Figure(figsize=(11, 0.4 + 3 * rows), layout="constrained")
+    figure = new_figure((11, 0.4 + 3 * rows))
     for place, panel in enumerate([*panels, *names], 1):
         ax = figure.add_subplot(rows, 2, place)
         if isinstance(panel, str):
@@ -124,9 +122,8 @@ def _actions(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
         edges, np.arange(actions + 1) - 0.5, share.T * 1.0, cmap="Blues", vmin=0, vmax=1, rasterized=True
     )
     best = _in_force(trace, trace.gap[..., state, :] <= 1e-9 * trace.optimal_value[..., state, None])
-    action, ends = np.nonzero(
-        np.diff(best.T, prepend=False, append=False)
-    )  # of each stretch that it is optimal
+    # The ends of each stretch in which an action is optimal.
+    action, ends = np.nonzero(np.diff(best.T, prepend=False, append=False))
     style: dict[str, Any] = {"color": look(1)["color"], "linestyle": "--", "linewidth": 1, "label": "Optimal"}
     ax.hlines(action[::2], edges[ends[::2]], edges[ends[1::2]], **style)
     ax.locator_params(axis="y", integer=True)
@@ -150,8 +147,7 @@ def _regret(ax: "Axes", trace: Trace, edges: np.ndarray) -> None:
         steps = np.unique(np.geomspace(1, len(total), 1000).round().astype(int))
         ax.plot(steps, total[steps - 1], **look(0))
     else:
-        ax.plot(
-            edges, np.append(trace.epochs.gap_regret, trace.runs.gap_regret[0, -1]), marker=".", **look(0)
-        )
+        total = np.append(trace.epochs.gap_regret, trace.runs.gap_regret[0, -1])
+        ax.plot(edges, total, marker=".", **look(0))
     use_log_axes(ax)
     ax.set(title="Regret", ylabel="Gap regret", ylim=(0 if ax.get_yscale() == "symlog" else None, None))

@@ -27,7 +27,7 @@ from levis_jax.study.figures.curves import (
     use_log_axes,
 )
 from levis_jax.study.figures.legends import LEGENDS, NOTES, Note, caption, legend_below, legend_handles
-from levis_jax.study.figures.style import SIZES, figure_style, look, save_figure, settled
+from levis_jax.study.figures.style import SIZES, figure_style, look, new_figure, save_figure, settled
 from levis_jax.study.figures.sweeps import plot_heatmap, plot_sweep
 from levis_jax.study.spelling import match
 from levis_jax.study.storage.store import REGRETS
@@ -153,7 +153,7 @@ def regret_figure(
             framed += [(edge / cell.checkpoints)[late] for edge in (estimate.low, estimate.high)]
             note = note_of(cell, None, metric) if cell.count else Note(note_of(cell).label + ": no seeds yet")
             for place, ax in enumerate(panels):
-                draw_regret(ax, cell, estimate, note, metric, legend, average=place > 0)
+                draw_regret(ax, cell, estimate, metric, average=place > 0, note=note, legend=legend)
         if bound is not None:
             plot_lower_bound(bound, cells[0].episodes, ax=panels[0])
         for ax in panels if log else ():
@@ -227,10 +227,8 @@ def _options(size: str | None, legend: str | None) -> tuple[str, str]:
 def _figure(size: str, inches: tuple[float, float]) -> "Figure":
     import matplotlib
 
-    from levis_jax.study.figures.displayed import Figure
-
     chosen = size or matplotlib.rcParams["figure.figsize"] != matplotlib.rcParamsDefault["figure.figsize"]
-    return Figure(figsize=None if chosen else inches, layout="constrained")
+    return new_figure(None if chosen else inches)
 
 
 def _finished(figure: "Figure", cells: list[Cell], size: str, legend: str) -> "Figure":
@@ -251,11 +249,9 @@ def _finished(figure: "Figure", cells: list[Cell], size: str, legend: str) -> "F
 
 @figure_style()
 def _info_figure(cells: list[Cell], names: list[str], band: str, *, log: bool) -> "Figure":
-    from levis_jax.study.figures.displayed import Figure
-
     columns = min(len(names), 2)
     rows = -(-len(names) // columns)
-    figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+    figure = new_figure((5.5 * columns, 3.6 * rows))
     for place, name in enumerate(names, 1):
         ax = figure.add_subplot(rows, columns, place)
         for index, cell in enumerate(cells):
