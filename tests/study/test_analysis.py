@@ -144,6 +144,11 @@ def test_a_plot_says_what_it_shows(results):
     assert ax.lines[0].get_color() != ax.lines[1].get_color()
 
 
+def test_a_cell_without_seeds_can_be_drawn_for_print(results):
+    figure = study.regret_figure(results, size="one-column")
+    assert figure.legends[0].get_texts()[-1].get_text() == "Optimal policy: no seeds yet"
+
+
 def test_average_regret_is_drawn_against_the_root_of_k(results):
     ax = study.plot_regret(results.cells[1], ax=axes(), average=True)
     np.testing.assert_allclose(ax.lines[0].get_xydata().T, [np.sqrt(K), SECOND[:7].mean(0) / K])

@@ -55,10 +55,10 @@ def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, 
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.lines import Line2D
 
-    legend, lone = match(legend, LEGENDS, "legend"), np.isfinite(estimate.value).sum() == 1
+    legend, points = match(legend, LEGENDS, "legend"), np.isfinite(estimate.value).sum()
     style = normalize_kwargs(style, Line2D)
-    if lone:
-        style = {"marker": "o", "markevery": 1, **style}
+    if points < 2:  # Matplotlib cannot space markers along a line that has no length
+        style = ({"marker": "o"} if points else {}) | {"markevery": 1} | style
     (line,) = ax.plot(x, estimate.value, label=literal(note.entry(legend)), gid="estimate", **style)
     banded = np.isfinite(estimate.low).any()
     NOTES[line] = note._replace(band=estimate.band if banded else "")
@@ -67,7 +67,7 @@ def draw(ax: "Axes", x: ArrayLike, estimate: Estimate, note: Note, legend: str, 
         fill: dict[str, Any] = {"alpha": 0.22, "edgecolor": "black"}
         fill["linewidth"] = line.get_linewidth() / 2 if "mean" in estimate.band else 0
         ax.fill_between(x, estimate.low, estimate.high, facecolor=line.get_color(), **fill)
-        if lone:
+        if points == 1:
             ax.vlines(x, estimate.low, estimate.high, color=line.get_color(), alpha=0.4, linewidth=4)
         if legend == "full" and (label := once(ax, literal(estimate.band))):
             ax.fill_between([], [], [], facecolor="grey", label=label, **fill)
