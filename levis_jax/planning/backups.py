@@ -12,7 +12,7 @@ from levis_jax._numerics.arrays import Array, Data, by_dtype, epsilon, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import until_done
 from levis_jax._numerics.xla import computed_once, first_least, least
-from levis_jax.planning.oracle import Oracle, Solving, for_sweeps
+from levis_jax.planning.oracle import Joint, Oracle, Separate, for_sweeps
 from levis_jax.planning.tolerances import LAST, tie_level, tie_order
 from levis_jax.problems import Model
 
@@ -57,8 +57,7 @@ class Backups(Frozen):
 
     def minima(self, cache: Any, value: Array, go: Array, step: Step) -> tuple[Minima, Any]:
         """For value[S] >= 0, in a lane that has to go[] on."""
-        wanted = go & (step.cost < jnp.inf)
-        found, cache = self.oracle(cache, value, wanted)
+        found, cache = self.oracle(cache, value, go & (step.cost < jnp.inf))
         return Minima(found.lower, found.tight), cache
 
     def suffice(self, q: Array, minima: Minima) -> Array | bool:
@@ -80,7 +79,7 @@ class _Search(NamedTuple):
 class LazyBackups(Backups):
     """Each round solves the most promising pair of each state, so a backup takes at most A + 1 rounds."""
 
-    oracle: Solving
+    oracle: Joint | Separate
     order: Array  # [A, n], in which ties are broken
     unit: Array  # []
     action: Array | None  # [n]
@@ -147,14 +146,9 @@ def pays_to_be_lazy(model: Model) -> bool:
 
 
 def backups_of(oracle: Oracle, demand: Demand | None, unit: Array) -> Backups:
-    """Lazy ones if there is a demand, unless they would not pay or the minima have a closed form.
-
-    Actions tie in this unit[] of cost.
-    """
-    model = oracle.model
-    lazy = demand is not None and pays_to_be_lazy(model)
-    oracle = for_sweeps(oracle, lazy=lazy)
-    if demand is None or not (lazy and isinstance(oracle, Solving)):
+    """Lazy ones if there is a demand and the minima have no closed form. Actions tie in unit[] of cost."""
+    model, oracle = oracle.model, for_sweeps(oracle)
+    if demand is None or not isinstance(oracle, Joint | Separate):
         return Backups(oracle)
     if demand.key is None:  # all come first, whether the caller measures ties in plain numbers or in the unit
         order, unit = jnp.zeros((model.actions, len(model.live)), jnp.int32), jnp.maximum(unit, 1)

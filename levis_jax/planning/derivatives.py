@@ -6,8 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import Array, T, by_dtype, numpy_rules
@@ -43,8 +42,7 @@ def with_tangent(function: Callable[..., T], tangent: Callable[..., tuple[Array,
 
         result: Any = without_derivative(function, "The kernel has no second derivative.")(*arguments)
         first = tangent(result, change, *arguments)
-        rest = (_zero(x) for x in result[len(first) :])
-        return result, type(result)(*first, *rest)
+        return result, type(result)(*first, *map(zero_from_primal, result[len(first) :]))
 
     return wrapped
 
@@ -60,17 +58,14 @@ def without_derivative(function: Callable[..., T], message: str) -> Callable[...
     return wrapped
 
 
-def _zero(x: Array) -> Any:
-    return jnp.zeros_like(x) if jnp.issubdtype(x.dtype, jnp.floating) else np.zeros(x.shape, jax.float0)
-
-
 def fixed_point_tangent(
-    model: Model, q: Array, kernel: Kernel, pushed: Array, known: Array
+    model: Model, q: Array, kernel: Kernel, discount: Array, pushed: Array, known: Array
 ) -> tuple[Array, Array]:
     """The changes in q[S, A] and in V[S], from pushed[A, n], the change in a backup of the same V.
 
-    At a fixed point dV = pushed + P·dV, for the greedy rows of the discounted `kernel`. NaN unless `known`.
+    At a fixed point dV = pushed + P·dV, for the greedy rows of discount[]·kernel. NaN unless `known`.
     """
+    kernel = kernel._replace(probability=discount * kernel.probability)
     greedy = jnp.argmin(q[model.live], axis=1) == jnp.arange(model.actions)[:, None]
 
     def chosen(table: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Confidence sets."""
+"""Confidence sets, and where they lie beside the valid set."""
 
 from typing import Any, Self
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from levis_jax._host.scalars import is_traced
-from levis_jax._numerics.arrays import Array, Data, einsum, numpy_rules, real
+from levis_jax._numerics.arrays import Array, Data, dot, einsum, epsilon, numpy_rules, real
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import varying_like
 from levis_jax._numerics.triangular import cholesky
@@ -126,3 +126,21 @@ def check_region(model: Model, region: Ellipsoid) -> None:
             f"The region's center has the shape {region.center.shape}, and the model has d = "
             f"{model.dimension}. For a batch of regions, use jax.vmap."
         )
+
+
+def dense_factor(factor: Array) -> Array:
+    """[d, d], from that or from [blocks, k, k]."""
+    if factor.ndim == 2:
+        return factor
+    return (jnp.eye(len(factor))[:, None, :, None] * factor[:, :, None]).reshape(factor[..., 0].size, -1)
+
+
+def vertex_squares(center: Array, factor: Array) -> Array:
+    """The squared distance from the centre to each vertex of the simplex."""
+    return total((factor - dot(factor, center[:, None])) ** 2, axis=1)
+
+
+def misses(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> Array:
+    """Whether the region misses the valid set by more than rounding."""
+    rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
+    return distance > radius + rounding

@@ -7,24 +7,15 @@ import numpy as np
 
 from levis_jax._compilation.kernels import kept_jit
 from levis_jax._host.scalars import check_choice, is_traced
-from levis_jax._numerics.arrays import (
-    Array,
-    as_argument,
-    by_dtype,
-    dot,
-    in_float_type,
-    numpy_rules,
-    take,
-)
+from levis_jax._numerics.arrays import Array, as_argument, by_dtype, dot, in_float_type, numpy_rules, take
 from levis_jax._numerics.lanes import varying_like
 from levis_jax._numerics.xla import least, total
-from levis_jax.planning.arrival import support
 from levis_jax.planning.backups import Demand, pays_to_be_lazy
 from levis_jax.planning.derivatives import fixed_point_tangent, with_tangent, without_derivative
 from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
 from levis_jax.planning.oracle import SOLVERS, Oracle, Solved, with_oracle
 from levis_jax.planning.points import minimisers
-from levis_jax.planning.sweeps import Plan, Settings, iterate
+from levis_jax.planning.sweeps import Plan, Settings, iterate, support
 from levis_jax.problems import Model
 from levis_jax.problems.coherence import require_model
 from levis_jax.problems.features import Kernel
@@ -85,54 +76,48 @@ def evi_for(
     solver: str,
     on_empty: str,
     shrunk: bool = True,
-    **settings: Any,
+    **numbers: Any,
 ) -> Plan:
     """`evi`, with lazy backups that meet the demand if there is one. `shrunk` promises that q > 0."""
     check_region(model, region)
-    checked = Settings.checked(model, **settings)
+    settings = Settings.checked(model, **numbers)
     check_choice("solver", solver, SOLVERS)
     check_choice("on_empty", on_empty, ON_EMPTY)
-    return _evi(solver, on_empty, shrunk, *in_float_type((model, region)), checked, demand)
+    settings = settings.replace(solver=solver, on_empty=on_empty, shrunk=shrunk, demand=demand)
+    return _evi(*in_float_type((model, region)), settings)
 
 
-@kept_jit("evi", static=3)
-def _evi(
-    solver: str,
-    on_empty: str,
-    shrunk: bool,
-    model: Model,
-    region: Ellipsoid,
-    settings: Settings,
-    demand: Demand | None,
-) -> Plan:
-    def planned(model: Model, region: Ellipsoid, settings: Settings, demand: Demand | None) -> Plan:
+@kept_jit("evi")
+def _evi(model: Model, region: Ellipsoid, settings: Settings) -> Plan:
+    def planned(model: Model, region: Ellipsoid, settings: Settings) -> Plan:
         settings = settings.or_tolerance(model, 1e-6)
-        region, sound = sanitised(region, (settings, demand))
+        region, sound = sanitised(region, settings)
         sound &= settings.sound(model)
+        if not pays_to_be_lazy(model):
+            settings = settings.replace(demand=None)
 
         def sweeps(oracle: Oracle) -> Plan:
-            possible = None if shrunk else support(model, region.center, (region.radius == 0) & ~oracle.empty)
-            return iterate(oracle, settings, sound, possible, on_empty, demand)
+            certain = (region.radius == 0) & ~oracle.empty
+            possible = None if settings.shrunk else support(model, region.center, certain)
+            return iterate(oracle, settings, sound, possible)
 
-        return with_oracle(model, region, solver, sweeps, lazy=demand is not None and pays_to_be_lazy(model))
+        return with_oracle(model, region, settings.solver, sweeps, lazy=settings.demand is not None)
 
-    if demand is not None:
-        refusal = "A lazy plan has no derivative. Leave out lazy=True."
-        return without_derivative(planned, refusal)(model, region, settings, demand)
-
-    def tangent(plan: Plan, change: Any, model: Model, region: Ellipsoid, settings: Settings, _: None) -> Any:
+    def tangent(plan: Plan, change: Any, model: Model, region: Ellipsoid, settings: Settings) -> Any:
         found = minimisers(model, region, plan.value)
 
-        def backup(model: Model, region: Ellipsoid, settings: Settings, _: None) -> Array:
+        def backup(model: Model, region: Ellipsoid, settings: Settings) -> Array:
             return settings.backed_up(model, found.minima(model, region, plan.value))
 
-        moves = (plan.status != Status.EMPTY) | (on_empty != "zero")
+        moves = (plan.status != Status.EMPTY) | (settings.on_empty != "zero")
         known = (plan.status <= Status.EMPTY) & found.converged
-        kernel = found.kernel(model)
-        kernel = kernel._replace(probability=moves * (1 - settings.shrink) * kernel.probability)
-        return fixed_point_tangent(model, plan.q, kernel, moves * change(backup), known)
+        discount, pushed = moves * (1 - settings.shrink), moves * change(backup)
+        return fixed_point_tangent(model, plan.q, found.kernel(model), discount, pushed, known)
 
-    return with_tangent(planned, tangent)(model, region, settings, None)
+    if settings.demand is None:
+        return with_tangent(planned, tangent)(model, region, settings)
+    refusal = "A lazy plan has no derivative. Leave out lazy=True."
+    return without_derivative(planned, refusal)(model, region, settings)
 
 
 @numpy_rules
@@ -173,8 +158,7 @@ class _Certain(Oracle):
     kernel: Kernel
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
-        mean = dot(self.kernel.probability, take(value, self.kernel.successor))
-        return Solved.exactly(mean), cache
+        return Solved.exactly(dot(self.kernel.probability, take(value, self.kernel.successor))), cache
 
 
 def _planned(model: Model, theta: Array, settings: Settings) -> Plan:
@@ -189,9 +173,8 @@ def _tangent(plan: Plan, change: Any, model: Model, theta: Array, settings: Sett
     def backup(model: Model, theta: Array, settings: Settings) -> Array:
         return settings.backed_up(model, model.kernel(theta).expected(plan.value))
 
-    kernel = model.kernel(theta)
-    kernel = kernel._replace(probability=(1 - settings.shrink) * kernel.probability)
-    return fixed_point_tangent(model, plan.q, kernel, change(backup), plan.status == Status.OK)
+    kernel, known = model.kernel(theta), plan.status == Status.OK
+    return fixed_point_tangent(model, plan.q, kernel, 1 - settings.shrink, change(backup), known)
 
 
 @kept_jit("plan")

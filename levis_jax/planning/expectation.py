@@ -12,9 +12,9 @@ from levis_jax.limits import require_memory
 from levis_jax.planning.derivatives import with_tangent, without_derivative
 from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
 from levis_jax.planning.evi import ON_EMPTY
-from levis_jax.planning.oracle import Oracle, status_of, with_oracle
+from levis_jax.planning.oracle import SOLVERS, Oracle, with_oracle
 from levis_jax.planning.points import minimisers
-from levis_jax.planning.sweeps import Plan, Settings
+from levis_jax.planning.sweeps import Plan, Settings, status_of
 from levis_jax.problems import Model
 from levis_jax.status import Status
 
@@ -46,6 +46,7 @@ def optimistic_expectation(
         ValueError: a shape does not fit the model, or a value is not finite.
     """
     check_region(model, region)
+    check_choice("solver", solver, SOLVERS)
     return _expectation(solver, "zero", *in_float_type((model, region)), _checked_value(model, value))
 
 
@@ -90,11 +91,12 @@ def bellman_residual(
         ValueError: a shape does not fit the model, or an option is out of range.
     """
     check_region(model, region)
+    check_choice("solver", solver, SOLVERS)
     check_choice("on_empty", on_empty, ON_EMPTY)
     if np.shape(getattr(plan, "q", 0)) != model.cost.shape:
         raise ValueError(f"plan must be a Plan whose q has the shape {model.cost.shape}, as evi returns.")
-    settings = Settings.checked(model, 0, shrink, cost_floor, 1)
-    return _residual(solver, on_empty, *in_float_type((model, region)), as_argument(plan.q), settings)
+    settings = Settings.checked(model, 0, shrink, cost_floor, 1).replace(solver=solver, on_empty=on_empty)
+    return _residual(*in_float_type((model, region)), as_argument(plan.q), settings)
 
 
 @kept_jit("optimistic_expectation", static=2)
@@ -140,15 +142,13 @@ def _parameters(model: Model, region: Ellipsoid, value: Array) -> Array:
     return without_derivative(attained, refusal)(model, region, value)
 
 
-@kept_jit("bellman_residual", static=2)
-def _residual(
-    solver: str, on_empty: str, model: Model, region: Ellipsoid, q: Array, settings: Settings
-) -> Array:
+@kept_jit("bellman_residual")
+def _residual(model: Model, region: Ellipsoid, q: Array, settings: Settings) -> Array:
     available = model.available[model.live].T
     q = jnp.where(available, q[model.live].T, jnp.inf)
-    low = _expectation(solver, on_empty, model, region, model.spread(q.min(axis=0)))
+    low = _expectation(settings.solver, settings.on_empty, model, region, model.spread(q.min(axis=0)))
     swept = settings.backed_up(model, jnp.where(available, low.value[model.live].T, 0))
-    swept = jnp.where((low.status == Status.EMPTY) & (on_empty == "zero"), 0, swept)
+    swept = jnp.where((low.status == Status.EMPTY) & (settings.on_empty == "zero"), 0, swept)
     change = jnp.where(available, swept, 0) - jnp.where(available, q, 0)
     return jnp.where(settings.sound(model) & (low.status != Status.INVALID), jnp.abs(change).max(), jnp.nan)
 

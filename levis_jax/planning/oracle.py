@@ -6,21 +6,19 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from levis_jax._host.scalars import check_choice
 from levis_jax._numerics.arrays import Array, T, by_dtype, dot, epsilon, matmul, norm, real, take
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.lanes import branch, gather, select, until_done, varying_like
 from levis_jax._numerics.triangular import triangularize
 from levis_jax._numerics.xla import computed_once, least, total
 from levis_jax.limits import require_memory
-from levis_jax.planning.ellipsoid import Ellipsoid
+from levis_jax.planning.ellipsoid import Ellipsoid, dense_factor, misses, vertex_squares
 from levis_jax.planning.solvers.arc import ArcSolver
 from levis_jax.planning.solvers.geometry import Bounds, RadiusSlack, Solver
 from levis_jax.planning.solvers.projected_gradient import GradientSolver
 from levis_jax.problems import Model
 from levis_jax.problems.affine import Floor
 from levis_jax.problems.valid import Simplices
-from levis_jax.status import Status
 
 SOLVERS: dict[str, type[Solver]] = {"arc": ArcSolver, "projected_gradient": GradientSolver}
 
@@ -63,28 +61,6 @@ class Oracle(Frozen):
         return Solved.exactly(jnp.full(wanted.shape, jnp.min(value))), cache
 
 
-class Solving(Oracle):
-    """An oracle whose minima need a solver, with the pieces of a lazy backup. Values must be >= 0 there."""
-
-    def cold(self, lazy: bool = False) -> Any:
-        """A first cache for `__call__`, or if `lazy` for `some`."""
-        raise NotImplementedError
-
-    def objectives(self, value: Array) -> Array:
-        """What the next two need of value[S]."""
-        raise NotImplementedError
-
-    def rough(self, objectives: Array, value: Array) -> Array:
-        """[A, n]: the larger of the lower bounds from the region alone and from the valid set alone."""
-        raise NotImplementedError
-
-    def some(
-        self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
-    ) -> tuple[Solved, Any]:
-        """Bounds[n] for one pair of each state, numbered a·n + s, tight where wanted[n]."""
-        raise NotImplementedError
-
-
 class Block(Frozen):
     """One solver, and the shortcut that a single simplex allows: its best vertex may be in the region."""
 
@@ -125,13 +101,17 @@ class Point(Oracle):
         return Solved.exactly(level), cache
 
 
-class Joint(Solving):
-    """A dense precision: one geometry, which all states and actions share."""
+class Joint(Oracle):
+    """A dense precision: one geometry, which all states and actions share.
+
+    `rough` and `some` are the pieces of a lazy backup, whose values must be >= 0.
+    """
 
     block: Block
-    floor: Floor | None = None  # for lazy backups on a polytope
+    floor: Floor | None  # for lazy backups on a polytope
 
     def cold(self, lazy: bool = False) -> Any:
+        """A first cache for `__call__`, or if `lazy` for `some`."""
         return self.block.cold(len(self.model.live) * (1 if lazy else self.model.actions))
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
@@ -143,6 +123,7 @@ class Joint(Solving):
         return computed_once(self.model.phi(value).reshape(self.model.dimension, -1))
 
     def rough(self, objectives: Array, value: Array) -> Array:
+        """[A, n]: the larger of the lower bounds from the region alone and from the valid set alone."""
         valid, vertices = self.model.valid, self.block.vertices
         if isinstance(valid, Simplices):
             floor = total(least(objectives.reshape(valid.blocks, valid.size, -1), axis=1))
@@ -159,6 +140,7 @@ class Joint(Solving):
     def some(
         self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
     ) -> tuple[Solved, Any]:
+        """Bounds[n] for one pair of each state, numbered a·n + s, tight where wanted[n]."""
         own = computed_once(take(objectives, pairs, axis=1))
         return self.block.minimise(cache, own, wanted, _scale(value))
 
@@ -175,14 +157,10 @@ class Segment(Oracle):
         return Solved.of(found, wanted, _scale(value)), cache
 
 
-def for_sweeps(oracle: Oracle, lazy: bool) -> Oracle:
+def for_sweeps(oracle: Oracle) -> Oracle:
     """The oracle with the same minima that is quickest to ask many times."""
     model = oracle.model
-    if not isinstance(oracle, Joint):
-        return oracle
-    if model.valid.dimension > 1:
-        if lazy and has_floor(model):
-            return oracle.replace(floor=getattr(model, "floor", None) or Floor.of(model))
+    if not isinstance(oracle, Joint) or model.valid.dimension > 1:
         return oracle
     valid, block = model.valid.polytope(), oracle.block
     outwards = valid.basis * real([1, -1])  # [d, 2]
@@ -196,7 +174,7 @@ def has_floor(model: Model) -> bool:
     return model.valid.dimension > 1 and not isinstance(model.valid, Simplices)
 
 
-class Separate(Solving):
+class Separate(Oracle):
     """Tabular features and a block-diagonal precision: each pair has its own simplex and geometry."""
 
     blocks: Block  # stacked as [A·n]
@@ -205,9 +183,7 @@ class Separate(Solving):
         return jax.vmap(lambda block: block.cold(1))(self.blocks)
 
     def __call__(self, cache: Any, value: Array, wanted: Array) -> tuple[Solved, Any]:
-        bounds, cache = jax.vmap(Block.minimise, (0, 0, None, 0, None))(
-            self.blocks, cache, value[:, None], wanted.reshape(-1, 1), _scale(value)
-        )
+        bounds, cache = _in_blocks(self.blocks, cache, value[:, None], wanted.reshape(-1, 1), _scale(value))
         return bounds.shaped(wanted), cache
 
     def objectives(self, value: Array) -> Array:
@@ -221,11 +197,13 @@ class Separate(Solving):
     def some(
         self, cache: Any, objectives: Array, pairs: Array, wanted: Array, value: Array
     ) -> tuple[Solved, Any]:
-        bounds, own = jax.vmap(Block.minimise, (0, 0, None, 0, None))(
-            *gather((self.blocks, cache), pairs), objectives, wanted[:, None], _scale(value)
-        )
+        blocks, own = gather((self.blocks, cache), pairs)
+        bounds, own = _in_blocks(blocks, own, objectives, wanted[:, None], _scale(value))
         cache = jax.tree.map(lambda old, new: old.at[pairs].set(new, unique_indices=True), cache, own)
         return bounds.shaped(wanted), cache
+
+
+_in_blocks = jax.vmap(Block.minimise, (0, 0, None, 0, None))  # all share the objective and its scale
 
 
 def _scale(value: Array) -> Array:
@@ -242,7 +220,6 @@ def with_oracle(
     lazy: bool = False,
 ) -> T:
     """`run` on the cheapest oracle that is exact for this model and region. Only a `shortcut` is the base."""
-    check_choice("solver", solver, SOLVERS)
     if model.tabular and region.factor.shape[:-1] == (model.states * model.actions, model.states):
         return _with_separate(model, region, SOLVERS[solver], run, shortcut)
     pairs, size = model.actions * len(model.live), model.valid.dimension
@@ -250,14 +227,7 @@ def with_oracle(
     numbers = 4 * model.dimension**2 + faces + pairs * 8 * model.dimension
     what = f'Planning {pairs:,} state-action pairs in d = {model.dimension:,} with solver="{solver}"'
     require_memory(numbers * region.factor.dtype.itemsize, what)
-    return run(_joint(model, region, SOLVERS[solver]))
-
-
-def dense_factor(factor: Array) -> Array:
-    """[d, d], from that or from [blocks, k, k]."""
-    if factor.ndim == 2:
-        return factor
-    return (jnp.eye(len(factor))[:, None, :, None] * factor[:, :, None]).reshape(factor[..., 0].size, -1)
+    return run(_joint(model, region, SOLVERS[solver], lazy))
 
 
 def pairs_of(model: Model) -> Array:
@@ -265,7 +235,7 @@ def pairs_of(model: Model) -> Array:
     return (model.live * model.actions + jnp.arange(model.actions)[:, None]).ravel()
 
 
-def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
+def _joint(model: Model, region: Ellipsoid, kind: type[Solver], lazy: bool) -> Oracle:
     center, factor, radius = region.center, dense_factor(region.factor), region.radius
     valid, shape = model.valid, model.valid.polytope()
     middle = Ellipsoid.from_factor(center, factor, radius).distance(shape.origin)
@@ -275,22 +245,18 @@ def _joint(model: Model, region: Ellipsoid, kind: type[Solver]) -> Oracle:
     center, factor, radius = select(reach <= radius, round_, (center, factor, radius))
 
     if not valid.dimension:
-        distance = _point_distance(model, center, factor)
-        return Point(model, _misses(distance, radius, center, factor, shape.slack), jnp.bool(True))
+        columns = matmul(factor.T, jnp.column_stack([shape.null, center - shape.origin]))
+        distance = triangularize(columns)[-1, -1]
+        return Point(model, misses(distance, radius, center, factor, shape.slack), jnp.bool(True))
     solver = kind.prepare(valid, center, factor)
     distance, noise, converged = solver.geometry.distance, solver.geometry.noise, solver.geometry.converged
-    empty = _misses(distance, radius, center, factor, shape.slack)
+    empty = misses(distance, radius, center, factor, shape.slack)
     vertices = None
     if isinstance(valid, Simplices) and valid.blocks == 1:
-        vertices = _vertex_squares(center, factor) <= radius**2
+        vertices = vertex_squares(center, factor) <= radius**2
     block = Block(solver, RadiusSlack.of(radius, distance, noise), vertices)
-    return Joint(model, empty & converged, converged, block)
-
-
-def _point_distance(model: Model, center: Array, factor: Array) -> Array:
-    shape = model.valid.polytope()
-    columns = matmul(factor.T, jnp.column_stack([shape.null, center - shape.origin]))
-    return triangularize(columns)[-1, -1]
+    floor = (getattr(model, "floor", None) or Floor.of(model)) if lazy and has_floor(model) else None
+    return Joint(model, empty & converged, converged, block, floor)
 
 
 def _with_separate(
@@ -299,7 +265,7 @@ def _with_separate(
     valid, factor = model.valid, region.factor
     assert isinstance(valid, Simplices)
     center, free = region.center.reshape(valid.blocks, valid.size), valid.vertex < 0
-    to_vertex = jax.vmap(_vertex_squares)(center, factor)
+    to_vertex = jax.vmap(vertex_squares)(center, factor)
     to_middle = total(total(factor * (valid.middle() - center)[..., None], axis=1) ** 2, axis=1)
     # The region binds unless each block can reach all its vertices while the others stay in the middle.
     farthest = jnp.max(jnp.where(free, to_vertex.max(axis=1) - to_middle, 0))
@@ -314,25 +280,9 @@ def _with_separate(
         distance = jnp.sqrt(jnp.sum(own) + jnp.sum(jnp.where(free, 0, to_middle)))
         room = RadiusSlack.of(region.radius, distance, jnp.sum(jnp.where(free[pairs], geometry.noise, 0)))
         converged = ~binds | jnp.all(geometry.converged | ~free[pairs])
-        empty = _misses(distance, region.radius, center, factor, jnp.zeros(()))
+        empty = misses(distance, region.radius, center, factor, jnp.zeros(()))
         vertices = ~binds | (take(to_vertex, pairs) <= own[:, None] + room.slack**2)
         blocks = Block(solvers, jax.tree.map(lambda x: jnp.full(len(pairs), x), room), vertices)
         return run(Separate(model, binds & empty & converged, converged, blocks))
 
     return branch(binds, solve, lambda: run(Oracle(model, binds, ~binds))) if shortcut else solve()
-
-
-def _vertex_squares(center: Array, factor: Array) -> Array:
-    """The squared distance from the centre to each vertex of the simplex."""
-    return total((factor - dot(factor, center[:, None])) ** 2, axis=1)
-
-
-def _misses(distance: Array, radius: Array, center: Array, factor: Array, slack: Array) -> Array:
-    """Whether the region misses the valid set by more than rounding."""
-    rounding = (slack + 8 * epsilon() * (1 + jnp.max(jnp.abs(center)))) * jnp.sqrt(jnp.sum(factor**2))
-    return distance > radius + rounding
-
-
-def status_of(sound: Array, converged: Array, empty: Array) -> Array:
-    status = jnp.where(converged, jnp.where(empty, Status.EMPTY, Status.OK), Status.UNCONVERGED)
-    return jnp.where(sound, status, Status.INVALID).astype(jnp.int32)

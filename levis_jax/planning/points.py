@@ -25,19 +25,11 @@ from levis_jax._numerics.arrays import (
 )
 from levis_jax._numerics.frozen import Frozen
 from levis_jax._numerics.triangular import qr, solve_upper
-from levis_jax.planning.ellipsoid import Ellipsoid, check_region, sanitised
-from levis_jax.planning.oracle import (
-    Block,
-    Joint,
-    Oracle,
-    Separate,
-    dense_factor,
-    pairs_of,
-    status_of,
-    with_oracle,
-)
+from levis_jax.planning.ellipsoid import Ellipsoid, check_region, dense_factor, sanitised
+from levis_jax.planning.oracle import Block, Joint, Oracle, Separate, pairs_of, with_oracle
 from levis_jax.planning.solvers.arc import ArcSolver
 from levis_jax.planning.solvers.face import combine, rates
+from levis_jax.planning.sweeps import status_of
 from levis_jax.problems import Model
 from levis_jax.problems.features import Kernel
 from levis_jax.problems.valid import Simplices
@@ -71,21 +63,22 @@ class Minimisers(Frozen):
     """One for each live state and action. They are constants: only the arguments of `minima` vary."""
 
     faces: Faces  # with J = A·n; or, where each pair has a block of its own, stacked as [A·n] with J = 1
+    anchor: Array  # [d, 1], or [S·A, S] for separate blocks: the valid θ nearest to the centre
     empty: Array  # []
-    converged: Array  # []
+    anchored: Array  # [], whether the anchor was found
+    converged: Array  # [], whether the minimisers were too
     separate: bool
 
     def parameters(self, model: Model) -> Array:
         """[S, A, d]. A pair that takes no step gets the valid θ nearest to the centre."""
         pairs, acting = pairs_of(model), model.available[model.live].T.reshape(-1, 1)
+        anchor = self.anchor
         if self.separate:
-            anchor, own = self._anchor(model), self.faces.theta[..., 0]
-            own = jnp.where(acting, own, take(anchor, pairs))
+            own = jnp.where(acting, self.faces.theta[..., 0], take(anchor, pairs))
             whole = jnp.broadcast_to(anchor, (model.cost.size, *anchor.shape)).at[pairs, pairs].set(own)
         else:
-            anchor = self.faces.anchor.T
-            own = jnp.where(acting, self.faces.theta.T, anchor)
-            whole = jnp.broadcast_to(anchor, (model.cost.size, model.dimension)).at[pairs].set(own)
+            own = jnp.where(acting, self.faces.theta.T, anchor.T)
+            whole = jnp.broadcast_to(anchor.T, (model.cost.size, model.dimension)).at[pairs].set(own)
         return whole.reshape(model.states, model.actions, model.dimension)
 
     def kernel(self, model: Model) -> Kernel:
@@ -101,7 +94,7 @@ class Minimisers(Frozen):
         """[A, n]: the minima, as a function with the right first derivatives."""
         if self.separate:
             center, pairs = region.center.reshape(-1, model.states), pairs_of(model)
-            offsets = einsum("bij,bi->bj", region.factor, self._anchor(model) - center)
+            offsets = einsum("bij,bi->bj", region.factor, self.anchor - center)
             squares = jnp.sum(offsets**2, axis=1)
             own = take(center, pairs), take(region.factor, pairs)
             moved = jax.vmap(Faces.moved, (0, 0, 0, None, 0, None))(
@@ -113,27 +106,21 @@ class Minimisers(Frozen):
         moved = moved.reshape(model.actions, -1)
         return self.kernel(model).expected(value) + (moved - jax.lax.stop_gradient(moved))
 
-    def _anchor(self, model: Model) -> Array:
-        """[S·A, S'], for separate blocks."""
-        assert isinstance(model.valid, Simplices)
-        pinned, pairs = model.valid.vertex[:, None] >= 0, pairs_of(model)
-        middle = model.valid.middle()
-        return jnp.where(pinned, middle, middle.at[pairs].set(self.faces.anchor[..., 0]))
-
 
 def minimisers(model: Model, region: Ellipsoid, value: Array) -> Minimisers:
     """For value[S], by the arc solver. Where the intersection is empty, they are the nearest valid θ."""
-    return with_oracle(model, region, "arc", lambda oracle: _found(oracle, region, value), shortcut=False)
-
-
-def _found(oracle: Oracle, region: Ellipsoid, value: Array) -> Minimisers:
-    model = oracle.model
+    oracle, valid = with_oracle(model, region, "arc", lambda oracle: oracle, shortcut=False), model.valid
     if isinstance(oracle, Separate):
+        assert isinstance(valid, Simplices)
         faces, settled = jax.vmap(_faces, (0, None))(oracle.blocks, value[:, None])
+        pinned, middle = valid.vertex[:, None] >= 0, valid.middle()
+        anchor = jnp.where(pinned, middle, middle.at[pairs_of(model)].set(faces.anchor[..., 0]))
     else:
         faces, settled = _joint(oracle, region, value)
+        anchor = faces.anchor
     settled = settled.reshape(model.actions, -1) | ~model.available[model.live].T
-    return Minimisers(faces, oracle.empty, oracle.converged & settled.all(), isinstance(oracle, Separate))
+    converged, separate = oracle.converged & settled.all(), isinstance(oracle, Separate)
+    return Minimisers(faces, anchor, oracle.empty, oracle.converged, converged, separate)
 
 
 def _joint(oracle: Oracle, region: Ellipsoid, value: Array) -> tuple[Faces, Array]:
@@ -226,10 +213,6 @@ def nearest_valid(model: Model, region: Ellipsoid) -> Nearest:
 @kept_jit("nearest_valid")
 def _nearest(model: Model, region: Ellipsoid) -> Nearest:
     region, sound = sanitised(region.replace(radius=jnp.zeros(())), ())
-
-    def find(oracle: Oracle) -> tuple[Array, Array]:
-        found = _found(oracle, region, jnp.zeros(model.states))  # the compiler drops the unused arcs
-        return (found._anchor(model) if found.separate else found.faces.anchor).ravel(), oracle.converged
-
-    theta, converged = with_oracle(model, region, "arc", find, shortcut=False)
-    return Nearest(jnp.where(sound, theta, jnp.nan), status_of(sound, converged, jnp.bool(False)))
+    found = minimisers(model, region, jnp.zeros(model.states))  # the compiler drops the unused arcs
+    theta = jnp.where(sound, found.anchor.ravel(), jnp.nan)
+    return Nearest(theta, status_of(sound, found.anchored, jnp.bool(False)))
