@@ -8,8 +8,7 @@ from scipy.optimize import OptimizeResult, brentq
 from scipy.special import rel_entr
 
 import levis_jax as lj
-from levis_jax.bounds import detours
-from levis_jax.bounds.graves_lai import searched
+from levis_jax.bounds import detours, graves_lai
 from levis_jax.instances import gridworld, hard
 from levis_jax.study.suite import as_table
 
@@ -184,12 +183,31 @@ def test_random_tables_have_burnetas_and_katehakiss_constant(seed):
     assert bound.exact and bound.constant == pytest.approx(burnetas_and_katehakis(ssp), rel=2e-5)
 
 
+def cuts_in_the_last_program(ssp, monkeypatch):
+    """The family, the z and the divergences of each alternative that the bound rests on."""
+    found, used, cut, program = [], [], detours.Detour.cut, graves_lai._program
+
+    def noting_cut(detour):
+        if (divergence := cut(detour)) is not None:
+            found.append((detour.family, detour.z, divergence))
+        return divergence
+
+    def noting_program(*arguments):
+        used[:] = found
+        return program(*arguments)
+
+    monkeypatch.setattr(detours.Detour, "cut", noting_cut)
+    monkeypatch.setattr(graves_lai, "_program", noting_program)
+    lj.lower_bound(ssp)
+    return used
+
+
 @pytest.mark.parametrize(
     "ssp",
     [hard(d=4), VALUES["corridor"][0], *(random_table(seed, 0.8) for seed in (0, 5))],
 )
-def test_every_alternative_is_valid_and_confusing(ssp):
-    best, (_, cuts) = lj.solve(ssp), searched(ssp, 1e-9, 1e-9)
+def test_every_alternative_is_valid_and_confusing(ssp, monkeypatch):
+    best, cuts = lj.solve(ssp), cuts_in_the_last_program(ssp, monkeypatch)
     assert cuts
     for family, z, divergence in cuts[:: max(len(cuts) // 25, 1)]:
         kernel = ssp.kernel().reshape(-1, ssp.model.states)

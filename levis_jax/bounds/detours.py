@@ -92,6 +92,18 @@ class Detour:
             self.z = z = better
         return floor
 
+    def cut(self) -> np.ndarray | None:
+        """[S·A]: each pair's KL from the truth under `z`, if a check of its own shows that it confuses."""
+        assert self.z is not None
+        family, divergence = self.family, np.zeros(len(self.truth.gap))
+        change = family.slope @ self.z
+        # A probability just under 0, times a large value, would give a false bound.
+        sound = (family.truth + change).min() > -1e-8 * np.abs(change).max()
+        if not (sound and self.excess(self.z)[0] < self.margin):
+            return None
+        divergence[family.pairs] = divergences(family.truth, change)
+        return divergence
+
     def _solved(self, rows: np.ndarray, gap: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """The expected visits to its pairs, and the gaps[S] to come. None if it need not return."""
         off, later = self.truth.off_path, np.zeros(rows.shape[1])
@@ -158,19 +170,12 @@ class Detour:
         # Clarabel stalls on a curvature of 10⁹ beside one of 1, so it solves for u, where step = basis·u.
         sizes, basis = np.linalg.eigh(hessian)
         basis /= np.sqrt(np.maximum(sizes, 1))
-        settings, rows = clarabel.DefaultSettings(), np.vstack([family.normals, normal]) @ basis
+        settings, rows = clarabel.DefaultSettings(), sp.csc_array(np.vstack([family.normals, normal]) @ basis)
         settings.verbose, settings.tol_feas = False, 1e-12
         settings.tol_gap_abs = settings.tol_gap_rel = 1e-11
         settings.reduced_tol_feas = settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = 1e-8
-        curvature = sp.csc_array(np.diag(np.clip(sizes, 0, 1)))
-        program = (
-            curvature,
-            gradient @ basis,
-            sp.csc_array(rows),
-            room,
-            [clarabel.NonnegativeConeT(len(room))],
-        )
-        found = clarabel.DefaultSolver(*program, settings).solve()
+        curvature, cones = sp.csc_array(np.diag(np.clip(sizes, 0, 1))), [clarabel.NonnegativeConeT(len(room))]
+        found = clarabel.DefaultSolver(curvature, gradient @ basis, rows, room, cones, settings).solve()
         solved = found.status in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved)
         return size * basis @ np.nan_to_num(found.x), -found.obj_val_dual if solved else np.inf
 

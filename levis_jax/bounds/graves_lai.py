@@ -1,15 +1,12 @@
 """The Graves–Lai constant, by cutting planes. docs/lower_bounds.md has the method."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from levis_jax._host.machine import one_thread
 from levis_jax._host.scalars import check_number
-from levis_jax.bounds.alternatives import Family, Truth, divergences
-from levis_jax.bounds.rows import row_visits
+from levis_jax.bounds.alternatives import Truth, row_visits
 from levis_jax.bounds.theorems import TIE, Hardness, hardness
 from levis_jax.limits import TooLargeError
 from levis_jax.problems.ssp import SSP, require_problem
@@ -34,14 +31,6 @@ class LowerBound:
         return f"C {value}. {CAVEAT}\n{self.hardness}"
 
 
-class Cut(NamedTuple):
-    """A confusing alternative that has been checked."""
-
-    family: Family
-    z: np.ndarray  # [k]
-    divergence: np.ndarray  # [S·A], each pair's KL from the truth
-
-
 def lower_bound(ssp: SSP, *, tie_tolerance: float = TIE, rank_tolerance: float = 1e-9) -> LowerBound:
     """The least regret for each unit of ln K that telling the problem from its alternatives must cost.
 
@@ -56,22 +45,16 @@ def lower_bound(ssp: SSP, *, tie_tolerance: float = TIE, rank_tolerance: float =
     Raises:
         ValueError: the problem is too large, its features do not fit, or known costs vary by next state.
     """
-    return searched(ssp, tie_tolerance, rank_tolerance)[0]
-
-
-def searched(ssp: SSP, tie_tolerance: float, rank_tolerance: float) -> tuple[LowerBound, list[Cut]]:
-    """With the alternatives that the search found. A table that no play strays from needs none."""
     _require_small_and_plain(ssp)
     check_number("rank_tolerance", rank_tolerance, at_least=0)
     truth, measures = Truth(ssp, tie_tolerance, rank_tolerance), hardness(ssp, tie_tolerance=tie_tolerance)
     table, hidden, visits = ssp.model.tabular, ssp.model.cost_bound is not None, row_visits(truth)
     lower, settled = truth.gap[truth.roots] @ visits[truth.roots], True
-    cuts: list[Cut] = []
     with one_thread():
         coupled = not table and truth.shared.slope.any()  # whether an alternative moves several pairs at once
         off_path = len(truth.off_path) > 0 if coupled else (table or hidden) and len(truth.strays) > 0
-        if (coupled or (table and off_path)) and _is_small(ssp):
-            lower, visits, settled = _cutting_planes(truth, lower, visits, cuts)
+        if (coupled or (table and off_path)) and _is_small(ssp):  # a table with no strays needs no search
+            lower, visits, settled = _cutting_planes(truth, lower, visits)
     reasons = {
         "optimal play does not reach every state": off_path,
         "its alternatives change the hidden costs or θ, and not both": coupled and hidden,
@@ -79,12 +62,10 @@ def searched(ssp: SSP, tie_tolerance: float, rank_tolerance: float) -> tuple[Low
         "the search did not settle to 5 digits": not settled,
     }
     reason = next((text for text, holds in reasons.items() if holds), "")
-    return LowerBound(float(lower), visits.reshape(ssp.cost.shape), not reason, measures, reason), cuts
+    return LowerBound(float(lower), visits.reshape(ssp.cost.shape), not reason, measures, reason)
 
 
-def _cutting_planes(
-    truth: Truth, lower: float, visits: np.ndarray, cuts: list[Cut]
-) -> tuple[float, np.ndarray, bool]:
+def _cutting_planes(truth: Truth, lower: float, visits: np.ndarray) -> tuple[float, np.ndarray, bool]:
     """From the bound of single rows to a better one, with its visits[S·A], and whether it has settled."""
     from levis_jax.bounds.detours import detours  # here, since it loads Clarabel
 
@@ -94,17 +75,17 @@ def _cutting_planes(
     certified = np.inf if ways else lower  # C is at most this, if the search is convex
     for done in range(ROUNDS if winning else 0):
         floor = min(each.improve(query) for each in winning)
-        if not (new := list(_cuts(truth, winning))):
+        if not (new := [cut for each in winning if (cut := each.cut()) is not None]):
             break
         if done:  # the query is then a mixture of flows
-            least = min(row @ query for row in [*rows, *(cut.divergence for cut in new)])
+            least = min(row @ query for row in rows + new)
             if least > 0 and (cost := query[truth.explored] @ truth.gap[truth.explored] / least) < upper:
                 upper, visits = cost, query / least
                 certified = cost * least / floor if floor > 0 else np.inf
             if upper <= lower * (1 + ACCURACY):
                 break
-        cuts += new
-        if (found := _program(truth, np.array([*rows, *(cut.divergence for cut in cuts)]))) is None:
+        rows += new
+        if (found := _program(truth, np.array(rows))) is None:
             break
         lower, cheapest = max(lower, found[0]), found[1]
         if not done:
@@ -137,17 +118,6 @@ def _require_small_and_plain(ssp: SSP) -> None:
             "Another kernel would change this problem's mean costs, which depend on the next state. Take the "
             "bound before `with_transition_cost`, or of a problem that has only the means."
         )
-
-
-def _cuts(truth: Truth, winning: list) -> Iterator[Cut]:
-    for detour in winning:
-        family, divergence = detour.family, np.zeros(len(truth.gap))
-        change = family.slope @ detour.z
-        # Checked by itself: a probability just under 0, times a large value, would give a false bound.
-        sound = (family.truth + change).min() > -1e-8 * np.abs(change).max()
-        if sound and detour.excess(detour.z)[0] < detour.margin:
-            divergence[family.pairs] = divergences(family.truth, change)
-            yield Cut(family, detour.z, divergence)
 
 
 def _program(truth: Truth, cuts: np.ndarray) -> tuple[float, np.ndarray] | None:
