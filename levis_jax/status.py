@@ -26,7 +26,7 @@ class Status(IntEnum):
 def explain(status: Status, on_empty: str | None) -> str:
     """The status's message, for a learner with this rule for empty sets."""
     stalls = ' With on_empty="zero" the learner then plans Q = 0 and learns nothing more; "nearest" goes on.'
-    return status.message + stalls * (status == Status.EMPTY and on_empty == "zero")
+    return status.message + (stalls if status == Status.EMPTY and on_empty == "zero" else "")
 
 
 OVERSHOT = (

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -82,10 +82,10 @@ def _new_generation() -> int:
 def seal() -> None:
     """Note the package as it has just been imported. It may have no sources, or they changed meanwhile."""
     global _from_sources
-    _from_sources = (
-        not patches.package_modules and __file__.endswith(".py") and _digest_of_sources() == SOURCES
-    )
-    patches.seal()
+    reloaded = bool(patches.package_modules)
+    _from_sources = not reloaded and __file__.endswith(".py") and _digest_of_sources() == SOURCES
+    if not reloaded:
+        patches.seal()
 
 
 def sharing_traces(arguments: Any) -> contextlib.AbstractContextManager[Any]:
@@ -103,16 +103,10 @@ def holds_foreign(arguments: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _holds_foreign(structure: Any) -> bool:
-    return bool(list(_foreign(structure)))
-
-
-def _foreign(structure: Any) -> Iterator[Any]:
-    """The classes and the static fields of a pytree that are not the package's."""
-    if (node := structure.node_data()) is not None:
-        kind, static = node
-        ours = getattr(patches.package_modules.get(kind.__module__), kind.__name__, None) is kind
-        if not ours and kind not in (tuple, list, dict, type(None)):
-            yield kind
-        yield from (x for x in jax.tree.leaves(static) if type(x) not in _PLAIN)
-    for child in structure.children():
-        yield from _foreign(child)
+    if (node := structure.node_data()) is None:
+        return False
+    kind, static = node
+    ours = getattr(patches.package_modules.get(kind.__module__), kind.__name__, None) is kind
+    known = ours or kind in (tuple, list, dict, type(None))
+    plain = all(type(x) in _PLAIN for x in jax.tree.leaves(static))
+    return not (known and plain) or any(map(_holds_foreign, structure.children()))

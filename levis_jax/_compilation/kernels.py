@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.extend
 import numpy as np
+from jax.tree_util import Partial
 
 from levis_jax._compilation.code import holds_foreign, sharing_traces
 from levis_jax._compilation.executables import Request, abstract, executable
@@ -58,29 +59,24 @@ def _plain_call_on(arguments: Any) -> Any:
     return device if there else None
 
 
-@jax.tree_util.register_static
-class _Untraced:
-    """A result's structure and those of its leaves that are no traced arrays, by their positions."""
-
-    def __init__(self, structure: Any, leaves: dict[int, Any]) -> None:
-        self.structure, self.leaves = structure, leaves
-
-
 def traced_once(function: Callable[..., T]) -> Callable[..., T]:
     """`function` of arrays, run once for each of their shapes. Its result may hold any objects."""
 
     @functools.partial(jax.jit, inline=True)
     @functools.wraps(function)
-    def split(*arguments: Any) -> tuple[dict[int, Any], _Untraced]:
+    def deferred(*arguments: Any) -> Callable[[], T]:
         leaves, structure = jax.tree.flatten(function(*arguments))
         traced = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.core.Tracer)}
-        return traced, _Untraced(structure, {i: x for i, x in enumerate(leaves) if i not in traced})
+        rest = {i: x for i, x in enumerate(leaves) if i not in traced}
+
+        def result(arrays: dict[int, Any]) -> T:
+            return jax.tree.unflatten(structure, [x for _, x in sorted((arrays | rest).items())])
+
+        return Partial(result, traced)  # a pytree that `jit` can return, whose function holds the rest
 
     @functools.wraps(function)
     def call(*arguments: Any) -> T:
         with sharing_traces(arguments):
-            traced, rest = split(*arguments)
-        leaves = traced | rest.leaves
-        return rest.structure.unflatten([leaves[i] for i in range(len(leaves))])
+            return deferred(*arguments)()
 
     return call

@@ -34,16 +34,11 @@ _libraries: dict[str, list[tuple[Any, Bindings]]] = {}  # by module: each namesp
 
 def seal() -> None:
     """Note the package as it has just been imported."""
-    if not package_modules:  # or else it is being reloaded
-        for name, module in list(sys.modules.items()):
-            if (
-                name.startswith("levis_jax.")
-                and name.split(".")[1] in TRACED
-                and not name.startswith(UNTRACED)
-            ):
-                package_modules[name] = module
-        _package.extend(_package_bindings())
-        _note_libraries()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("levis_jax.") and name.split(".")[1] in TRACED and not name.startswith(UNTRACED):
+            package_modules[name] = module
+    _package.extend(_package_bindings())
+    _note_libraries()
 
 
 def patched_since_import() -> bool:

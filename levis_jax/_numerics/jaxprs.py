@@ -3,7 +3,7 @@
 import collections
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -33,7 +33,7 @@ _OTHERS = set(
 def in_one_kernel(loop: Callable[[T], T], first: T) -> T:
     """`loop(first)`, as one kernel if it only reads and writes single entries and rows of its tables."""
     closed, results = jax.make_jaxpr(loop, return_shape=True)(first)
-    if not (xla.needed("one_kernel") and all(map(_is_small, equations(closed.jaxpr)))):
+    if not (xla.needed("one_kernel") and _fits(closed.jaxpr)):
         leaves = jax.core.eval_jaxpr(closed.jaxpr, closed.consts, *jax.tree.leaves(first))
     else:
         # Two calls, since JAX 0.10 crashes if the outer one has an argument that nothing in it uses.
@@ -146,12 +146,10 @@ def _branched(branches: Any, chosen: Array, operands: list[Array]) -> list[Array
     return results
 
 
-def equations(jaxpr: Any) -> Iterator[Any]:
-    """Those of nested jaxprs too."""
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from equations(inner)
+def _fits(jaxpr: Any) -> bool:
+    """Whether XLA can make one kernel of it, with the jaxprs that are nested in it."""
+    nested = (inner for equation in jaxpr.eqns for inner in core.jaxprs_in_params(equation.params))
+    return all(map(_is_small, jaxpr.eqns)) and all(map(_fits, nested))
 
 
 def _is_small(equation: Any) -> bool:
