@@ -19,8 +19,8 @@ from levis_jax.cli import doctor, questions, reading, running, solving
 TASKS: dict[str, list[Any]] = {
     "Run a study": [running.init, running.run, running.merge, running.prune],
     "Read its results": [reading.report, reading.table, reading.plot, reading.sweep, reading.export],
-    "Find out where regret comes from": [running.trace, questions.visits, questions.bound],
-    "Judge a learner": [running.leaderboard, questions.exponents, questions.worst_case],
+    "Find out where regret comes from": [questions.trace, questions.visits, questions.bound],
+    "Judge a learner": [running.leaderboard, running.exponents, running.worst_case],
     "Look at a problem, or at this machine": [solving.solve, questions.draw, doctor.doctor],
 }
 

@@ -28,12 +28,17 @@ def count(text: str) -> Any:
     return Option(help=text, parser=whole, metavar="N")
 
 
+def repeated(text: str, metavar: str) -> Any:
+    return Option(help=f"{text} It can be repeated.", metavar=metavar)
+
+
+def note(line: object) -> None:
+    typer.echo(line, err=True)
+
+
 def wrote(paths: list[Path]) -> None:
     typer.echo("\n".join(f"Wrote {path}" for path in paths))
 
 
 Folder = Annotated[Path, Argument(help="The folder of a study, finished or not.", metavar="DIR")]
-CellName = Annotated[str | None, Option(help="Of several cells: its number in the report, or its label.")]
-SpecFile = Annotated[Path | None, Option(help="The study's spec, if that names files or code.")]
-Episodes = Annotated[int | None, count("Replaces the spec's episodes.")]
 Size = Annotated[str | None, Option(help="one-column (3.25 inches) or two-column (6.75), for a paper.")]

@@ -9,14 +9,11 @@ import typer
 from typer import Argument, Option
 
 from levis_jax import problems
+from levis_jax.cli.options import repeated
 from levis_jax.limits import GIB, memory_limit
 from levis_jax.problems.files import load_problem
 from levis_jax.problems.readers.endings import READERS, ending_of
 from levis_jax.simulation.programs.workspace import learners_that_fit, learners_that_suit
-
-
-def _states(text: str) -> Any:
-    return Option(help=f"{text} It can be repeated.", metavar="STATE")
 
 
 def solve(
@@ -26,17 +23,16 @@ def solve(
     format: Annotated[
         str | None, Option(help="Where the ending does not say: csv, prism, tra, jani, drn, mdp or track.")
     ] = None,
-    start: Annotated[list[str] | None, _states("A start state.")] = None,
-    goal: Annotated[list[str] | None, _states("A goal state, or for Storm a label or an expression.")] = None,
+    start: Annotated[list[str] | None, repeated("A start state.", "STATE")] = None,
+    goal: Annotated[
+        list[str] | None, repeated("A goal state, or for Storm a label or an expression.", "STATE")
+    ] = None,
     discount: Annotated[float | None, Option(help="Read it as a discounted problem.")] = None,
     cost: Annotated[str | None, Option(help="One cost for every step, or for Storm a reward's name.")] = None,
     dead_end_cost: Annotated[
         float | None, Option(help="The price of a dead end, in place of removing it.")
     ] = None,
-    header: Annotated[
-        list[str] | None,
-        Option(help="A column's name, as in next_state=Then. It can be repeated.", metavar="ROLE=NAME"),
-    ] = None,
+    header: Annotated[list[str] | None, repeated("A column's name, as next_state=Then.", "ROLE=NAME")] = None,
     decimal: Annotated[str | None, Option(help="A table's decimal mark, if it is ambiguous.")] = None,
     encoding: Annotated[str | None, Option(help="A table's encoding. The default is UTF-8.")] = None,
     constants: Annotated[str | None, Option(help="For Storm, as in N=3,p=0.5.")] = None,

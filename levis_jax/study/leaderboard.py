@@ -1,13 +1,11 @@
 """Running the leaderboard: every learner on one fixed suite, as stored studies."""
 
 import contextlib
-import dataclasses
 import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -73,7 +71,11 @@ def leaderboard(
         Interrupted: as in `run`.
     """
     check_number("time_limit", time_limit, above=0)
-    own, events = _own(learners or {}), _chosen(suite.problems(racetrack), problems)
+    require_learners(learners := learners or {})
+    if taken := [label for label in suite.RIVALS if label in learners]:
+        raise StudyError(f"The label {taken[0]!r} is that of a built-in learner. Choose another.")
+    own = {label: Rival(maker) for label, maker in learners.items()}
+    events = _chosen(suite.problems(racetrack), problems)
     folder = Path(out, "studies", f"{BUILD}-{jax.default_backend()}-{time_limit:g}s")
     say, entries = functools.cache(progress or str), []  # each line once
     with jax.enable_x64(True):
@@ -85,13 +87,6 @@ def leaderboard(
         file.write(str(board).encode())
     save_figure(board.figure(), Path(out, "leaderboard"))
     return board
-
-
-def _own(learners: Mapping[str, Any]) -> dict[str, Rival]:
-    require_learners(learners)
-    if taken := [label for label in suite.RIVALS if label in learners]:
-        raise StudyError(f"The label {taken[0]!r} is that of a built-in learner. Choose another.")
-    return {label: Rival(maker) for label, maker in learners.items()}
 
 
 def _chosen(events: list[SuiteProblem], problems: Sequence[str] | None) -> list[SuiteProblem]:
@@ -115,16 +110,15 @@ class _Contest:
         self.found: dict[str, Entry] = {}
 
     def entries(self, rivals: dict[str, Rival]) -> list[Entry]:
-        event, points, trials = self.event, {}, []
+        event, points = self.event, {}
         for label, rival in rivals.items():
             if rival.problems is None or event.name in rival.problems:
                 self.found[label] = Entry(event.name, label)
                 choice = Choice.of(rival.source, label, **rival.options or {})
                 if point := self._admitted(self.found[label], choice):
                     points[label] = point
-                    trials += [self._trial(point, {rival.scaled: scale}) for scale in rival.scales]
         untuned = {label: point for label, point in points.items() if not rivals[label].scales}
-        points = untuned | self._tuned(points, trials, rivals)
+        points = untuned | self._tuned(points, rivals)
         simulated = [point for label, point in points.items() if not any(self.found[label].regret)]
         for point, cell in self._run(event.name, simulated, range(event.seeds), event.horizons[0]):
             self._enter(self.found[point.learner.place], cell)
@@ -151,19 +145,17 @@ class _Contest:
                 return point
         if long > LONGEST_STEPPED and not learner.declare().leaps:
             entry.notes.append("cannot leap")
-            return dataclasses.replace(point, episodes=short)
+            return point._replace(episodes=short)
         return point
 
-    def _trial(self, point: Point, setting: dict[str, float]) -> Point:
-        choice = dataclasses.replace(point.learner, values=point.learner.values | setting)
-        return Point(self.problem, choice, self.event.horizons[0], time_limit=self.seconds / 4)
-
-    def _tuned(
-        self, points: dict[str, Point], trials: list[Point], rivals: dict[str, Rival]
-    ) -> dict[str, Point]:
+    def _tuned(self, points: dict[str, Point], rivals: dict[str, Rival]) -> dict[str, Point]:
         """With the best trial at the short horizon, or else early on, by seeds that are not ranked."""
-        first, brief, tuned = self.event.seeds, min(BRIEF, self.event.horizons[0]), {}
-        held_out = range(first, first + min(first, TUNING_SEEDS))
+        short, first, trials, tuned = self.event.horizons[0], self.event.seeds, [], {}
+        for label, point in points.items():
+            for scale in rivals[label].scales:
+                choice = point.learner._replace(values=point.learner.values | {rivals[label].scaled: scale})
+                trials.append(Point(self.problem, choice, short, time_limit=self.seconds / 4))
+        held_out, brief = range(first, first + min(first, TUNING_SEEDS)), min(BRIEF, short)
         cells = self._run(f"{self.event.name}-tuning", trials, held_out, brief)
         for label in dict.fromkeys(trial.learner.place for trial, _ in cells):
             own = [(trial, cell) for trial, cell in cells if trial.learner.place == label]
@@ -172,21 +164,19 @@ class _Contest:
             if early == math.inf:
                 self.found[label].notes.append(OVER_TIME)
                 continue
-            best, when = own[scores.index((late, early))][0].learner, f", chosen at {brief:,} episodes"
-            tuned[label] = dataclasses.replace(points[label], learner=best)
-            scale = f"{rivals[label].scaled} = {best.values[rivals[label].scaled]:g}"
-            scale += ", at an end of its range" if scores.index((late, early)) in (0, len(own) - 1) else ""
-            self.found[label].notes.append(scale if late < math.inf else scale + when)
+            best, key = scores.index((late, early)), rivals[label].scaled
+            tuned[label] = points[label]._replace(learner=own[best][0].learner)
+            note = f"{key} = {tuned[label].learner.values[key]:g}"
+            note += ", at an end of its range" if best in (0, len(own) - 1) else ""
+            note += "" if late < math.inf else f", chosen at {brief:,} episodes"
+            self.found[label].notes.append(note)
         return tuned
 
     def _enter(self, entry: Entry, cell: Cell) -> None:
         found, (short, long) = counts(cell), self.event.horizons
         entry.regret = Regret.of(cell, short), Regret.of(cell, long)
-        entry.covered, entry.optimistic, entry.stepwise = (
-            found.covered,
-            found.optimistic,
-            cell._record.by_steps,
-        )
+        entry.covered, entry.optimistic = found.covered, found.optimistic
+        entry.stepwise = cell._record.by_steps
         entry.seconds = float(np.mean(cell.values("seconds"))) if entry.regret[1] else None
         stopped = np.equal(cell.values("status"), Status.TRUNCATED)
         capped = int(np.sum(stopped & np.greater_equal(cell.values("steps"), cell["max_steps"])))

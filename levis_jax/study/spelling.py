@@ -8,7 +8,7 @@ from typing import Any
 from levis_jax._host.errors import StudyError
 
 
-def match(name: str, choices: Collection[str], what: str) -> str:
+def match(name: str, choices: Collection[str], what: str, advice: str = "") -> str:
     """The choice that `name` spells, in any letter case and with or without `_` and `-`."""
     if name in choices:
         return name
@@ -17,7 +17,8 @@ def match(name: str, choices: Collection[str], what: str) -> str:
         return folded[_fold(name)]
     close = difflib.get_close_matches(_fold(name), folded, n=1)
     guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
-    raise StudyError(f"unknown {what} {name!r}.{guess} The choices are: {', '.join(choices) or 'none'}.")
+    listed = ", ".join(choices) or "none"
+    raise StudyError(f"unknown {what} {name!r}.{guess} The choices are: {listed}.{advice}")
 
 
 def _fold(name: str) -> str:

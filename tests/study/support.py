@@ -12,7 +12,7 @@ import pytest
 
 from levis_jax.simulation import Runs
 from levis_jax.study import Interrupted, load, prepare, run
-from levis_jax.study.storage.store import writing
+from levis_jax.study.storage.growth import writing
 
 ROOT = Path(__file__).parents[2]
 HARD = {"name": "hard", "d": 3}

@@ -14,7 +14,7 @@ import pytest
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.study import StudyError, run
-from levis_jax.study.storage.store import writing
+from levis_jax.study.storage.growth import writing
 from tests.study.support import HARD, LONG, assert_same_runs, assert_same_study, contents, interrupt, spec
 
 

@@ -117,6 +117,16 @@ def test_grids_are_crossed_unless_linked():
         prepare(table | {"episodes": {"grid": [8, 16, 64]}})
 
 
+def test_a_name_stands_for_a_table_in_a_file_as_in_a_dict(tmp_path):
+    cells = cells_of(tmp_path, "episodes = 5\nseeds = 1\nproblem = 'hard'\nlearner = ['optimal']")
+    assert cells == prepare(spec(episodes=5, seeds=1, problem="hard", learner="optimal")).manifest.cells
+
+
+def test_code_as_an_argument_is_named_with_its_place():
+    with pytest.raises(StudyError, match=r"learner 1: an argument holds .* 'module:name'"):
+        prepare(spec(learner={"name": "levis", "radius": len}))
+
+
 def test_a_list_is_one_value_and_can_be_swept():
     cells = prepare(spec(problem=HARD | {"signs": {"grid": [[1, 1], [1, -1]]}})).manifest.cells
     expected = [lj.instances.hard(d=3, signs=signs).fingerprint() for signs in ([1, 1], [1, -1])]

@@ -10,8 +10,7 @@ from PIL import Image
 import levis_jax as lj
 from levis_jax import study
 from levis_jax.study import StudyError
-from levis_jax.study.ties import Directions
-from levis_jax.study.worst_case import search, valid_points
+from levis_jax.study.worst_case import Directions, search, valid_points
 from tests.study.support import contents, planted, spec
 from tests.study.test_questions import said
 

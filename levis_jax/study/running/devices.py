@@ -60,13 +60,6 @@ def trim_cache(folder: Path) -> None:
                 entry.unlink()
 
 
-def local_devices(count: int | None) -> list[jax.Device]:
-    found = jax.local_devices()
-    if count is not None and not 1 <= count <= len(found):
-        raise StudyError(f"devices must be from 1 to the {len(found)} that JAX has here, not {count}.")
-    return found[:count]
-
-
 def default_dtype(devices: list[jax.Device]) -> Literal["float32", "float64"]:
     """Of a study whose spec names none."""
     return "float32" if devices[0].platform == "tpu" else "float64"

@@ -14,23 +14,23 @@ from levis_jax._host.files import PathLike
 from levis_jax.learners import StepLearner
 from levis_jax.simulation import MAX_SEED, Simulation
 from levis_jax.simulation.running.chunks import chunk_budget, even_size
-from levis_jax.study.running.confirming import comes_out_again
-from levis_jax.study.running.devices import default_dtype, environment, local_devices
-from levis_jax.study.running.schedules import Job, Schedule, Stages
+from levis_jax.study.running.devices import default_dtype, environment
+from levis_jax.study.running.replay import comes_out_again
+from levis_jax.study.running.schedules import Job, Schedule, batch_size
 from levis_jax.study.spec.building import Builder, blaming, noting_warnings
+from levis_jax.study.spec.calls import plain
 from levis_jax.study.spec.points import Point, SpecLike, points, read_spec
-from levis_jax.study.spec.references import start_afresh
 from levis_jax.study.spec.schema import Settings
-from levis_jax.study.spec.signatures import plain
 from levis_jax.study.storage import ranges
 from levis_jax.study.storage.identity import Catalogue, replaced_because
-from levis_jax.study.storage.manifest import CellRecord, Goal, Manifest, identify
+from levis_jax.study.storage.manifest import CellRecord, Goal, Manifest, hashed
 from levis_jax.study.storage.store import Store, existing
 
 
 def prepare(
     spec: SpecLike = None,
     *,
+    out: PathLike | None = None,
     episodes: int | None = None,
     seeds: int | None = None,
     seed_range: range | None = None,
@@ -38,12 +38,22 @@ def prepare(
     devices: int | None = None,
     chunk_size: int | None = None,
     engine: str | None = None,
-    out: PathLike | None = None,
     keep_edited: bool = False,
 ) -> Schedule:
-    """Check a spec and build all of its cells, without running any. The arguments are those of `run`.
+    """Check a spec and build all of its cells, without running any.
 
     Where only that can tell whether a stored cell is of today's code, some of its seeds are run again.
+
+    Args:
+        spec: a TOML file, a dict of the same shape, or None for the paper's Figure 1. In a dict, a
+            learner, its class, a problem or a function can stand for a table, or for the `name` in one.
+        out: the study's folder.
+        episodes, seeds, dtype, engine: replace the spec's values. A stored cell keeps its engine.
+        seed_range: run these seed numbers, in place of 0 to `seeds` - 1.
+        devices: how many local devices to use. The default is all of them.
+        chunk_size: the most seeds to run at once. The default fits the devices' memory.
+        keep_edited: keep the stored cells of a learner whose code has changed, if some of their seeds still
+            come out the same. By default they are retired, and run again.
 
     Raises:
         StudyError: the spec is wrong, or the study in `out` cannot be read.
@@ -53,30 +63,31 @@ def prepare(
     return scheduler.schedule([scheduler.job(point) for point in points(parsed)])
 
 
+@dataclasses.dataclass
 class Scheduler:
     """Makes a job of each point, from a spec or from objects, and of the jobs a schedule for `out`."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        builder: Builder,
-        out: PathLike | None = None,
-        seed_range: range | None = None,
-        devices: int | None = None,
-        chunk_size: int | None = None,
-        keep_edited: bool = False,
-    ) -> None:
-        start_afresh()
-        self.settings, self.builder, self.chunk_size = settings, builder, chunk_size
-        self.keep_edited = keep_edited
-        self.store = None if out is None else existing(Path(out))
+    settings: Settings
+    builder: Builder
+    out: PathLike | None = None
+    seed_range: range | None = None
+    device_count: int | None = None
+    chunk_size: int | None = None
+    keep_edited: bool = False
+
+    def __post_init__(self) -> None:
+        self.store = None if self.out is None else existing(Path(self.out))
         self.catalogue = Catalogue(self.store.manifest if self.store else None)
-        self.seeds, self.stages = _seeds(settings, seed_range)
-        if chunk_size is not None and chunk_size < 1:
-            raise StudyError(f"chunk_size must be at least 1, not {chunk_size}.")
-        self.devices, self.devices_chosen = local_devices(devices), devices is not None
-        self.dtype, self.budget = settings.dtype or default_dtype(self.devices), chunk_budget(self.devices)
+        self.seeds, self.stages = _seeds(self.settings, self.seed_range)
         self.own = ranges.share(self.seeds, jax.process_index(), jax.process_count())
+        if self.chunk_size is not None and self.chunk_size < 1:
+            raise StudyError(f"chunk_size must be at least 1, not {self.chunk_size}.")
+        found, count = jax.local_devices(), self.device_count
+        if count is not None and not 1 <= count <= len(found):
+            raise StudyError(f"devices must be from 1 to the {len(found)} that JAX has here, not {count}.")
+        self.devices = found[:count]
+        self.dtype = self.settings.dtype or default_dtype(self.devices)
+        self.budget = chunk_budget(self.devices)
 
     @functools.cached_property
     def patched(self) -> bool:
@@ -86,22 +97,25 @@ class Scheduler:
         with jax.enable_x64(self.dtype == "float64"):
             record, simulation = self._cell(point)
             largest = self.chunk_size or simulation.chunk_size(self.budget)
-            seeds = self.stages.batch(len(self.own)) if self.stages else max(len(self.own), 1)
-            verdicts: dict[int, bool] = {}
+            seeds = batch_size(self.own, self.stages, len(self.own))
             for slot in self.catalogue.uncertain(record, edited=self.keep_edited):
                 assert self.store is not None
                 # A replay would not keep to a time limit.
-                verdicts[slot] = not point.time_limit and comes_out_again(self.store, slot, simulation)
-                if verdicts[slot]:
+                record.replayed[slot] = not point.time_limit and comes_out_again(self.store, slot, simulation)
+                if record.replayed[slot]:
                     break
-        record = record.model_copy(update={"replayed": verdicts})
         return Job(record, simulation, even_size(seeds, largest), self.chunk_size)
 
     def schedule(self, jobs: list[Job]) -> Schedule:
         records, stages = [job.record for job in jobs], self.stages
-        _require_distinct(records)
+        ((title, count),) = collections.Counter(record.title for record in records).most_common(1)
+        if count > 1:
+            raise StudyError(
+                f"Two cells would both be shown as: {title}. Give each problem and learner its own label, "
+                "each grid distinct values, and a grid of max_steps a link."
+            )
         said = [f"{record.title}: {text}" for record in records for text in record.warnings]
-        most = stages.choosing + stages.most if stages else self.seeds.stop
+        most = stages.choosing + stages.most_seeds if stages else self.seeds.stop
         said += [
             f"{title}: the seeds repeat its {truths:,} truths, so an interval speaks of those alone."
             for title, truths in {record.problem.title: record.truths for record in records}.items()
@@ -110,13 +124,13 @@ class Scheduler:
         for text in dict.fromkeys(said):
             warn(text)
         manifest = Manifest(
-            id=identify(self.dtype, records),
+            id=hashed([self.dtype, [record.model_dump(exclude={"warnings"}) for record in records]]),
             spec=plain(self.settings.model_dump(exclude_none=True)),
             dtype=self.dtype,
             seeds=ranges.ends([self.seeds]),
             environments=[environment(self.devices)],
             cells=records,
-        ).changed(shown=list(range(len(records))), undecided=stages is not None)
+        ).revised(shown=list(range(len(records))), undecided=stages is not None)
         schedule = Schedule(manifest, jobs, self.seeds, self.own, (), stages)
         return _against(schedule, self.store, self.catalogue) if self.store else schedule
 
@@ -137,15 +151,13 @@ class Scheduler:
                     episodes=point.episodes,
                     checkpoints=recorded,
                     max_steps=point.max_steps,
-                    devices=self.devices if self.devices_chosen else None,
+                    devices=self.devices if self.device_count else None,
                     engine=engine or "auto",
                     visits=bool(settings.visits),
                     policy_gap=bool(settings.policy_gap),
                 )
                 if self.patched or part.source:
-                    part = part.model_copy(
-                        update=simulation.fingerprint()._asdict() | {"patched": self.patched}
-                    )
+                    part = part.changed(**simulation.fingerprint()._asdict(), patched=self.patched)
         changing = problem.changing
         curves = {"static_regret": changing and changing.only_costs, "policy_gap": settings.policy_gap}
         record = CellRecord(
@@ -176,7 +188,7 @@ class Scheduler:
         return record.with_token(), simulation
 
 
-def _seeds(spec: Settings, seed_range: range | None) -> tuple[range, Stages | None]:
+def _seeds(spec: Settings, seed_range: range | None) -> tuple[range, Settings | None]:
     """The seeds that every cell runs, and what may follow."""
     if spec.choosing or spec.goal:
         if seed_range is not None or jax.process_count() > 1:
@@ -186,7 +198,7 @@ def _seeds(spec: Settings, seed_range: range | None) -> tuple[range, Stages | No
                 "tune afterwards: levis-jax report DIR --tune N."
             )
         first = spec.choosing or (spec.goal.looks[0] if spec.goal else 0)
-        return range(first), Stages(spec.choosing, bool(spec.tune), spec.most_seeds, spec.goal)
+        return range(first), spec
     wanted = range(spec.seeds) if seed_range is None else seed_range
     if not isinstance(wanted, range) or wanted.step != 1 or not 0 <= wanted.start < wanted.stop <= MAX_SEED:
         raise StudyError(
@@ -197,26 +209,11 @@ def _seeds(spec: Settings, seed_range: range | None) -> tuple[range, Stages | No
 
 def _against(schedule: Schedule, store: Store, catalogue: Catalogue) -> Schedule:
     """With what the folder has of each cell, and the cells that it would retire."""
-    cells, seeds = schedule.manifest.cells, schedule.seeds
-    slots = catalogue.slots(cells)
-
-    def finished(slot: int | None) -> int | None:
-        files = [] if slot is None else store.listed("runs", slot)
-        return None if slot is None else ranges.size(ranges.common(part, seeds) for part in files)
-
-    jobs = [
-        dataclasses.replace(job, finished=finished(slot))
-        for job, slot in zip(schedule.jobs, slots, strict=True)
-    ]
+    cells, jobs = schedule.manifest.cells, list(schedule.jobs)
+    for index, slot in enumerate(slots := catalogue.slots(cells)):
+        if slot is not None:
+            finished = ranges.size(ranges.common(x, schedule.seeds) for x in store.listed("runs", slot))
+            jobs[index] = dataclasses.replace(jobs[index], finished=finished)
     leaving = [store.manifest.cells[slot] for slot in sorted(set(store.manifest.shown) - {*slots})]
     retired = tuple(f"{cell.title} ({replaced_because(cell, cells)})" for cell in leaving)
     return dataclasses.replace(schedule, jobs=jobs, retired=retired)
-
-
-def _require_distinct(records: list[CellRecord]) -> None:
-    ((title, count),) = collections.Counter(record.title for record in records).most_common(1)
-    if count > 1:
-        raise StudyError(
-            f"Two cells would both be shown as: {title}. Give each problem and learner its own label, "
-            "each grid distinct values, and a grid of max_steps a link."
-        )

@@ -15,11 +15,8 @@ _LOG_SECONDS, _SILENT_SECONDS = 2.0, 30.0  # between lines: the least, and the m
 @contextlib.contextmanager
 def reporter(progress: bool | Progress) -> Iterator[Progress]:
     """The caller's own function, or a bar on stderr, which in a log file becomes lines."""
-    if not isinstance(progress, bool):
-        yield progress
-        return
-    if not progress:
-        yield lambda title, fraction: None
+    if progress is not True:
+        yield progress or (lambda title, fraction: None)
         return
     from rich import progress as rich
     from rich.console import Console

@@ -3,12 +3,10 @@
 import contextlib
 import functools
 import math
-import shutil
 import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,10 +25,13 @@ from levis_jax.study.analysis.comparisons import relative_error
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.running.preparing import prepare
 from levis_jax.study.running.progress import Progress, reporter
-from levis_jax.study.running.schedules import Job, Schedule, Stages, megabytes
+from levis_jax.study.running.schedules import Job, Schedule, batch_size
 from levis_jax.study.spec.points import SpecLike
+from levis_jax.study.spec.schema import Settings
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.store import SECONDS, Store, writing
+from levis_jax.study.storage.growth import writing
+from levis_jax.study.storage.manifest import CellRecord
+from levis_jax.study.storage.store import SECONDS, Store
 
 _SLICE_SECONDS = 1.0
 _CELLS_AHEAD = 2  # that compile while one runs
@@ -40,33 +41,19 @@ def run(
     spec: SpecLike = None,
     *,
     out: PathLike,
-    episodes: int | None = None,
-    seeds: int | None = None,
-    seed_range: range | None = None,
-    dtype: str | None = None,
-    devices: int | None = None,
-    chunk_size: int | None = None,
     save_every: float = 60.0,
     progress: bool | Progress = False,
-    engine: str | None = None,
-    keep_edited: bool = False,
+    **options: Any,
 ) -> Study:
     """Run the cells and seeds that the folder `out` does not have yet, and return the study.
 
     A stored cell that the spec no longer gives is kept on disk, and left out of the study: see `prune`.
 
     Args:
-        spec: a TOML file, a dict of the same shape, or None for the paper's Figure 1. In a dict, a
-            learner, its class, a problem or a function can stand for a table, or for the `name` in one.
-        out: the study's folder.
-        episodes, seeds, dtype, engine: replace the spec's values. A stored cell keeps its engine.
-        seed_range: run these seed numbers, in place of 0 to `seeds` - 1.
-        devices: how many local devices to use. The default is all of them.
-        chunk_size: the most seeds to run at once. The default fits the devices' memory.
+        spec, out: the spec and the study's folder, as in `prepare`.
         save_every: seconds between saves of an unfinished chunk. SIGINT and SIGTERM also save it.
         progress: True draws a bar. A function gets the cell's title and the fraction that is done.
-        keep_edited: keep the stored cells of a learner whose code has changed, if some of their seeds still
-            come out the same. By default they are retired, and run again.
+        **options: those of `prepare`, such as `episodes`, `seeds`, `seed_range` and `devices`.
 
     Under `jax.distributed`, each process runs its share of the seeds and returns when that is done.
 
@@ -74,9 +61,7 @@ def run(
         StudyError: a wrong spec, a damaged file, a full disk, or another writer.
         Interrupted: after SIGINT or SIGTERM, once the work is saved.
     """
-    options: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "seed_range": seed_range, "dtype": dtype}
-    options |= {"devices": devices, "chunk_size": chunk_size, "engine": engine, "keep_edited": keep_edited}
-    schedule = prepare(spec, **options, out=out)
+    schedule = prepare(spec, out=out, **options)
     if progress is True:
         print(schedule._announcement(), file=sys.stderr)
     return execute(schedule, Path(out), progress, save_every)
@@ -85,10 +70,8 @@ def run(
 def execute(schedule: Schedule, folder: Path, progress: bool | Progress, save_every: float = 60.0) -> Study:
     if not save_every >= 0:
         raise StudyError(f"save_every must be 0 or more seconds, not {save_every}.")
+    schedule._require_room(folder)
     processes = jax.process_count()
-    for job in schedule.jobs:
-        job.require_room()
-    _require_disk(schedule, folder)
     team = "alone" if processes == 1 else f"{schedule.seeds.start}-{schedule.seeds.stop}-by-{processes}"
     with writing(folder, schedule.manifest, team=team, member=jax.process_index()) as store:
         x64 = jax.enable_x64(schedule.manifest.dtype == "float64")
@@ -100,23 +83,13 @@ def execute(schedule: Schedule, folder: Path, progress: bool | Progress, save_ev
     return Study(store)
 
 
-def _require_disk(schedule: Schedule, folder: Path) -> None:
-    needed = sum((len(schedule.seeds) - (x.finished or 0)) * x.disk_bytes_per_seed for x in schedule.jobs)
-    free = shutil.disk_usage(next(x for x in (folder, *folder.absolute().parents) if x.exists())).free
-    if needed > free:
-        raise StudyError(
-            f"The disk is too full: the study needs about {megabytes(needed)} more, and {folder} has "
-            f"{megabytes(free)} free. Free some space, or ask for fewer seeds or checkpoints."
-        )
-
-
 def _pending(store: Store, cell: int, seeds: range, own: range) -> tuple[list[range], list[range]]:
     """The saved chunks that this process resumes, and the seeds that it starts. Checks the files too."""
     # States are listed first: a teammate writes a chunk's runs before it drops the chunk's state.
     saved, finished = store.listed("state", cell), store.listed("runs", cell)
     for part in finished:
         if ranges.common(part, own):
-            store.read(cell, part, None)
+            store.read(cell, part)
     resumed, taken = [], list(finished)
     for part in saved:
         if any(ranges.common(part, other) for other in taken):
@@ -144,12 +117,9 @@ class _Runner:
         work = [(cell, job, *_pending(self.store, cell, seeds, own)) for cell, job in chosen]
         self.total = max(len(own), 1) * sum(job.work_per_seed for _, job in chosen)
         self.left = sum(job.work_per_seed * ranges.size(saved + new) for _, job, saved, new in work)
-        stages = self.schedule._stages
         work = [(cell, job, saved, new) for cell, job, saved, new in work if saved or new]
-        upcoming = [
-            (job, stages.batch(ranges.size(saved + new)) if stages else len(own))
-            for _, job, saved, new in work
-        ]
+        stages = self.schedule._stages
+        upcoming = [(job, batch_size(own, stages, ranges.size(saved + new))) for _, job, saved, new in work]
         if any(job.record.time_limit for job, _ in upcoming):  # no compiler may take a core from such a cell
             self._compile_ahead(upcoming)
             self._compile_ahead(upcoming, wait=True)
@@ -157,8 +127,8 @@ class _Runner:
             if not saved:  # how far a saved chunk has come is known once it is restored
                 self._report(job, 0)
             self._compile_ahead(upcoming[index : index + 1 + _CELLS_AHEAD])
-            size = job.fitted_chunk_size(upcoming[index][1])
-            run = functools.partial(self._chunk, cell, job)
+            fit = job.estimated_chunk_size if job.chunk_limit else job.simulation.fitted_chunk_size
+            size, run = fit(upcoming[index][1]), functools.partial(self._chunk, cell, job)
             self.saved = {part.start: part for part in saved}
             for part in saved:
                 in_chunks([part], max(size, len(part)), run)
@@ -167,33 +137,31 @@ class _Runner:
             self._report(job, 0)
             self._stop_if_signalled()
 
-    def follow(self, stages: Stages) -> None:
+    def follow(self, stages: Settings) -> None:
         """Go on from the seeds that every cell has. The files decide each step, so resuming changes none."""
-        store, goal, slots = self.store, stages.goal, self.store.manifest.shown
+        store, goal, most, slots = self.store, stages.goal, stages.most_seeds, self.store.manifest.shown
         going = list(Study(store).cells)
         if stages.choosing:
-            going = chosen_cells(going, stages.choosing, "gap_regret", tuned=stages.tuned)
+            going = chosen_cells(going, stages.choosing, "gap_regret", tuned=bool(stages.tune))
             warn_of_ends(going)
-        for count in goal.looks if goal else [stages.most]:
+        for count in goal.looks if goal else [most]:
             seeds = range(stages.choosing, stages.choosing + count)
             # A goal is judged on all that a cell has, so a look that would leave some out is passed over.
-            due = [x for x in going if count == stages.most or x._record.requested[-1].stop <= seeds.stop]
+            due = [x for x in going if count == most or x._record.requested[-1].stop <= seeds.stop]
             if not due:
                 continue
-            records = list(store.manifest.cells)
-            for cell in due:
-                records[slots[cell.index]] = records[slots[cell.index]].asking([seeds])
-            store.update(store.manifest.changed(cells=records))
+            store.revise({slots[x.index] for x in due}, functools.partial(CellRecord.asking, seeds=[seeds]))
             self.run([cell.index for cell in due], seeds, seeds)
-            for cell in due if goal else ():
-                assert goal is not None
+            if goal is None:
+                break
+            for cell in due:
                 grown = stored_cell(store, cell.index, slots[cell.index])
                 error, title = relative_error(grown._from(stages.choosing), goal.metric), cell._record.title
                 if not error > goal.within:  # met, or NaN for an unfinished seed, which no more can mend
                     going.remove(cell)
-                elif count == stages.most:
+                elif count == most:
                     warn(f"{title}: at the cap of {count:,} seeds, the mean is only within {error:.1%}.")
-        store.update(store.manifest.changed(undecided=False))
+        store.update(store.manifest.revised(undecided=False))
 
     def _compile_ahead(self, upcoming: list[tuple[Job, int]], *, wait: bool = False) -> None:
         """Trace these cells' programs, each for so many seeds, and let them compile in the background."""
@@ -267,7 +235,7 @@ class _Runner:
                 if isinstance(error, TooLargeError) or ran_out(error):
                     raise
                 path = self.store.path("state", cell, seeds)
-                warnings.warn(f"{path} does not fit this version ({error}). Its seeds restart.", stacklevel=2)
+                warn(f"{path} does not fit this version ({error}). Its seeds restart.")
         batch = job.simulation.start(np.arange(seeds.start, seeds.stop), capacity=capacity)
         return batch, np.zeros(len(seeds))
 

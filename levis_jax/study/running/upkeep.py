@@ -1,6 +1,7 @@
 """Joining studies, and removing their retired cells. Neither runs any code."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +14,10 @@ from levis_jax.simulation.runs import COMMON
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.running.schedules import megabytes
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.growth import alone, joined
-from levis_jax.study.storage.identity import Catalogue, replaced_because
+from levis_jax.study.storage.growth import joined, writing
+from levis_jax.study.storage.identity import Catalogue, name_clash, replaced_because
 from levis_jax.study.storage.manifest import Manifest
-from levis_jax.study.storage.store import Store, existing, writing
+from levis_jax.study.storage.store import CURVES, Store, existing
 
 
 class _File(NamedTuple):
@@ -26,7 +27,7 @@ class _File(NamedTuple):
 
     def rows(self, seeds: range) -> dict[str, np.ndarray]:
         """Its arrays for some of its seeds. Those without a row for each seed are whole."""
-        arrays = self.store.read(self.slot, self.seeds, None)
+        arrays = self.store.read(self.slot, self.seeds)
         rows = slice(seeds.start - self.seeds.start, seeds.stop - self.seeds.start)
         by_seed = {name for name, x in arrays.items() if x.shape[:1] == (len(self.seeds),)} - {*COMMON}
         return {name: x[rows] if name in by_seed else x for name, x in arrays.items()}
@@ -58,9 +59,17 @@ def merge(folders: Iterable[PathLike], *, out: PathLike) -> Study:
 
     def join(stored: Manifest | None, _: object = None) -> Manifest:
         """The joined manifest, once all the files have been checked against each other."""
-        manifest = stored or alone(sources[0].manifest)
+        first, cells = sources[0], sources[0].manifest.shown_cells
+        manifest = stored or first.manifest.revised(cells=cells, shown=list(range(len(cells))))
         for source in sources:
-            manifest = _joined(manifest, source, target if stored else sources[0].folder)
+            manifest = joined(manifest, source.manifest)
+            if clash := name_clash(manifest.shown_cells):
+                raise StudyError(
+                    f"{target if stored else first.folder} and {source.folder} hold different studies under "
+                    f"the same names: {clash}. Nothing was changed. If they are the same, run the spec into "
+                    "each folder with this version. If not, give one another label in its spec, and run that "
+                    "again. Neither redoes its seeds."
+                )
         list(_missing(sources, Store(target, manifest=manifest)))
         return manifest
 
@@ -71,30 +80,19 @@ def merge(folders: Iterable[PathLike], *, out: PathLike) -> Study:
     return Study(store)
 
 
-def _joined(manifest: Manifest, source: Store, first: Path) -> Manifest:
-    try:
-        return joined(manifest, source.manifest)
-    except StudyError as error:
-        raise StudyError(
-            f"{first} and {source.folder} hold different studies under the same names: {error}. Nothing was "
-            "changed. If they are the same, run the spec into each folder with this version. If not, give "
-            "one another label in its spec, and run that again. Neither redoes its seeds."
-        ) from None
-
-
 def _missing(sources: list[Store], target: Store) -> Iterator[tuple[int, _File, range]]:
     """Each slot of the target, with a file and the seeds to copy from it."""
     catalogue, files = Catalogue(target.manifest), dict[int, list[_File]]()
     cells_of: dict[Store, set[int | None]] = {}
     for source in sources:
-        slots = catalogue.slots([source.manifest.cells[slot] for slot in source.manifest.shown])
+        slots = catalogue.slots(source.manifest.shown_cells)
         cells_of[source] = set(slots)
         for own, slot in zip(source.manifest.shown, slots, strict=True):
             assert slot is not None
             if slot not in files:
                 files[slot] = [_File(target, slot, seeds) for seeds in target.listed("runs", slot)]
             for file in (_File(source, own, seeds) for seeds in source.listed("runs", own)):
-                source.read(own, file.seeds, None)
+                source.read(own, file.seeds)
                 shared = [other for other in files[slot] if ranges.common(file.seeds, other.seeds)]
                 for other in shared:
                     _require_equal(file, other, one_array=cells_of.get(other.store) == cells_of[source])
@@ -112,10 +110,7 @@ def _require_equal(one: _File, other: _File, *, one_array: bool) -> None:
             f"{both} of the same cells. Nothing was changed. Give each job its own --seed-range."
         )
     first, second = one.rows(seeds), other.rows(seeds)
-    if not all(
-        np.array_equal(first[name], second[name], equal_nan=True)
-        for name in ("regret", "gap_regret", "steps")
-    ):
+    if not all(np.array_equal(first[x], second[x], equal_nan=True) for x in (*CURVES, "steps")):
         raise StudyError(
             f"{both} of {one.store.manifest.cells[one.slot].title}, with different results, as other "
             "hardware or versions can give. Nothing was changed. Take that cell out of one spec, and run "
@@ -138,15 +133,18 @@ def prune(folder: PathLike, *, remove: bool = False) -> list[str]:
         return _retired(store)
     with writing(Path(folder), store.manifest, join=lambda stored, _: stored) as store:
         lines = _retired(store)
-        store.remove_retired()
+        if lines:  # the manifest first, so that a kill leaves only files which the next call removes
+            store.revise({*store.manifest.retired}, lambda cell: cell.changed(removed=True))
+        for slot, cell in enumerate(store.manifest.cells):
+            if cell.removed and store.cell_folder(slot).exists():
+                shutil.rmtree(store.cell_folder(slot))
     return lines
 
 
 def _retired(store: Store) -> list[str]:
-    cells = store.manifest.cells
-    shown = [cells[slot] for slot in store.manifest.shown]
-    return [
-        f"{cells[slot].title}: {ranges.size(store.listed('runs', slot)):,} seeds, "
-        f"{megabytes(store.size(slot))} ({replaced_because(cells[slot], shown)})"
-        for slot in store.manifest.retired
-    ]
+    lines, shown = [], store.manifest.shown_cells
+    for slot in store.manifest.retired:
+        cell, seeds = store.manifest.cells[slot], ranges.size(store.listed("runs", slot))
+        size = sum(path.stat().st_size for path in store.cell_folder(slot).glob("*.npz"))
+        lines.append(f"{cell.title}: {seeds:,} seeds, {megabytes(size)} ({replaced_because(cell, shown)})")
+    return lines

@@ -9,7 +9,7 @@ import traceback
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
@@ -17,14 +17,10 @@ from levis_jax._host.errors import StudyError
 from levis_jax._host.user_code import Source, digest, is_installed, local_imports, locate
 from levis_jax.study.spelling import match
 
+Found = tuple[Callable[..., Any], str | None]  # with a hash of its file, unless a script or a notebook has it
 _LOADED: dict[str, Source] = {}  # what each of the user's modules held when it was last needed
 _FOLDER: dict[str, str] = {}  # the entry that the last spec put on `sys.path`
 _EXECUTED: set[str] = set()  # the modules beside a spec, by their keys in `sys.modules`
-
-
-class Found(NamedTuple):
-    function: Callable[..., Any]
-    text: str | None = None  # a hash of its file, unless that is the running script or a notebook
 
 
 def start_afresh() -> None:
@@ -55,7 +51,7 @@ def find(reference: str, folder: Path) -> Found:
         name = match(name, own, f"name in {module_name}")
     if not callable(found := getattr(module, name)):
         raise StudyError(f"{reference} is not a function or a class.")
-    return Found(found, source and digest(source.text))
+    return found, source and digest(source.text)
 
 
 def _import(name: str, folder: Path) -> tuple[types.ModuleType, Source | None]:

@@ -2,14 +2,18 @@
 
 import decimal
 import difflib
+import json
 import math
-from collections.abc import Collection
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, JsonValue, Tag
 
+from levis_jax.learners import BUILT_IN, Learner
+from levis_jax.problems import SSP, Changing
 from levis_jax.simulation.engines import ENGINES
 from levis_jax.simulation.request import MAX_LEAPT_EPISODES, MAX_LEAPT_STEPS, MAX_SEED
 from levis_jax.study.spelling import match
@@ -39,8 +43,22 @@ def _count(limit: int, least: int = 1) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, dict) else value
+def _as_toml(value: Any) -> Any:
+    """For `json.dumps`: Python's paths and NumPy values, as the types that TOML would give."""
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, range | np.ndarray | np.generic):
+        return np.asarray(value).tolist()
+    raise ValueError(f"an argument holds numbers, text or lists, not {value!r}. Name code as 'module:name'.")
+
+
+def _tables(given: Any) -> list[Mapping[str, Any]]:
+    """One problem or learner, a list of them, or objects by their labels. A name may stand for a table."""
+    labelled = isinstance(given, Mapping) and given and "name" not in given
+    if labelled and all(isinstance(x, SSP | Changing | Learner) or callable(x) for x in given.values()):
+        return [{"name": each, "label": label} for label, each in given.items()]
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [each if isinstance(each, Mapping) else {"name": each} for each in listed]
 
 
 def _one_of(choices: Collection[str], what: str) -> BeforeValidator:
@@ -78,20 +96,19 @@ class _Table(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _spell(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
-            raise ValueError(f"must be a table of keys and values, not {table!r}.")
+    def _spell(cls, table: dict[str, Any]) -> dict[str, Any]:
         return cls._spelled(table, cls.model_fields)
 
     @classmethod
     def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         spelled = {}
         for key, value in table.items():
-            passes = cls.model_config.get("extra") == "allow" and key.lower().replace("-", "_") not in keys
-            name = key if passes else match(key, keys, "key")
+            own = cls.model_config.get("extra") != "allow" or str(key).lower().replace("-", "_") in keys
+            name = match(str(key), keys, "key") if own else str(key)
             if name in spelled:
                 raise ValueError(f"{name} is set twice.")
-            spelled[name] = value
+            nested = own and name in ("problem", "learner")  # which may hold objects
+            spelled[name] = value if nested else json.loads(json.dumps(value, default=_as_toml))
         return spelled
 
 
@@ -102,6 +119,7 @@ class Grid(_Table, Generic[T]):
     link: str | None = None
     worst: bool | None = None  # whether each learner is reported at the value with its most regret
     show: bool | None = None  # False keeps the value that was chosen out of labels
+    _whole: ClassVar[bool] = False
 
     @classmethod
     def _spelled(cls, table: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -116,19 +134,14 @@ class Grid(_Table, Generic[T]):
             raise ValueError("give either grid or a range, not both.")
         if isinstance(table.get("grid"), dict):
             span = super()._spelled(table["grid"], _RANGE_KEYS)
-        return table | {"grid": cls._from_range(_range_values(span))} if span else table
-
-    @staticmethod
-    def _from_range(values: list[int | float]) -> list[Any]:
-        return values
+        if span:
+            values = _range_values(span)
+            table["grid"] = list(dict.fromkeys(map(round, values))) if cls._whole else values
+        return table
 
 
 class CountGrid(Grid[T], Generic[T]):
-    """A range of episodes or steps is rounded to whole numbers."""
-
-    @staticmethod
-    def _from_range(values: list[int | float]) -> list[Any]:
-        return list(dict.fromkeys(map(round, values)))
+    _whole = True  # a range of episodes or steps is rounded
 
 
 class SeedGoal(_Table):
@@ -170,7 +183,19 @@ class SpecTable(_Table):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return dict(self.__pydantic_extra__)
+        return self.__pydantic_extra__
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _with_source(cls, table: Mapping[str, Any], validate: Callable[[Any], Self]) -> Self:
+        source = table.get("name")
+        name = next((name for name, each in BUILT_IN.items() if source is each), source)
+        if isinstance(name, str | int | float | None):
+            return validate({**table, "name": name} if name else dict(table))
+        own = getattr(source, "__name__", type(source).__name__).strip("<>")
+        entry = validate({**table, "name": f"object:{own}"})
+        entry._source = source
+        return entry
 
     @pydantic.model_validator(mode="after")
     def _named(self) -> Self:
@@ -250,8 +275,13 @@ class Settings(_Table):
 class Spec(Settings):
     """A whole spec."""
 
-    problem: Annotated[list[ProblemEntry], BeforeValidator(_listed), Field(min_length=1)]
-    learner: Annotated[list[SpecTable], BeforeValidator(_listed), Field(min_length=1)]
+    problem: Annotated[list[ProblemEntry], BeforeValidator(_tables), Field(min_length=1)]
+    learner: Annotated[list[SpecTable], BeforeValidator(_tables), Field(min_length=1)]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The keys that may be grids, as those of a table may."""
+        return {"episodes": self.episodes, "max_steps": self.max_steps}
 
 
 def _range_values(span: dict[str, Any]) -> list[int | float]:

@@ -1,6 +1,7 @@
 """What makes two cells the same: their content, and not their labels or places."""
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from levis_jax.study.storage.manifest import CellRecord, Manifest, Part
@@ -95,20 +96,19 @@ class Catalogue:
     """A study's cells, shown or retired, to be found by their content."""
 
     def __init__(self, manifest: Manifest | None) -> None:
-        self._cells = manifest.cells if manifest else []
-        self._slots: dict[tuple[str, str, int], list[int]] = collections.defaultdict(list)
-        for slot in manifest.shown + manifest.retired if manifest else []:
-            cell = self._cells[slot]
-            self._slots[self._key(cell.problem, cell.learner, cell.episodes)].append(slot)
+        self._cells: dict[tuple[str, str, int], dict[int, CellRecord]] = collections.defaultdict(dict)
+        if manifest:
+            for slot in manifest.shown + manifest.retired:
+                cell = manifest.cells[slot]
+                self._near(cell.problem, cell.learner, cell.episodes)[slot] = cell
 
-    @staticmethod
-    def _key(problem: Part, learner: Part, episodes: int) -> tuple[str, str, int]:
-        return problem.hashes.get("content", ""), _name(learner), episodes
+    def _near(self, problem: Part, learner: Part, episodes: int) -> dict[int, CellRecord]:
+        """By slot, the cells that may be such a cell."""
+        return self._cells[problem.hashes.get("content", ""), _name(learner), episodes]
 
     def engine(self, problem: Part, learner: Part, episodes: int, dtype: str, *, leaps: bool) -> str | None:
         """The engine that such a cell was begun with. An edited learner leaps only if it still `leaps`."""
-        for slot in self._slots[self._key(problem, learner, episodes)]:
-            cell = self._cells[slot]
+        for cell in self._near(problem, learner, episodes).values():
             same = cell.dtype == dtype and not any(learner_differences(cell.learner, learner, code=False))
             if same and (leaps or not cell.leaps or cell.learner.hashes == learner.hashes):
                 return cell.engine
@@ -116,34 +116,27 @@ class Catalogue:
 
     def uncertain(self, cell: CellRecord, *, edited: bool) -> list[int]:
         """The slots that hold this cell if their seeds come out again. With `edited`, any code may."""
-        new, near = cell.learner, self._slots[self._key(cell.problem, cell.learner, cell.episodes)]
-        alike = {
-            slot: self._cells[slot]
-            for slot in near
-            if not any(differences(self._cells[slot], cell, code=False))
-        }
-        same = [slot for slot, old in alike.items() if old.learner.patched == new.patched]
-        traced = [slot for slot in same if not new.traced_with or comparable(alike[slot].learner, new)]
-        if any(alike[slot].learner.computes == new.computes for slot in traced):
+        new, near = cell.learner, self._near(cell.problem, cell.learner, cell.episodes)
+        alike = {slot: x.learner for slot, x in near.items() if not any(differences(x, cell, code=False))}
+        same = [slot for slot, old in alike.items() if old.patched == new.patched]
+        traced = [slot for slot in same if not new.traced_with or comparable(alike[slot], new)]
+        if any(alike[slot].computes == new.computes for slot in traced):
             return []
-        unsure = [slot for slot in same if slot not in traced and _same_source(alike[slot].learner, new)]
+        unsure = [slot for slot in same if slot not in traced and _same_source(alike[slot], new)]
         return list(dict.fromkeys([*unsure, *alike])) if edited else unsure
 
     def slots(self, cells: Sequence[CellRecord]) -> list[int | None]:
         """Where each cell is stored, if it is. No two get one slot, and equal titles are paired first."""
         found: list[int | None] = [None] * len(cells)
         taken: set[int] = set()
-        for by_title in (True, False):
-            for index, cell in enumerate(cells):
-                near = self._slots[self._key(cell.problem, cell.learner, cell.episodes)]
-                for slot in near if found[index] is None else ():
-                    old = self._cells[slot]
-                    likely = not by_title or old.learner.title == cell.learner.title
-                    same = cell.replayed[slot] if slot in cell.replayed else not any(differences(old, cell))
-                    if likely and same and slot not in taken:
-                        found[index] = slot
-                        taken.add(slot)
-                        break
+        for by_title, (index, cell) in itertools.product((True, False), enumerate(cells)):
+            for slot, old in self._near(cell.problem, cell.learner, cell.episodes).items():
+                if found[index] is not None:
+                    break
+                likely = slot not in taken and (not by_title or old.learner.title == cell.learner.title)
+                if likely and cell.replayed.get(slot, not any(differences(old, cell))):
+                    found[index] = slot
+                    taken.add(slot)
         return found
 
 
@@ -152,3 +145,16 @@ def replaced_because(old: CellRecord, cells: Iterable[CellRecord]) -> str:
     if (heir := next((cell for cell in cells if cell.title == old.title), None)) is None:
         return "it is not in the spec"
     return summary(differences(old, heir)) or "its seeds did not come out again"
+
+
+def name_clash(cells: Iterable[CellRecord]) -> str | None:
+    """Among the cells of two studies, the first two cells or problems that differ and have one title."""
+    titled, problems = dict[str, CellRecord](), dict[str, Part]()
+    for cell in cells:
+        twin = titled.setdefault(cell.title, cell)
+        problem = problems.setdefault(cell.problem.title, cell.problem)
+        if twin is not cell or problem.hashes != cell.problem.hashes:
+            name = cell.problem.title if twin is cell else cell.title
+            reasons = summary([*problem_differences(problem, cell.problem), *differences(twin, cell)])
+            return f"both have {name}, but in the second {reasons or 'it is another cell'}"
+    return None

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -17,6 +17,13 @@ class _Record(pydantic.BaseModel):
     """Keys that a later version wrote are kept, and written back."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="allow")
+
+    @property
+    def unknown(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    def changed(self, /, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Part(_Record):
@@ -85,18 +92,12 @@ class CellRecord(_Record):
     replayed: dict[int, bool] = pydantic.Field(default={}, exclude=True)
 
     def with_token(self) -> "CellRecord":
-        learner = self.learner.model_dump(
-            include={"name", "parameters", "computes", "hashes", "source", "revision"}
-        )
-        for name in self.learner.derived:
-            del learner["parameters"][name]
+        keys = {"name", "parameters", "computes", "hashes", "source", "revision"}
+        learner = self.learner.model_dump(include=keys, exclude={"parameters": {*self.learner.derived}})
         run = self.model_dump(include={"episodes", "checkpoints", "dtype", "engine"})
-        run |= {"visits": True} if self.visits else {}
-        run |= {"curves": self.curves} if self.curves else {}
-        content = json.dumps(
-            [self.problem.hashes, learner, run, self.max_steps_given and self.max_steps], sort_keys=True
-        )
-        return self.model_copy(update={"token": hashlib.sha256(content.encode()).hexdigest()[:32]})
+        run |= self.model_dump(include={"visits", "curves"}, exclude_defaults=True)
+        cap = self.max_steps_given and self.max_steps
+        return self.changed(token=hashed([self.problem.hashes, learner, run, cap]))
 
     @property
     def requested(self) -> list[range]:
@@ -104,7 +105,7 @@ class CellRecord(_Record):
 
     def asking(self, seeds: list[range]) -> "CellRecord":
         """With these seeds asked for too."""
-        return self.model_copy(update={"seeds": ranges.ends(self.requested + seeds)})
+        return self.changed(seeds=ranges.ends(self.requested + seeds))
 
     @property
     def leaps(self) -> bool:
@@ -152,6 +153,10 @@ class Manifest(_Record):
         return [range(*ends) for ends in self.seeds]
 
     @property
+    def shown_cells(self) -> list[CellRecord]:
+        return [self.cells[slot] for slot in self.shown]
+
+    @property
     def retired(self) -> list[int]:
         shown = set(self.shown)
         return [slot for slot, cell in enumerate(self.cells) if slot not in shown and not cell.removed]
@@ -160,17 +165,15 @@ class Manifest(_Record):
         """With what formats 1 and 2 imply written out."""
         if self.format > 2:
             return self
-        cells = [cell.model_copy(update={"dtype": self.dtype, "seeds": self.seeds}) for cell in self.cells]
-        return self.model_copy(update={"cells": cells, "shown": list(range(len(cells))), "undecided": False})
+        cells = [cell.changed(dtype=self.dtype, seeds=self.seeds) for cell in self.cells]
+        return self.changed(cells=cells, shown=list(range(len(cells))), undecided=False)
 
-    def changed(self, **changes: Any) -> "Manifest":
+    def revised(self, **changes: Any) -> "Manifest":
         """With these changes, in the newest format."""
-        new = self.model_copy(update=changes)
+        new = self.changed(**changes)
         seeds = ranges.ends(part for slot in new.shown for part in new.cells[slot].requested)
-        return new.model_copy(update={"seeds": seeds, "format": FORMAT})
+        return new.changed(seeds=seeds, format=FORMAT)
 
 
-def identify(dtype: str, cells: list[CellRecord]) -> str:
-    """The id of a new study."""
-    content = json.dumps([dtype, [cell.model_dump(exclude={"warnings"}) for cell in cells]], sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:32]
+def hashed(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]

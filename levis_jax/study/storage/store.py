@@ -1,26 +1,20 @@
 """A study's folder: its manifest, its finished seeds and its saved states."""
 
-import contextlib
-import errno
 import functools
 import json
 import re
-import shutil
-import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pydantic
 
 from levis_jax._host.errors import StudyError
-from levis_jax._host.files import UNFINISHED, PathLike, atomic, read_npz
+from levis_jax._host.files import PathLike, atomic, read_npz
 from levis_jax.simulation import Runs
 from levis_jax.simulation.runs import INFO
 from levis_jax.study.storage import ranges
-from levis_jax.study.storage.growth import grown
 from levis_jax.study.storage.manifest import FORMAT, CellRecord, Manifest
 
 CURVES = ("regret", "gap_regret")
@@ -35,8 +29,6 @@ _STATE = "state/"
 
 Arrays = dict[str, np.ndarray]
 _HELD_BYTES = 2**29  # of curves that stay in memory, since a report and its figures go over them many times
-_GATE_SECONDS = 120
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 def shape_of(record: CellRecord, name: str, seeds: int) -> tuple[int, ...]:
@@ -61,14 +53,14 @@ class Store:
         self._room = _HELD_BYTES
 
     def path(self, kind: str, cell: int, seeds: range) -> Path:
-        return self._cell_folder(cell) / f"{kind}-{seeds.start:010d}-{seeds.stop:010d}.npz"
+        return self.cell_folder(cell) / f"{kind}-{seeds.start:010d}-{seeds.stop:010d}.npz"
 
-    def _cell_folder(self, cell: int) -> Path:
+    def cell_folder(self, cell: int) -> Path:
         return self.folder / "cells" / f"{cell:04d}"
 
     def listed(self, kind: str, cell: int) -> list[range]:
         """The seeds of each `runs` or `state` file of a cell, in order."""
-        names = (path.name for path in self._cell_folder(cell).glob(f"{kind}-*.npz"))
+        names = (path.name for path in self.cell_folder(cell).glob(f"{kind}-*.npz"))
         found = (re.fullmatch(rf"{kind}-(\d{{10}})-(\d{{10}})\.npz", name) for name in names)
         parts = ranges.ordered(range(int(each[1]), int(each[2])) for each in found if each)
         if kind == "runs" and (clash := ranges.overlapping(parts)):
@@ -76,26 +68,19 @@ class Store:
             raise StudyError(f"{first} and {second} hold overlapping seeds. Move one of them away.")
         return parts
 
-    def read(self, cell: int, seeds: range, fields: Iterable[str] | None = FIELDS) -> Arrays:
+    def read(self, cell: int, seeds: range, fields: Iterable[str] | None = None) -> Arrays:
         """Fields of a `runs` file, checked against its name and the manifest. None gives all that it has."""
         path, record = self.path("runs", cell, seeds), self.manifest.cells[cell]
-        wanted = {
-            "seeds",
-            "episodes",
-            *(fields or (*FIELDS, *record.curves, *(INFO + name for name in record.info))),
-        }
-        arrays = self._checked(path, cell, None if fields is None else {"id", "cell", *wanted})
+        wanted = {"episodes", *(fields or (*FIELDS, *record.curves, *(INFO + name for name in record.info)))}
+        arrays = self._checked(path, cell, seeds, None if fields is None else wanted)
         if "overshoots" in wanted and not record.leaps:
             arrays.setdefault("overshoots", np.zeros(len(seeds), np.int32))
         if SECONDS in wanted:
             arrays.setdefault(SECONDS, np.full(len(seeds), np.nan))
-        for name in sorted(
-            wanted - ({*OPTIONAL, *FAILURES, *EXTRA_CURVES} - {*record.curves} - arrays.keys())
-        ):
+        excused = {*OPTIONAL, *FAILURES, *EXTRA_CURVES} - {*record.curves} - arrays.keys()
+        for name in sorted(wanted - excused):
             if name not in arrays or arrays[name].shape != shape_of(record, name, len(seeds)):
                 raise _damaged(path, f"{name} is missing or has the wrong shape")
-        if not np.array_equal(arrays["seeds"], np.arange(seeds.start, seeds.stop)):
-            raise _damaged(path, "it holds other seeds than its name says")
         if arrays["episodes"].tolist() != record.checkpoints:
             raise StudyError(
                 f"{path} and manifest.json disagree on the checkpoints. Restore the one that changed."
@@ -114,12 +99,11 @@ class Store:
             self._held[key], self._room = curve, self._room - curve.nbytes
         return {fields[0]: curve}
 
-    def runs(self, cell: int, seeds: range) -> Runs:
-        return Runs.from_arrays(self.read(cell, seeds, None))
-
     def write(self, cell: int, seeds: range, arrays: Arrays, kind: str = "runs") -> None:
+        record = self.manifest.cells[cell]
+        stamp = {"id": f"{self.manifest.id}/{cell}", "cell": [record.token or "", record.title]}
         with atomic(self.path(kind, cell, seeds)) as file:
-            np.savez(file, **arrays | self._stamp(cell))  # type: ignore[arg-type]
+            np.savez(file, **arrays | stamp)  # type: ignore[arg-type]
 
     def finish(self, cell: int, seeds: range, runs: Runs, seconds: np.ndarray) -> None:
         """Store finished seeds, and only then drop their saved state."""
@@ -127,16 +111,12 @@ class Store:
         self.drop_state(cell, seeds)
 
     def read_state(self, cell: int, seeds: range) -> Arrays:
-        path = self.path("state", cell, seeds)
-        arrays = self._checked(path, cell)
-        if not np.array_equal(arrays.pop("seeds", ()), np.arange(seeds.start, seeds.stop)):
-            raise _damaged(path, "it holds other seeds than its name says")
-        return {name.removeprefix(_STATE): array for name, array in arrays.items()}
+        arrays = self._checked(self.path("state", cell, seeds), cell, seeds)
+        return {name.removeprefix(_STATE): array for name, array in arrays.items() if name != "seeds"}
 
     def write_state(self, cell: int, seeds: range, snapshot: Arrays) -> None:
         arrays = {_STATE + name: array for name, array in snapshot.items()}
-        arrays["seeds"] = np.arange(seeds.start, seeds.stop)
-        self.write(cell, seeds, arrays, "state")
+        self.write(cell, seeds, arrays | {"seeds": np.arange(seeds.start, seeds.stop)}, "state")
 
     def drop_state(self, cell: int, seeds: range) -> None:
         self.path("state", cell, seeds).unlink(missing_ok=True)
@@ -146,33 +126,13 @@ class Store:
             file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
         self.manifest = manifest
 
-    def size(self, cell: int) -> int:
-        """The bytes of a cell's files."""
-        return sum(path.stat().st_size for path in self._cell_folder(cell).glob("*.npz"))
-
-    def remove_retired(self) -> None:
-        """The manifest changes first, so that a kill leaves only files which the next call removes."""
-        retired = set(self.manifest.retired)
-        cells = [
-            cell.model_copy(update={"removed": True}) if slot in retired else cell
-            for slot, cell in enumerate(self.manifest.cells)
-        ]
-        if retired:
-            self.update(self.manifest.changed(cells=cells))
-        for slot, cell in enumerate(cells):
-            if cell.removed and self._cell_folder(slot).exists():
-                shutil.rmtree(self._cell_folder(slot))
-
-    def _stamp(self, cell: int) -> Arrays:
-        record = self.manifest.cells[cell]
-        return {
-            "id": np.array(f"{self.manifest.id}/{cell}"),
-            "cell": np.array([record.token or "", record.title]),
-        }
+    def revise(self, slots: Collection[int], change: Callable[[CellRecord], CellRecord]) -> None:
+        cells = [change(cell) if slot in slots else cell for slot, cell in enumerate(self.manifest.cells)]
+        self.update(self.manifest.revised(cells=cells))
 
     def require_unclaimed(self, cell: int) -> None:
         """A slot that is new to the manifest may have files only if they say that they are this cell's."""
-        for path in sorted(self._cell_folder(cell).glob("*.npz")):
+        for path in sorted(self.cell_folder(cell).glob("*.npz")):
             self._require_own(path, cell, _read_arrays(path, {"cell"}).get("cell", ["?", "another cell"]))
 
     def _require_own(self, path: Path, cell: int, stamp: Any) -> None:
@@ -184,12 +144,14 @@ class Store:
                 f"{path.parent} away."
             )
 
-    def _checked(self, path: Path, cell: int, names: Collection[str] | None = None) -> Arrays:
-        arrays = _read_arrays(path, names)
-        if str(arrays.pop("id", "")) != str(self._stamp(cell)["id"]):
+    def _checked(self, path: Path, cell: int, seeds: range, names: Collection[str] | None = None) -> Arrays:
+        arrays = _read_arrays(path, names and {"id", "cell", "seeds", *names})
+        if str(arrays.pop("id", "")) != f"{self.manifest.id}/{cell}":
             raise _damaged(path, "it belongs to another study or cell; `levis-jax merge` joins studies")
         if "cell" in arrays:  # version 0.1 did not say
             self._require_own(path, cell, arrays.pop("cell"))
+        if not np.array_equal(arrays.get("seeds", ()), np.arange(seeds.start, seeds.stop)):
+            raise _damaged(path, "it holds other seeds than its name says")
         return arrays
 
 
@@ -226,68 +188,6 @@ def existing(folder: Path) -> Store | None:
         if (folder / name).exists():
             raise StudyError(f"{folder} has {name}/ but no manifest.json. Use another folder.")
     return None
-
-
-@contextlib.contextmanager
-def writing(
-    folder: Path,
-    manifest: Manifest,
-    *,
-    team: str = "alone",
-    member: int = 0,
-    join: Callable[[Manifest, Manifest], Manifest] = grown,
-) -> Iterator[Store]:
-    """Create the study in `folder`, or `join` the stored one with `manifest`, and keep other writers out.
-
-    The members of one team may write at once: they run disjoint seeds.
-    """
-
-    with contextlib.ExitStack() as held:
-        try:
-            with _claiming(folder, team, member, held):
-                old = existing(folder)
-                store = Store(folder, manifest=join(old.manifest, manifest) if old else manifest)
-                for slot in range(len(old.manifest.cells) if old else 0, len(store.manifest.cells)):
-                    store.require_unclaimed(slot)
-                if old is None or store.manifest != old.manifest:
-                    store.update(store.manifest)
-        except filelock.Timeout as error:
-            raise StudyError(
-                f"Another process is writing to {folder}. Wait for it to end, or give each job its own "
-                "folder (--out) and join them with `levis-jax merge`."
-            ) from error
-        except OSError as error:
-            raise StudyError(f"Cannot write to {folder}: {error.strerror}.") from error
-        for path in folder.glob(f"cells/*/{UNFINISHED}") if team == "alone" else ():
-            path.unlink()
-        yield store
-
-
-@contextlib.contextmanager
-def _claiming(folder: Path, team: str, member: int, held: contextlib.ExitStack) -> Iterator[None]:
-    """Keep other teams out until `held` ends, and even teammates while the block runs.
-
-    The system frees the locks of a process that dies. A lock that is only a file would outlive it, so a file
-    system without locks gets none.
-    """
-    locks, lock = folder / "locks", functools.partial(filelock.FileLock, fallback_to_soft=False)
-    locks.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as gate:
-        try:
-            gate.enter_context(lock(locks / "gate", timeout=_GATE_SECONDS))
-            for path in locks.glob("*.lock"):
-                if not path.name.startswith(f"{team}."):
-                    lock(path, timeout=0).acquire().lock.release()
-            held.enter_context(lock(locks / f"{team}.{member}.lock", timeout=0))
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise
-            warnings.warn(
-                f"The file system of {folder} has no locks (Lustre needs the flock mount option), so "
-                "nothing keeps a second job out. Make sure that only one writes to this folder.",
-                stacklevel=1,
-            )
-        yield
 
 
 def _read_arrays(path: Path, names: Collection[str] | None = None) -> Arrays:
