@@ -79,8 +79,8 @@ def _actions(results: Results) -> Lines:
 
 def _leaps(results: Results) -> Lines:
     peers = {row["size"]: row for row in results["leaps"] if row["series"] == "numba"}
-    for row in (row for row in results["leaps"] if row["series"] != "numba"):
-        name = f"hard, by {row['series']}" if row["series"] in ("steps", "leaps") else row["series"]
+    for row in (row for row in results["leaps"] if row["series"] not in ("numba", "steps")):
+        name = "The hard instance" if row["series"] == "leaps" else row["series"]
         peer = peers.get(row["size"]) if row["series"] == "leaps" else None
         yield {"Problem": name, "Episodes": f"{row['size']:,}", "Seeds": f"{row['units']:,}"} | {
             "Run": _seconds(row),

@@ -70,7 +70,7 @@ class Agent:
         if learner._compiled:
             self._code = self._probe.identified(Code.of(self._probe[:2]))
             programs = Programs(self._code, type(learner).__name__)
-            self._player = CompiledPlayer(*self._probe[:2], self.seed, programs, self._probe.blank, None)
+            self._player = CompiledPlayer(self._probe, self.seed, programs, None)
         else:
             self._player = PlainPlayer(model, learner, self.seed, Programs())
         self._follow(len(self._probe.blank))
@@ -108,10 +108,8 @@ class Agent:
             return row
         block, at = divmod(self.steps, WORDS)
         if self._words[0] != block:
-            self._words = (
-                block,
-                (draws.host_words(self.seed, draws.STEP, block * WORDS, WORDS)[1] >> 1).tolist(),
-            )
+            words = draws.host_words(self.seed, draws.STEP, block * WORDS, WORDS)[1]
+            self._words = block, (words >> 1).tolist()
         return bisect.bisect_right(row, self._words[1][at])
 
     def observe(self, state: int, action: int, next_state: int, cost: float | None = None) -> None:
@@ -191,10 +189,8 @@ class Agent:
 
     def _state(self) -> dict[str, Any]:
         """What is stored."""
-        state, answer = (
-            {"counters": np.array([self.seed, self.steps, self.episodes, self.epochs])},
-            self._player.answer,
-        )
+        state = {"counters": np.array([self.seed, self.steps, self.episodes, self.epochs])}
+        answer = self._player.answer
         if self._history is not None:
             return state | {"history": np.array(self._history).reshape(-1, 4)}
         if self._stepwise:
@@ -215,11 +211,8 @@ class Agent:
 
     def _fingerprint(self) -> Fingerprint | None:
         """None for a built-in learner, which its parameters identify, and in plain Python."""
-        return (
-            self._probe.fingerprint(self._code)
-            if self.learner._compiled and holds_foreign(self._probe[:2])
-            else None
-        )
+        traced = self.learner._compiled and holds_foreign(self._probe[:2])
+        return self._probe.fingerprint(self._code) if traced else None
 
     def _note(self, *call: float) -> None:
         if self._history is not None:

@@ -17,11 +17,11 @@ from levis_jax.simulation.host.moves import Following, plain_seed
 from levis_jax.simulation.host.programs import Programs
 from levis_jax.simulation.host.recorder import TraceRecorder
 from levis_jax.simulation.host.seeds import Seed
-from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.program import Program
 from levis_jax.simulation.programs.setup import set_up
 from levis_jax.simulation.programs.workers import Workers
 from levis_jax.simulation.request import MAX_SEED, CountOrList, Problems, choose_engine, problems_of
+from levis_jax.simulation.running.batches import CompiledBackend
 from levis_jax.simulation.running.simulation import warn_of_trouble
 from levis_jax.simulation.traces import Trace
 
@@ -64,9 +64,8 @@ def trace(
         setup = set_up(ssp, learner, *sizes, leaps=kind.leaps, platform=workers.platform)
         programs = Programs(setup.code, setup.title, workers.devices[0])
         given = Task(setup.inputs, setup.optima), int(seed), programs, recorder
-        run = (
-            _Shadowing(Layouts(setup, kind, workers).program(1), *given) if kind.leaps else Following(*given)
-        )
+        backend = CompiledBackend(setup, kind, workers, list(workers.devices)) if kind.leaps else None
+        run = _Shadowing(backend.program(1), *given) if backend else Following(*given)
     else:
         run = plain_seed(plain_task(ssp, learner, *sizes, leaps=kind.leaps), int(seed), Programs(), recorder)
     run.run()

@@ -175,4 +175,4 @@ def test_old_programs_are_let_go_before_the_mappings_run_out(tmp_path, monkeypat
         schedule = study.prepare(spec(dtype="float64" if kept else "float32"))
         execute(schedule, tmp_path / str(most), progress=False)
         assert (0 in executables._memory) == kept
-        assert not schedule.jobs[0].simulation._backend.layouts._programs
+        assert not schedule.jobs[0].simulation._backend.programs

@@ -18,6 +18,7 @@ from levis_jax.simulation.core import draws
 from levis_jax.simulation.engines import tiling
 from levis_jax.simulation.engines.steps import StepsEngine
 from levis_jax.simulation.programs.setup import set_up
+from levis_jax.simulation.running.snapshots import named
 from levis_jax.simulation.runs import rows_of
 from tests.study.support import assert_same_runs
 
@@ -204,3 +205,17 @@ def test_import_changes_no_setting_and_loads_no_host_library():
         "assert not loaded, loaded"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_snapshots_names_are_permanent():
+    """The names that no stored snapshot of a release pins."""
+    ssp = lj.instances.hard(d=2)
+    changing = lj.changing([ssp, ssp.with_cost(ssp.cost / 2)], 10)
+    shapes = set_up(changing, lj.Betting(), 20, None, None, leaps=True, visits=True).shapes
+    names = {name for name, _ in named(shapes) if not name.startswith(("mind.memory", "mind.trigger"))}
+    walk = "place steps episodes recorded sums waiting arrivals next_leap visits"
+    walk += " phase.problem phase.until phase.earlier"
+    mind = "policy status epochs empty_epochs unconverged_epochs uncovered_step unoptimistic_step leaps"
+    mind += " overshoots claim.value"
+    expected = {f"walk.{name}" for name in walk.split()} | {f"mind.{name}" for name in mind.split()}
+    assert names == expected | {"seed", "used", "records"}

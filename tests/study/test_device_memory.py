@@ -11,7 +11,6 @@ import pytest
 import levis_jax as lj
 from levis_jax.limits import TooLargeError
 from levis_jax.simulation import Simulation
-from levis_jax.simulation.programs import layouts
 from levis_jax.simulation.programs.program import Program
 from levis_jax.simulation.running import batches, chunks, simulation
 from levis_jax.simulation.running.chunks import in_chunks
@@ -31,7 +30,7 @@ SPEC = {
 def holding(monkeypatch):
     """Calls fail on more seeds than this, from the given call on."""
     call = Program.call
-    monkeypatch.setattr(layouts, "SHARED_SIZE_BYTES", 0)  # as for a problem that fills a device
+    monkeypatch.setattr(batches, "SHARED_SIZE_BYTES", 0)  # as for a problem that fills a device
 
     def limit(seeds, after=0):
         calls = iter(range(10**9))
@@ -72,7 +71,7 @@ def test_a_study_splits_its_saved_state(holding, tmp_path, monkeypatch):
 @pytest.mark.parametrize("error", [1 / 8, 8])
 def test_the_compilers_figures_correct_the_estimate(error, monkeypatch):
     estimate, budget = Simulation.memory_bytes, 1_000_000
-    monkeypatch.setattr(layouts, "SHARED_SIZE_BYTES", 0)
+    monkeypatch.setattr(batches, "SHARED_SIZE_BYTES", 0)
     monkeypatch.setattr(Simulation, "memory_bytes", lambda *arguments: int(estimate(*arguments) * error))
     for module in (chunks, batches, simulation):
         monkeypatch.setattr(module, "device_memory", lambda devices: 2 * budget)

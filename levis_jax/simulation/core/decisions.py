@@ -13,16 +13,8 @@ import numpy as np
 
 from levis_jax._compilation.kernels import traced_once
 from levis_jax._numerics.arrays import Array, in_float_type, real, same_structure, take
-from levis_jax.learners import StepLearner
-from levis_jax.learners.protocol import (
-    Epoch,
-    Learner,
-    Trigger,
-    Visits,
-    counting_in,
-    noting_calls,
-    policy_rows,
-)
+from levis_jax.learners import Epoch, Learner, StepLearner, Trigger, Visits
+from levis_jax.learners.protocol import counting_in, noting_calls, policy_rows
 from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Answer, Decision, checked, is_built_in, require_epoch
 from levis_jax.simulation.core.draws import learner_key
@@ -93,26 +85,22 @@ def first_epoch(model: Model, learner: Learner, seed: Array, blank: Array) -> An
         epoch = started(learner, model, learner_key(seed, zero))
     answer = _in_counts(checked(model, learner, epoch, planned=False), zero.dtype)
     decision = answer.decision
-    plain = [is_plain(x) for x in jax.tree.leaves((epoch.trigger, epoch.memory))]
-    if decision.trigger is None or not any(plain):
+    given, kept = (epoch.trigger, epoch.memory), (decision.trigger, decision.memory)
+    if decision.trigger is None or not any(map(is_plain, jax.tree.leaves(given))):
         return answer
 
-    # A plain number, such as 1, stands for whatever type and shape `update` has in its place.
     def updated(memory: Any) -> tuple[Any, Any]:
         later = _update(model, learner, memory, no_visits(model, decision.policy, blank), seed)[0]
         return _kept((later.trigger, later.memory), zero.dtype)
 
-    leaves, structure = jax.tree.flatten((decision.trigger, decision.memory))
-    later = jax.eval_shape(updated, decision.memory)
-    if same_structure(later, (decision.trigger, decision.memory)):
-        leaves = [
-            jnp.broadcast_to(x, x.shape or new.shape).astype(jnp.promote_types(x.dtype, new.dtype))
-            if free
-            else x
-            for x, new, free in zip(leaves, jax.tree.leaves(later), plain, strict=True)
-        ]
-    trigger, memory = jax.tree.unflatten(structure, leaves)
-    return answer.replace(decision=decision.replace(trigger=trigger, memory=memory))
+    def typed(original: Any, x: Array, new: Any) -> Array:
+        """A plain number, such as 1, stands for whatever type and shape `update` has in its place."""
+        kind = jnp.promote_types(x.dtype, new.dtype)
+        return jnp.broadcast_to(x, x.shape or new.shape).astype(kind) if is_plain(original) else x
+
+    if same_structure(later := jax.eval_shape(updated, decision.memory), kept):
+        kept = jax.tree.map(typed, given, kept, later)
+    return answer.replace(decision=decision.replace(trigger=kept[0], memory=kept[1]))
 
 
 def next_epoch(model: Model, learner: Learner, seed: Array, old: Decision, visits: Visits) -> Answer:

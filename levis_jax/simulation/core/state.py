@@ -1,6 +1,5 @@
 """The state of a run, which all engines share. Shapes are one seed's: a batch adds an axis of lanes."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +12,7 @@ from levis_jax.learners.protocol import Learner, Visits, policy_rows
 from levis_jax.problems import Model
 from levis_jax.simulation.core.answers import Decision
 from levis_jax.simulation.core.audit import Audit
-from levis_jax.simulation.core.phases import Phase
-from levis_jax.simulation.core.world import World
+from levis_jax.simulation.core.world import Phase, World
 from levis_jax.status import Status
 
 Recording = tuple[Array, Any]  # how many checkpoints are recorded, and the records and reports
@@ -88,47 +86,31 @@ class RunState(Frozen):
 
     def moved(self, world: World, lanes: Array, wanted: Array, new: Trajectory) -> "RunState":
         """A batch with lanes[W] at new[W] where wanted[W], and any checkpoint that they reach recorded."""
-        info = gather(self.audit.info, lanes)
-
-        def record(carry: Recording) -> Recording:
-            recorded, kept = carry
-            reached = wanted & world.passed(recorded, new.episodes)
-            rows = jnp.where(reached, lanes, len(self.seed))
-            kept = jax.tree.map(
-                lambda old, x: old.at[rows, recorded].set(x, mode="drop"), kept, (new.sums, info)
-            )
-            return recorded + reached, kept
-
-        first = new.recorded, (self.records, self.reports)
-        recorded, (records, reports) = _while_passed(world, wanted, new.episodes, record, first)
-        trajectory = scatter(self.trajectory, lanes, wanted, new.replace(recorded=recorded))
-        return self.replace(trajectory=trajectory, records=records, reports=reports)
+        new, run = self._recorded(world, new, gather(self.audit.info, lanes), wanted, lanes)
+        return run.replace(trajectory=scatter(self.trajectory, lanes, wanted, new))
 
     def at(self, world: World, new: Trajectory) -> "RunState":
         """`moved`, for one seed."""
+        new, run = self._recorded(world, new, self.audit.info, True)
+        return run.replace(trajectory=new)
+
+    def _recorded(
+        self, world: World, new: Trajectory, info: Any, wanted: Data, *lanes: Array
+    ) -> tuple[Trajectory, "RunState"]:
+        def reached(carry: Recording) -> Array:
+            return wanted & world.passed(carry[0], new.episodes)
 
         def record(carry: Recording) -> Recording:
-            recorded, kept = carry
-            reached = world.passed(recorded, new.episodes)
-
-            def written(old: Array, x: Array) -> Array:
-                row = jnp.where(reached, x, jax.lax.dynamic_index_in_dim(old, recorded, keepdims=False))
-                return jax.lax.dynamic_update_index_in_dim(old, row, recorded, 0)
-
-            return recorded + reached, jax.tree.map(written, kept, (new.sums, self.audit.info))
+            place = *lanes, jnp.where(reached(carry), carry[0], jnp.iinfo(jnp.int32).max)
+            kept = jax.tree.map(lambda old, x: old.at[place].set(x, mode="drop"), carry[1], (new.sums, info))
+            return carry[0] + reached(carry), kept
 
         first = new.recorded, (self.records, self.reports)
-        recorded, (records, reports) = _while_passed(world, True, new.episodes, record, first)
-        return self.replace(trajectory=new.replace(recorded=recorded), records=records, reports=reports)
-
-
-def _while_passed(
-    world: World, wanted: Data, episodes: Array, record: Callable[[Recording], Recording], first: Recording
-) -> Recording:
-    """`record` takes one checkpoint. Only empty episodes can pass several at once, and at most all."""
-    if world.empty_chance is None:
-        return record(first)
-    return jax.lax.while_loop(lambda last: jnp.any(wanted & world.passed(last[0], episodes)), record, first)
+        if world.empty_chance is None:
+            recorded, kept = record(first)
+        else:  # only empty episodes can pass several checkpoints at once, and at most all
+            recorded, kept = jax.lax.while_loop(lambda last: reached(last).any(), record, first)
+        return new.replace(recorded=recorded), self.replace(records=kept[0], reports=kept[1])
 
 
 def visits_of(model: Model, world: World, policy: Array, here: Trajectory) -> Visits:

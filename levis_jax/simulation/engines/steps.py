@@ -22,6 +22,7 @@ from levis_jax.simulation.engines.interface import Engine
 from levis_jax.simulation.engines.lookahead import step_tile
 from levis_jax.simulation.engines.tiling import Tiling
 
+FEWEST_LANES = 64  # in a tile of steps, however long its rounds
 Carry = tuple[RunState, Array]  # the lanes, and the rounds so far
 
 
@@ -78,36 +79,23 @@ def tile_of(state: RunState, lanes: Array, wanted: Array) -> RunState:
     )
 
 
-def plan_tile(inputs: Inputs, state: RunState, lanes: Array, wanted: Array) -> RunState:
-    """Begin a new epoch in lanes[W] where wanted[W]."""
-    tile = jax.vmap(replan, (None, 0))(inputs, tile_of(state, lanes, wanted))
+def on_tile(
+    work: Callable[[Inputs, RunState], RunState], inputs: Inputs, state: RunState, lanes: Array, wanted: Array
+) -> RunState:
+    """The batch after `work` on each of lanes[W] where wanted[W]. Only what that changes is written back."""
 
-    def changed(run: RunState) -> tuple[object, ...]:
-        return run.decision, run.audit, run.trajectory.arrivals, run.trajectory.due, run.trajectory.phase
+    def written(old: Array, new: Array, whole: Array) -> Array:
+        return whole if new is old else scatter(whole, lanes, wanted, new)
 
-    decision, audit, arrivals, due, phase = scatter(changed(state), lanes, wanted, changed(tile))
-    trajectory = state.trajectory.replace(arrivals=arrivals, due=due, phase=phase)
-    return state.replace(decision=decision, audit=audit, trajectory=trajectory)
-
-
-def switching(inputs: Inputs, width: int) -> list[Queue]:
-    """If the problem changes, the queue of the lanes whose phase is over. None of them waits for others."""
-
-    def work(state: RunState, lanes: Array, wanted: Array) -> RunState:
-        tile = jax.vmap(switched, (None, 0))(inputs, tile_of(state, lanes, wanted))
-        old, new = ((run.trajectory.phase, run.audit.replace(info=None, claim=None)) for run in (state, tile))
-        phase, audit = scatter(old, lanes, wanted, new)
-        audit = audit.replace(info=state.audit.info, claim=state.audit.claim)
-        return state.replace(trajectory=state.trajectory.replace(phase=phase), audit=audit)
-
-    return (
-        [Queue(lambda state: state.must_switch(inputs.world), width, work, 1)]
-        if inputs.world.timetable
-        else []
-    )
+    tile, rest = tile_of(state, lanes, wanted), state.replace(records=None, reports=None)
+    rest = jax.tree.map(written, tile, jax.vmap(work, (None, 0))(inputs, tile), rest)
+    return rest.replace(records=state.records, reports=state.reports)
 
 
-FEWEST_LANES = 64  # in a tile of steps, however long its rounds
+def switching(inputs: Inputs, width: int) -> Queue:
+    """Of the lanes whose phase is over. None of them waits for others."""
+    work = functools.partial(on_tile, switched, inputs)
+    return Queue(lambda state: state.must_switch(inputs.world), width, work, 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +121,8 @@ class StepsEngine(Engine):
         enough = min(self.step_lanes, -(-len(state.seed) // 2))  # an idle lane costs less here than in a plan
         queues = [Queue(lambda state: state.can_step(inputs.world), self.step_lanes, step, enough)]
         if state.decision.trigger is not None:
-            plan = functools.partial(plan_tile, inputs)
+            plan = functools.partial(on_tile, replan, inputs)
             queues.append(Queue(lambda state: state.must_plan(inputs.world), self.plan_lanes, plan))
-        return serve(queues + switching(inputs, self.step_lanes), state, rounds)
+        if inputs.world.timetable:
+            queues.append(switching(inputs, self.step_lanes))
+        return serve(queues, state, rounds)

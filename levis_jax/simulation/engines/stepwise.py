@@ -23,6 +23,7 @@ from levis_jax.simulation.core.decisions import action_of, observed
 from levis_jax.simulation.core.epochs import reviewed
 from levis_jax.simulation.core.state import Inputs, RunState, accumulate
 from levis_jax.simulation.engines.interface import Engine
+from levis_jax.simulation.engines.steps import on_tile
 from levis_jax.simulation.engines.tiling import Tiling
 from levis_jax.status import Status
 
@@ -220,12 +221,9 @@ class LockstepEngine(Engine):
         def review(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
             state, paused = carry
             lanes, wanted = pick(jnp.where(paused, 0, -jnp.inf), self.plan_lanes)
-            tile = gather(state.replace(records=None, reports=None), lanes)
-            tile = jax.vmap(lambda run: reviewed(inputs, run)[0])(tile)
-            old, new = ((run.decision.policy, run.audit) for run in (state, tile))
-            (policy, audit), paused = scatter((old, paused), lanes, wanted, (new, jnp.zeros_like(wanted)))
-            state = state.replace(decision=state.decision.replace(policy=policy), audit=audit)
-            return state.moved(world, lanes, wanted, tile.trajectory), paused
+            state = on_tile(lambda *given: reviewed(*given)[0], inputs, state, lanes, wanted)
+            paused = scatter(paused, lanes, wanted, jnp.zeros_like(wanted))
+            return state.moved(world, lanes, wanted, gather(state.trajectory, lanes)), paused
 
         def turn(carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
             state, moving = carry[0], carry[0].can_step(world)

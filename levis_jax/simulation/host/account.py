@@ -12,11 +12,9 @@ from levis_jax.simulation.core.answers import Answer, Decision
 from levis_jax.simulation.core.audit import Audit
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.draws import host_starts
-from levis_jax.simulation.core.optima import Optima
-from levis_jax.simulation.core.phases import Phase
-from levis_jax.simulation.core.results import runs_of, totals
+from levis_jax.simulation.core.results import Optima, runs_of, totals
 from levis_jax.simulation.core.state import Inputs, RunState, Trajectory
-from levis_jax.simulation.core.world import identified_theta
+from levis_jax.simulation.core.world import Phase, identified_theta
 from levis_jax.simulation.programs.setup import checked_world
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of
 from levis_jax.simulation.runs import NEVER, Runs
@@ -57,6 +55,7 @@ class Account:
         self.task, self.seed, timetable = task, seed, task.inputs.world.timetable
         self.phase = timetable.phase(0) if timetable else None
         self.world = task.inputs.world.of(self.phase.problem if self.phase else np.uint32(seed))
+        self._episodes = int(self.world.checkpoints[self.world.checkpoint_count - 1])
         self.stepwise = isinstance(task.inputs.learner, StepLearner)
         self.live_index, self.episodes = (int(x[0]) for x in host_starts(self.world, seed, 0, 1))
         self.steps, self.sums = 0, np.zeros(2, np.longdouble)
@@ -75,7 +74,7 @@ class Account:
     @property
     def until(self) -> float:
         """The episodes at the end of its phase, or of its run."""
-        return min(int(self.phase.until) if self.phase else np.inf, int(self.world.recorded_episodes()[-1]))
+        return min(int(self.phase.until) if self.phase else np.inf, self._episodes)
 
     @property
     def running(self) -> bool:

@@ -66,13 +66,9 @@ class PlainBackend:
         """The walk of a deterministic policy."""
         world = self.world if self.world.timetable else self.world.of(np.uint32(0))
         if not (world.leaps or isinstance(self.learner, StepLearner)):
-            tables = (
-                np.zeros(len(self.task.inputs.model.live), np.int32),
-                np.zeros(len(world.gap) // world.problems, np.int32),
-            )
-            program = self.programs.compiled(
-                walks.WALK, walks.for_walking(world), *tables, np.zeros(5, np.uint32)
-            )
+            sizes = len(self.task.inputs.model.live), len(world.gap) // world.problems
+            arrays = *(np.zeros(size, np.int32) for size in sizes), np.zeros(5, np.uint32)
+            program = self.programs.compiled(walks.WALK, walks.for_walking(world), *arrays)
             if wait:
                 program.compiled()
 
@@ -81,38 +77,6 @@ class PlainBackend:
 
     def start(self, seeds: np.ndarray, capacity: int) -> "PlainBatch":
         return PlainBatch(self, seeds.tolist())
-
-    def positions(self, batch: "PlainBatch") -> tuple[np.ndarray, np.ndarray]:
-        found = np.zeros((2, len(batch.seeds)))
-        found[0, : len(batch.done) + len(batch.unconfirmed)] = self.world.checkpoints[-1]
-        if batch.current:
-            found[:, -1] = batch.current.account.episodes, batch.current.account.steps
-        return found[0], found[1]
-
-    def result(self, batch: "PlainBatch", seeds: range | None = None) -> Runs:
-        """Of all, or of some `seeds`."""
-        known = batch.done | batch.unconfirmed
-        if batch.current:
-            known[batch.current.seed] = batch.current.account.runs()
-        parts = [known.get(seed) or Account(self.task, seed).runs() for seed in seeds or batch.seeds]
-        if "probe" not in vars(self):
-            return joined(parts)
-        runs = joined(parts, [self.probe])
-        if {name: x.shape[2:] for name, x in runs.info.items()} != self.info_shapes:
-            raise ValueError(
-                f"{type(self.learner).__name__} reports the info {list(runs.info)}, and its start and first "
-                f"update gave only {self.info_shapes}. Give all of it there, as NaN if need be."
-            )
-        return runs
-
-    def snapshot(self, batch: "PlainBatch") -> dict[str, np.ndarray]:
-        finished = np.array([seed in batch.done for seed in batch.seeds])
-        arrays = self.result(batch).arrays() | {"finished": finished}
-        return {
-            name: np.broadcast_to(x, (len(finished), *x.shape[1:]))
-            for name, x in arrays.items()
-            if name not in COMMON
-        }
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int) -> "PlainBatch":
         if "finished" not in snapshot or snapshot["regret"].shape[1] != len(self.world.checkpoints):
@@ -141,6 +105,38 @@ class PlainBatch:
     @property
     def finished(self) -> bool:
         return len(self.done) == len(self.seeds)
+
+    def positions(self) -> tuple[np.ndarray, np.ndarray]:
+        found = np.zeros((2, len(self.seeds)))
+        found[0, : len(self.done) + len(self.unconfirmed)] = self._backend.world.checkpoints[-1]
+        if self.current:
+            found[:, -1] = self.current.account.episodes, self.current.account.steps
+        return found[0], found[1]
+
+    def runs(self, seeds: range | None = None) -> Runs:
+        """Of all, or of some `seeds`."""
+        known, backend = self.done | self.unconfirmed, self._backend
+        if self.current:
+            known[self.current.seed] = self.current.account.runs()
+        parts = [known.get(seed) or Account(backend.task, seed).runs() for seed in seeds or self.seeds]
+        if "probe" not in vars(backend):
+            return joined(parts)
+        runs = joined(parts, [backend.probe])
+        if {name: x.shape[2:] for name, x in runs.info.items()} != backend.info_shapes:
+            raise ValueError(
+                f"{type(backend.learner).__name__} reports the info {list(runs.info)}, and its start and "
+                f"first update gave only {backend.info_shapes}. Give all of it there, as NaN if need be."
+            )
+        return runs
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        finished = np.array([seed in self.done for seed in self.seeds])
+        arrays = self.runs().arrays() | {"finished": finished}
+        return {
+            name: np.broadcast_to(x, (len(finished), *x.shape[1:]))
+            for name, x in arrays.items()
+            if name not in COMMON
+        }
 
     def advanced(self, seconds: float) -> Self:
         """An error gets the attribute `runs`: the seeds that had finished, or None."""

@@ -39,11 +39,8 @@ class Helpers:
         self, task: Task, witness: Witness, queue: collections.deque[int], done: dict[int, Runs]
     ) -> None:
         self.queue, self.done, self.group, self.faults = queue, done, 1, list[str]()
-        self._parcel, self._pools, self._threads = (
-            _packed(task, witness),
-            list[Any](),
-            list[threading.Thread](),
-        )
+        self._parcel = _packed(task, witness)
+        self._pools, self._threads = list[Any](), list[threading.Thread]()
 
     def __len__(self) -> int:
         return len(self._pools)
@@ -100,9 +97,7 @@ def _packed(task: Task, witness: Witness) -> bytes:
             cloudpickle.register_pickle_by_value(module)
             registered.callback(cloudpickle.unregister_pickle_by_value, module)
         barred = dict.fromkeys(own)  # None in `sys.modules` forbids an import
-        with contextlib.suppress(
-            TypeError, pickle.PicklingError
-        ):  # they may hold more than the learner needs
+        with contextlib.suppress(TypeError, pickle.PicklingError):  # they may hold more than it needs
             return cloudpickle.dumps((task, witness, barred | {x: own[x] for x in imported & own.keys()}))
         return cloudpickle.dumps((task, witness, barred))
 

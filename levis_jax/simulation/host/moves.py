@@ -12,7 +12,8 @@ from levis_jax.learners import StepLearner, VisitLimit
 from levis_jax.simulation.core import draws
 from levis_jax.simulation.core.answers import is_built_in
 from levis_jax.simulation.core.decisions import Promise
-from levis_jax.simulation.engines.leaping.leap import patience
+from levis_jax.simulation.core.state import Inputs
+from levis_jax.simulation.engines.leaps import patience
 from levis_jax.simulation.engines.lookahead import CHECKED_BEYOND, CHECKED_STEPS
 from levis_jax.simulation.host import walks
 from levis_jax.simulation.host.account import Task
@@ -68,15 +69,8 @@ class Stepping(Seed):
         world, live = self.world, self.model.live
         if self._tables[0] is not world:
             cost = world.cost if world.cost.ndim == 2 else np.repeat(world.cost, world.threshold.shape[1])
-            tables = (
-                live,
-                self.model.available[live],
-                world.threshold,
-                world.next_state,
-                world.destination,
-                cost,
-            )
-            self._tables = world, [np.ravel(x).data for x in tables]
+            tables = live, self.model.available[live], world.threshold, world.next_state, world.destination
+            self._tables = world, [np.ravel(x).data for x in (*tables, cost)]
         return self._tables[1]
 
     def _move(self) -> bool:
@@ -126,11 +120,8 @@ class Walking(Seed):
 
     def _begin_epoch(self) -> None:
         super()._begin_epoch()
-        trigger, self.left = (
-            self.player.answer.decision.trigger,
-            np.full(len(self.world.gap), NO_LIMIT, np.int32),
-        )
-        if type(trigger) is VisitLimit:
+        self.left = np.full(len(self.world.gap), NO_LIMIT, np.int32)
+        if type(trigger := self.player.answer.decision.trigger) is VisitLimit:
             limit = np.asarray(trigger.limit)
             limit = np.ceil(limit[self.model.live].ravel() if limit.ndim else np.full(len(self.left), limit))
             if np.isnan(limit).any():
@@ -217,9 +208,7 @@ class Following(Seed):
 
     @functools.cached_property
     def tables(self) -> Any:
-        return self.programs.placed(
-            (self.account.task.inputs._replace(world=self.all_phases), np.uint32(self.seed))
-        )
+        return self.programs.placed((Inputs(self.model, self.all_phases, self.learner), np.uint32(self.seed)))
 
     def _move(self) -> bool:
         account, player, here = self.account, self.player, self.account.position()

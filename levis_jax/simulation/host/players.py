@@ -16,18 +16,11 @@ from levis_jax._numerics.arrays import Array
 from levis_jax.learners import StepLearner, VisitLimit
 from levis_jax.learners.protocol import Learner, Trigger, Visits, most_outcomes
 from levis_jax.problems import Model
-from levis_jax.simulation.core import draws
+from levis_jax.simulation.core import decisions, draws
 from levis_jax.simulation.core.answers import Answer, Decision, checked, is_built_in, is_due
-from levis_jax.simulation.core.decisions import (
-    action_of,
-    first_epoch,
-    first_memory,
-    next_epoch,
-    observed,
-    summarised,
-)
 from levis_jax.simulation.host.programs import Call, Programs
 from levis_jax.simulation.host.visits import HostVisits
+from levis_jax.simulation.programs.identity import Probe
 
 
 class Player:
@@ -65,16 +58,9 @@ class Player:
 
     def _packed(self, visits: Any) -> tuple[np.ndarray, np.ndarray]:
         """One array holds all the integers, since each argument of a compiled call costs microseconds."""
-        parts = (
-            visits.state,
-            visits.action,
-            visits.arrivals,
-            visits.next_state,
-            (visits.steps, visits.episodes),
-        )
-        return np.concatenate(parts, axis=None, dtype=self.count), visits.cost.astype(
-            self.programs.float_type
-        )
+        counts = visits.state, visits.action, visits.arrivals, visits.next_state
+        packed = np.concatenate((*counts, (visits.steps, visits.episodes)), axis=None, dtype=self.count)
+        return packed, visits.cost.astype(self.programs.float_type)
 
 
 class PlainPlayer(Player):
@@ -105,21 +91,14 @@ class PlainPlayer(Player):
 
 
 class CompiledPlayer(Player):
-    def __init__(
-        self,
-        model: Model,
-        learner: Learner,
-        seed: int,
-        programs: Programs,
-        blank: np.ndarray,
-        most: int | None,
-    ) -> None:
-        """For a `prepared` model and learner. `blank` is `first_epoch`'s; `most` sets `most_outcomes`."""
+    def __init__(self, probe: Probe, seed: int, programs: Programs, most: int | None) -> None:
+        """`most` sets `most_outcomes`."""
+        model, learner, blank, _ = probe
         super().__init__(model, learner, programs)
         self.count, self._most = blank.dtype, (most,)
         self._inputs = programs.placed((model, learner, np.uint32(seed)))
         if isinstance(learner, StepLearner):
-            self.memory = programs(Call(first_memory, brief=True), *self._inputs)
+            self.memory = programs(Call(decisions.first_memory, brief=True), *self._inputs)
             self.review()
         else:
             self.adopt(programs(Call(_first, self._most, brief=True), *self._inputs, blank))
@@ -142,7 +121,7 @@ class CompiledPlayer(Player):
         self.memory = self.programs(call, self.memory, *self._inputs[:2], *step)
 
     def review(self) -> None:
-        self.adopt(self.programs(Call(summarised, brief=True), *self._inputs[:2], self.memory))
+        self.adopt(self.programs(Call(decisions.summarised, brief=True), *self._inputs[:2], self.memory))
 
 
 def checked_action(model: Model, learner: Learner, state: int, given: Any) -> int:
@@ -194,14 +173,14 @@ def _unpacked(packed: Array, cost: Array) -> Visits:
 
 def _first(most: int | None, model: Model, learner: Learner, seed: Array, blank: Array) -> Answer:
     with most_outcomes(most):
-        return first_epoch(model, learner, seed, blank)
+        return decisions.first_epoch(model, learner, seed, blank)
 
 
 def _next(
     most: int | None, model: Model, learner: Learner, seed: Array, old: Decision, table: Any, *packed: Array
 ) -> Answer:
     with most_outcomes(most):
-        return next_epoch(model, learner, seed, old, _unpacked(*packed).replace(cost_table=table))
+        return decisions.next_epoch(model, learner, seed, old, _unpacked(*packed).replace(cost_table=table))
 
 
 def _is_due(trigger: Trigger, packed: Array, cost: Array) -> Array:
@@ -209,8 +188,8 @@ def _is_due(trigger: Trigger, packed: Array, cost: Array) -> Array:
 
 
 def _action(model: Model, learner: StepLearner, seed: Array, memory: Any, numbers: Array) -> Array:
-    return action_of(model, learner, memory, numbers[0], draws.action_key(seed, numbers[1]))
+    return decisions.action_of(model, learner, memory, numbers[0], draws.action_key(seed, numbers[1]))
 
 
 def _observed(memory: Any, model: Model, learner: StepLearner, numbers: Array, cost: Array) -> Any:
-    return observed(model, learner, memory, *numbers, cost)
+    return decisions.observed(model, learner, memory, *numbers, cost)

@@ -86,12 +86,11 @@ class TraceRecorder:
         epoch, outcome, count = np.array(cells, np.int64).reshape(-1, 3).T
         gap = np.zeros(each + model.cost.shape)
         gap[..., model.live, :] = world.gap.reshape(*each, -1, model.actions)
+        counts = EpochCounts(**named(outcome), epoch=epoch, count=count)
         return Trace(
             epochs=Epochs(**columns),
             transitions=None if world.leaps else Transitions(**named(np.concatenate(self.taken))),
-            counts=None
-            if world.leaps and not cells
-            else EpochCounts(**named(outcome), epoch=epoch, count=count),
+            counts=None if world.leaps and not cells else counts,
             runs=account.runs(),
             theta=None if world.theta is None else world.theta.reshape(*each, -1),
             optimal_value=world.ceiling.reshape(*each, -1),

@@ -19,6 +19,7 @@ from levis_jax.simulation.host.players import CompiledPlayer, PlainPlayer, Playe
 from levis_jax.simulation.host.programs import Programs
 from levis_jax.simulation.host.recorder import TraceRecorder
 from levis_jax.simulation.host.visits import HostVisits, row_pairs
+from levis_jax.simulation.programs.identity import Probe
 
 MOST_MARKS = 2**16
 
@@ -87,8 +88,8 @@ class Seed:
     def _player(self) -> Player:
         if not self.learner._compiled:
             return PlainPlayer(self.model, self.learner, self.seed, self.programs)
-        blank = self.world.no_counts()
-        return CompiledPlayer(self.model, self.learner, self.seed, self.programs, blank, len(blank))
+        probe = Probe(self.model, self.learner, self.world.no_counts(), None)
+        return CompiledPlayer(probe, self.seed, self.programs, len(probe.blank))
 
     def _move(self) -> bool:
         """Take some steps of one phase, and say whether the learner then has to answer."""

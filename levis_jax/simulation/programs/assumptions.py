@@ -49,13 +49,6 @@ def warn_of_truncation(
         )
 
 
-def warn_of_misfit(misfit: float) -> None:
-    warn(
-        f"No θ gives the true kernel: the nearest is off by {misfit:.3g} in total variation. So there is no "
-        "coverage to report, and no guarantee."
-    )
-
-
 def require_float_range(problems: Sequence[SSP], best: Sequence[Solution], max_steps: int) -> None:
     """Sums of costs must not overflow, and their last digits must not fall under the smallest float."""
     kind = np.finfo(jax.dtypes.canonicalize_dtype(float))

@@ -21,18 +21,8 @@ from levis_jax._numerics.arrays import Array, numpy_rules, real
 from levis_jax.learners import StepLearner
 from levis_jax.learners.protocol import Learner, most_outcomes
 from levis_jax.problems import Model
+from levis_jax.simulation.core import decisions
 from levis_jax.simulation.core.answers import is_due
-from levis_jax.simulation.core.decisions import (
-    Promise,
-    action_of,
-    advising_static,
-    first_epoch,
-    first_memory,
-    next_epoch,
-    no_visits,
-    observed,
-    summarised,
-)
 from levis_jax.simulation.core.draws import action_key
 
 TRIES = 3  # traces that must all draw random numbers, since a first call or another thread may do so once
@@ -91,16 +81,13 @@ class Probe(NamedTuple):
     @numpy_rules
     def _traced(self) -> Code:
         code, float64 = Code.of((self.model, self.learner)), self.model.cost.dtype == np.float64
-        advice = advising_static(self.learner)
+        advice = decisions.advising_static(self.learner)
         with jax.enable_x64(float64), xla.compiling_for(self.platform), tracing(None, code), advice:
             closed, answers = jax.make_jaxpr(_asked, return_shape=True)(*abstract(self[:3]))
         # What is no array: the names in `info`, and the classes of a memory and a trigger.
         trigger, known = answers[0].decision.trigger, digest(closed)
-        said = (
-            [sorted(each.info) for each in answers[:-1]],
-            Promise.of(self.learner, trigger, leaps=False).name,
-        )
-        known = known._replace(text=f"{known.text} {said}")
+        promise = decisions.Promise.of(self.learner, trigger, leaps=False).name
+        known = known._replace(text=f"{known.text} {[sorted(x.info) for x in answers[:-1]], promise}")
         identity = None if code.patched else (known, jax.tree.structure(answers))
         return dataclasses.replace(code, identity=identity, digest=known)
 
@@ -109,18 +96,19 @@ def _asked(model: Model, learner: Learner, blank: Array) -> list[Any]:
     """All that a run takes from a learner: its answers, and then the rest."""
     seed = blank[0].astype(np.uint32)
     if isinstance(learner, StepLearner):
-        first, state = first_memory(model, learner, seed), blank[0]
-        action = action_of(model, learner, first, state, action_key(seed, state))
-        memory = observed(model, learner, first, state, action, blank[-1] + 1, real(state))
+        first, state = decisions.first_memory(model, learner, seed), blank[0]
+        action = decisions.action_of(model, learner, first, state, action_key(seed, state))
+        memory = decisions.observed(model, learner, first, state, action, blank[-1] + 1, real(state))
         if model.feedback == "full":
-            memory = observed(model, learner, memory, real(model.cost), method="observe_costs")
-        return [summarised(model, learner, memory), (first, action, memory)]
+            memory = decisions.observed(model, learner, memory, real(model.cost), method="observe_costs")
+        return [decisions.summarised(model, learner, memory), (first, action, memory)]
     with most_outcomes(len(blank)):
-        answer = first_epoch(model, learner, seed, blank)
+        answer = decisions.first_epoch(model, learner, seed, blank)
         if (decision := answer.decision).trigger is None:
             return [answer, None]
-        visits = no_visits(model, decision.policy, blank)
-        return [answer, next_epoch(model, learner, seed, decision, visits), is_due(decision.trigger, visits)]
+        visits = decisions.no_visits(model, decision.policy, blank)
+        later = decisions.next_epoch(model, learner, seed, decision, visits)
+        return [answer, later, is_due(decision.trigger, visits)]
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """The two programs of a run: one makes the seeds' first states, and one advances their lanes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -37,13 +37,9 @@ class Program:
 
     def request(self) -> Request:
         """For `call`. It allocates nothing."""
-        setup, workers = self.setup, self.workers
-        inputs, rounds = abstract((setup.inputs, np.int32(0)), workers.sharding(SHARED))
-        state = abstract(setup.shapes, workers.sharding(BY_LANE), (self.lanes * len(workers.devices),))
-        with xla.compiling_for(workers.platform):
-            options = xla.compiler_options(scalar=self.engine.scalar)
-        static, arguments = (self.engine, workers.mesh), (inputs, state, rounds)
-        return Request(_advance, static, arguments, setup.title, workers.devices, options, donated=1)
+        state, rounds = self._by_lane(self.setup.shapes), abstract(np.int32(0), self.workers.sharding(SHARED))
+        request = self._request(_advance, self.engine, state, rounds, scalar=self.engine.scalar)
+        return request._replace(donated=1)
 
     def memory_bytes(self) -> int:
         """The compiler's figure for the lanes and the workspace of all workers."""
@@ -71,24 +67,26 @@ class Program:
 
     @functools.cached_property
     def _advance(self) -> Executable:
-        with xla.compiling_for(self.workers.platform):
-            return executable(self.request(), self.setup.code)
+        return self._executable(self.request())
 
     @functools.cached_property
     def _start(self) -> Executable:
+        seeds = self._by_lane((np.uint32(0), np.True_))
+        return self._executable(self._request(_first_states, self._started, *seeds, brief=True))
+
+    def _executable(self, request: Request) -> Executable:
+        with xla.compiling_for(self.workers.platform):
+            return executable(request, self.setup.code)
+
+    def _by_lane(self, one: Any) -> Any:
+        return abstract(one, self.workers.sharding(BY_LANE), (self.lanes * len(self.workers.devices),))
+
+    def _request(self, function: Callable[..., Any], static: Hashable, *rest: Any, **kind: bool) -> Request:
         setup, workers = self.setup, self.workers
-        lanes = abstract(
-            (np.uint32(0), np.True_), workers.sharding(BY_LANE), (self.lanes * len(workers.devices),)
-        )
-        static, arguments = (
-            (self._started, workers.mesh),
-            (abstract(setup.inputs, workers.sharding(SHARED)), *lanes),
-        )
+        arguments = abstract(setup.inputs, workers.sharding(SHARED)), *rest
         with xla.compiling_for(workers.platform):
-            options = xla.compiler_options(brief=True)
-            return executable(
-                Request(_first_states, static, arguments, setup.title, workers.devices, options), setup.code
-            )
+            options = xla.compiler_options(**kind)
+        return Request(function, (static, workers.mesh), arguments, setup.title, workers.devices, options)
 
 
 def _advance(

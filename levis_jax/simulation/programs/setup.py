@@ -12,6 +12,7 @@ import numpy as np
 
 from levis_jax._compilation.code import Code
 from levis_jax._compilation.executables import Request, abstract, result_shapes
+from levis_jax._host.errors import warn
 from levis_jax._numerics import xla
 from levis_jax._numerics.arrays import in_float_type, numpy_rules, power_of_two, tree_bytes
 from levis_jax.learners import Learner, StepLearner
@@ -20,15 +21,10 @@ from levis_jax.problems import SSP
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.simulation.core.decisions import prepared
 from levis_jax.simulation.core.epochs import first_state, replanned, reviewed
-from levis_jax.simulation.core.optima import Optima
+from levis_jax.simulation.core.results import Optima
 from levis_jax.simulation.core.state import Inputs, RunState
 from levis_jax.simulation.core.world import World, build_world, identified_theta
-from levis_jax.simulation.programs.assumptions import (
-    require_float_range,
-    warn_of_assumptions,
-    warn_of_misfit,
-    warn_of_truncation,
-)
+from levis_jax.simulation.programs import assumptions
 from levis_jax.simulation.programs.identity import Probe
 from levis_jax.simulation.programs.workspace import checked_workspace
 from levis_jax.simulation.request import CountOrList, Problems, checkpoints_of, problems_of, step_limit
@@ -94,7 +90,10 @@ def set_up(
         outline = result_shapes(Request(_outline, (), (abstract(inputs),), type(learner).__name__), code)
     has_regions, info = outline.region is not None, outline.state.audit.info
     if has_regions and (misfit := max(each.misfit for each in problems)):
-        warn_of_misfit(misfit)
+        warn(
+            f"No θ gives the true kernel: the nearest is off by {misfit:.3g} in total variation. So there is "
+            "no coverage to report, and no guarantee."
+        )
         has_regions = False
     theta = np.concatenate([identified_theta(each) for each in problems]) if has_regions else None
     require_memory(len(recorded) * tree_bytes(info), "One seed's `info` at every checkpoint")
@@ -104,10 +103,8 @@ def set_up(
     room = max(FEWEST_CHECKPOINTS, power_of_two(len(recorded)))
     if (room - len(recorded)) * tree_bytes((outline.state.trajectory.sums, info)) > PADDING_BYTES:
         room = len(recorded)
-    inputs = inputs._replace(
-        world=in_float_type(world.replace(theta=theta, info=blank, claim=claim).padded(room))
-    )
-    shapes = _with_records(outline.state, room)
+    world = in_float_type(world.replace(theta=theta, info=blank, claim=claim).padded(room))
+    inputs, shapes = inputs._replace(world=world), _with_records(outline.state, room)
     given = {"covered": has_regions, "optimistic": outline.value is not None}
     return Setup(inputs, code, shapes, workspace, optima, tuple(filter(given.get, given)), probe)
 
@@ -126,9 +123,9 @@ def checked_world(
     declared, best, episodes = learner.declare(), solve_all(problems), int(checkpoints[-1])
     floored = solve_all(problems, float(declared.cost_floor)) if declared.cost_floor else best
     max_steps = step_limit(max_steps, episodes, max(each.t_star for each in best + floored), leaps=leaps)
-    require_float_range(problems, best, max_steps)
-    warn_of_assumptions(problems, declared, floored)
-    warn_of_truncation(problems, best, learner, episodes, max_steps)
+    assumptions.require_float_range(problems, best, max_steps)
+    assumptions.warn_of_assumptions(problems, declared, floored)
+    assumptions.warn_of_truncation(problems, best, learner, episodes, max_steps)
     world = build_world(problems, best, floored, checkpoints, max_steps, leaps=leaps)
     world = world.replace(counts_visits=bool(visits), records_policy=bool(policy_gap))
     return world, Optima.of(problems, best, checkpoints, kept=policy_gap)

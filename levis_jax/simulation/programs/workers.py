@@ -41,11 +41,7 @@ class Workers(NamedTuple):
                 return cls(local, xla.target(local[0].platform))
             return cls(local[:1], xla.target("cpu"), len(local) if cpu_devices_chosen() else usable_cores())
         listed = tuple(devices) if isinstance(devices, Sequence | np.ndarray) else ()
-        if (
-            not listed
-            or not all(isinstance(each, jax.Device) for each in listed)
-            or len({*listed}) < len(listed)
-        ):
+        if not 0 < len(listed) == len({each for each in listed if isinstance(each, jax.Device)}):
             raise ValueError(
                 "devices must be a list of distinct JAX devices, such as jax.local_devices()[:1], and is "
                 f"{devices!r}. Leave it out to use all of them."

@@ -12,14 +12,18 @@ from levis_jax._numerics.arrays import T, tree_bytes
 from levis_jax.simulation.core.audit import POLICY
 from levis_jax.simulation.core.results import runs_of, totals
 from levis_jax.simulation.core.state import RunState
+from levis_jax.simulation.engines import Engine
+from levis_jax.simulation.engines.tiling import Lanes, tiling_for
 from levis_jax.simulation.programs.identity import Fingerprint
-from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.program import Program
+from levis_jax.simulation.programs.setup import Setup
+from levis_jax.simulation.programs.workers import Workers
 from levis_jax.simulation.running import snapshots
 from levis_jax.simulation.running.chunks import device_memory, require_room
 from levis_jax.simulation.runs import Runs
 
 CALL_SECONDS = 0.5  # a call cannot be interrupted, so each is sized to take no longer
+SHARED_SIZE_BYTES = 2**26  # for one worker. Past this, a batch is rounded up by at most an eighth.
 _UNREPORTED = dict.fromkeys(("trigger", "memory", "weights"))
 
 
@@ -40,12 +44,6 @@ class Batch(NamedTuple):
     seeds: int
 
     @classmethod
-    def of(cls, program: Program, state: RunState) -> Self:
-        """From NumPy arrays with one row for each seed."""
-        parts = program.workers.split(state, program.setup.shapes, program.lanes)
-        return cls(program, list(map(ThreadBatch, parts)), len(state.seed))
-
-    @classmethod
     def started(cls, program: Program, seeds: np.ndarray) -> Self:
         return cls(program, list(map(ThreadBatch, program.first_states(seeds))), len(seeds))
 
@@ -57,6 +55,13 @@ class Batch(NamedTuple):
         """A part of the state, in NumPy arrays with one row for each seed and without any padding."""
         parts = [part(each.state) for each in self.threads]
         return self.program.workers.joined(parts, part(self.program.setup.stored_shapes), self.seeds)
+
+    def positions(self) -> tuple[Any, Any]:
+        """Each seed's episodes and steps."""
+        return self.collected(lambda state: (state.trajectory.episodes, state.trajectory.steps))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return snapshots.to_arrays(self.collected(lambda state: state))
 
     def runs(self) -> Runs:
         """The records are summed where they lie, since they are most of the state."""
@@ -95,47 +100,66 @@ def _run(program: Program, batch: ThreadBatch, deadline: float, stop: threading.
 
 
 class CompiledBackend:
-    """What a `Simulation` does for a compiled learner. `PlainBackend` is its twin for plain Python."""
+    """Which program runs a number of seeds, and the memory that it takes. `PlainBackend` is its twin.
 
-    def __init__(self, layouts: Layouts, devices: list[Any]) -> None:
-        self.layouts, self.setup, self.devices = layouts, layouts.setup, devices
-        self.world, self.most_seeds = self.setup.inputs.world, layouts.most_seeds
-        self.bytes_per_seed, self.result_bytes = layouts.bytes_per_seed, self.setup.result_bytes
-        self.info_shapes = {
-            name: x.shape for name, x in self.setup.shapes.audit.info.items() if name != POLICY
-        }
+    The lanes of a worker are compiled in, so they come in a few sizes, and the rest of a batch is padding.
+    """
+
+    def __init__(self, setup: Setup, kind: type[Engine], workers: Workers, devices: list[Any]) -> None:
+        self.setup, self.kind, self.workers, self.devices = setup, kind, workers, devices
+        self.world, self._tiling = setup.inputs.world, tiling_for(workers.platform)
+        self.most_seeds = workers.size * self._tiling.lanes  # beyond this, a larger batch is no faster
+        self.bytes_per_seed, self.result_bytes = 2 * tree_bytes(setup.shapes), setup.result_bytes
+        self.info_shapes = {name: x.shape for name, x in setup.shapes.audit.info.items() if name != POLICY}
+        sizes = self._tiling.leap_sizes if kind.leaps else self._tiling.sizes
+        self._sizes = [size for size in sizes if self._worker_bytes(size) <= SHARED_SIZE_BYTES]
+        self.programs: dict[tuple[Engine, Workers, int], Program] = {}
 
     def memory_bytes(self, seeds: int) -> int:
-        return self.layouts.memory_bytes(seeds)
+        workers, size = self._sized(seeds)
+        return workers.size * self._worker_bytes(size)
 
     def compile(self, seeds: int, wait: bool) -> None:
-        self._program_with_room(seeds).compile(wait=wait)
+        self.program(seeds).compile(wait=wait)
 
     def fingerprint(self) -> Fingerprint:
         return self.setup.probe.fingerprint(self.setup.code)
 
     def start(self, seeds: np.ndarray, capacity: int) -> Batch:
-        program = self._program_with_room(max(len(seeds), capacity))
-        return Batch.started(program, seeds)
-
-    def positions(self, batch: Batch) -> tuple[Any, Any]:
-        """Each seed's episodes and steps."""
-        return batch.collected(lambda state: (state.trajectory.episodes, state.trajectory.steps))
-
-    def result(self, batch: Batch) -> Runs:
-        return batch.runs()
-
-    def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
-        return snapshots.to_arrays(batch.collected(lambda state: state))
+        return Batch.started(self.program(max(len(seeds), capacity)), seeds)
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int) -> Batch:
         state = snapshots.from_arrays(snapshot, self.setup.stored_shapes)
-        return Batch.of(self._program_with_room(max(len(state.seed), capacity)), state)
+        program = self.program(max(len(state.seed), capacity))
+        parts = program.workers.split(state, self.setup.shapes, program.lanes)
+        return Batch(program, list(map(ThreadBatch, parts)), len(state.seed))
 
-    def _program_with_room(self, seeds: int) -> Program:
+    def program(self, seeds: int, *, checked: bool = True) -> Program:
         """The host overcommits its memory, so all of it must fit. A device says so when it has run out."""
-        if not self.layouts.has_program(seeds):
-            on_host = device_memory(self.devices) is None
-            needed = self.memory_bytes(seeds) if on_host else seeds * tree_bytes(self.setup.shapes)
-            require_room(needed, seeds, self.devices)
-        return self.layouts.program(seeds)
+        workers, size = self._sized(seeds)
+        if (layout := (self._engine(size), workers, size.capacity)) not in self.programs:
+            if checked:
+                on_host = device_memory(self.devices) is None
+                needed = self.memory_bytes(seeds) if on_host else seeds * tree_bytes(self.setup.shapes)
+                require_room(needed, seeds, self.devices)
+            self.programs[layout] = Program(self.setup, *layout)
+        return self.programs[layout]
+
+    def _sized(self, seeds: int) -> tuple[Workers, Lanes]:
+        """A worker that would get no seed is left out, unless that would compile another small program."""
+        seeds = max(seeds, 1)
+        workers = self.workers._replace(threads=min(self.workers.threads, seeds))
+        each = -(-seeds // workers.size)
+        for size in self._sizes:
+            if each <= size.capacity:
+                return workers, size
+        unit = 1 << max(each.bit_length() - 4, 0)
+        lanes = -(-each // unit) * unit
+        return workers._replace(devices=workers.devices[:seeds]), Lanes(lanes, lanes)
+
+    def _engine(self, size: Lanes) -> Engine:
+        setup = self.setup
+        return self.kind.sized(self._tiling, size.typical, setup.inputs, setup.shapes, setup.workspace)
+
+    def _worker_bytes(self, size: Lanes) -> int:
+        return size.capacity * self.bytes_per_seed + self._engine(size).plan_lanes * self.setup.workspace

@@ -12,21 +12,14 @@ from levis_jax._host.errors import warn
 from levis_jax._host.machine import usable_cores
 from levis_jax.learners import Learner
 from levis_jax.limits import require_memory
+from levis_jax.simulation import request
 from levis_jax.simulation.engines import engine_for
 from levis_jax.simulation.host.account import joined, plain_task
 from levis_jax.simulation.host.batches import PlainBackend
 from levis_jax.simulation.programs.identity import Fingerprint
-from levis_jax.simulation.programs.layouts import Layouts
 from levis_jax.simulation.programs.setup import set_up
 from levis_jax.simulation.programs.workers import Workers
-from levis_jax.simulation.request import (
-    CountOrList,
-    Problems,
-    checkpoints_of,
-    choose_engine,
-    problems_of,
-    seed_numbers,
-)
+from levis_jax.simulation.request import CountOrList, Problems
 from levis_jax.simulation.running.batches import Batch, CompiledBackend
 from levis_jax.simulation.running.chunks import chunk_budget, device_memory, even_size, in_chunks
 from levis_jax.simulation.runs import Runs
@@ -59,8 +52,8 @@ class Simulation:
         visits: bool = False,
         policy_gap: bool = False,
     ) -> None:
-        problems_of(ssp, learner)
-        self.engine = choose_engine(engine, episodes, learner)
+        request.problems_of(ssp, learner)
+        self.engine = request.choose_engine(engine, episodes, learner)
         workers = Workers.on(devices)
         self.devices = list(jax.local_devices() if devices is None else workers.devices)
         kind, run = engine_for(self.engine, learner, workers.platform), (episodes, checkpoints, max_steps)
@@ -68,7 +61,7 @@ class Simulation:
         self._backend: Any
         if learner._compiled:
             setup = set_up(ssp, learner, *run, platform=workers.platform, **options)
-            self._backend = CompiledBackend(Layouts(setup, kind, workers), self.devices)
+            self._backend = CompiledBackend(setup, kind, workers, self.devices)
         else:
             cores = usable_cores() if devices is None and workers.platform != "cpu" else workers.size
             self._backend = PlainBackend(plain_task(ssp, learner, *run, **options), cores)
@@ -93,10 +86,10 @@ class Simulation:
         """
         budget = chunk_budget(self.devices)
         size = even_size(seeds, self.chunk_size(budget))
-        for _ in range(
-            REFITS if isinstance(self._backend, CompiledBackend) and device_memory(self.devices) else 0
-        ):
-            fraction = max(self._backend.layouts.program(size).memory_bytes(), 1) / max(budget, 1)
+        if not (isinstance(self._backend, CompiledBackend) and device_memory(self.devices)):
+            return size
+        for _ in range(REFITS):
+            fraction = max(self._backend.program(size, checked=False).memory_bytes(), 1) / max(budget, 1)
             fitting = max(int(0.85 * size / fraction), 1)  # for padding, and what does not follow the seeds
             better = even_size(seeds, min(fitting, self._backend.most_seeds))
             if fraction <= 1 and better < 2 * size:
@@ -118,7 +111,7 @@ class Simulation:
     def _release(self) -> None:
         """A process can hold only some dozens of compiled programs, and a study can have more."""
         if isinstance(self._backend, CompiledBackend):
-            self._backend.layouts.release()
+            self._backend.programs.clear()
 
     def fingerprint(self) -> Fingerprint:
         """What the learner computes on this problem, with its code as it was at the set-up."""
@@ -126,7 +119,7 @@ class Simulation:
 
     def start(self, seeds: CountOrList, capacity: int | None = None) -> Batch:
         """A batch before its first step. Batches of one `capacity` share one compiled program."""
-        return self._backend.start(seed_numbers(seeds), capacity or 0)
+        return self._backend.start(request.seed_numbers(seeds), capacity or 0)
 
     def advance(self, batch: Batch, seconds: float = 1.0) -> Batch:
         """Run for about `seconds`, or until the batch has finished. The old batch cannot be used again."""
@@ -140,7 +133,7 @@ class Simulation:
         """The fraction of the batch's work that is done: under leaps, on a log scale of episodes."""
         if self.finished(batch):
             return 1.0
-        episodes, steps = self._backend.positions(batch)
+        episodes, steps = batch.positions()
         fraction = np.maximum(episodes / self.episodes[-1], steps / self.max_steps).clip(0, 1)
         if self._backend.world.leaps:
             fraction = np.log1p(fraction * self.episodes[-1]) / np.log1p(self.episodes[-1])
@@ -148,14 +141,14 @@ class Simulation:
 
     def result(self, batch: Batch) -> Runs:
         """The runs so far. A seed that has not reached its last episode is TRUNCATED."""
-        return self._backend.result(batch)
+        return batch.runs()
 
     def snapshot(self, batch: Batch) -> dict[str, np.ndarray]:
         """The whole state of the batch, as arrays with one row for each seed.
 
         In plain Python it holds only the results of the finished seeds, and the others will restart.
         """
-        return self._backend.snapshot(batch)
+        return batch.snapshot()
 
     def restore(self, snapshot: Mapping[str, np.ndarray], capacity: int | None = None) -> Batch:
         """The batch that `snapshot` was taken of, on this simulation's devices."""
@@ -199,7 +192,7 @@ def simulate(
         Exception: whatever a learner in plain Python raises, with a note of the seed and the step. Its
             attribute `runs` has the seeds that had finished.
     """
-    numbers = seed_numbers(seeds, 32 * len(checkpoints_of(episodes, checkpoints)))
+    numbers = request.seed_numbers(seeds, 32 * len(request.checkpoints_of(episodes, checkpoints)))
     options: dict[str, Any] = {"checkpoints": checkpoints, "max_steps": max_steps, "devices": devices}
     options |= {"visits": visits, "policy_gap": policy_gap}
     simulation = Simulation(ssp, learner, episodes=episodes, engine=engine, **options)

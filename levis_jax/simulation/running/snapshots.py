@@ -1,8 +1,7 @@
 """The stored form of a batch: named arrays, each with one row for each seed.
 
-Every stored name in this file is permanent. A class or an attribute can be renamed, as long as the table
-still maps it to that name. What a learner keeps is stored under its pytree paths, and a test holds those of
-the built-in learners to their stored names.
+A name is its array's path in the state, and is permanent: tests hold those of the simulator and of the
+built-in learners. To rename an attribute, enter it in `_RENAMED`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,30 +10,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from levis_jax.simulation.core.answers import Decision
-from levis_jax.simulation.core.audit import Audit
-from levis_jax.simulation.core.phases import Phase
 from levis_jax.simulation.core.state import RunState, Trajectory
 from levis_jax.simulation.runs import NEVER, UNRECORDED
 
 VERSION, VERSION_KEY = 3, "format"  # format 1 has no such key
 _TWO = "first", "second"
-
-
-def _same(*names: str) -> dict[str, str]:
-    return {name: name for name in names}
-
-
-# For each class, attribute: stored name. Any other class's attributes are stored under their own names.
-_NAMES: dict[type, dict[str, str]] = {
-    RunState: _same("seed", "used", "records", "reports")
-    | {"trajectory": "walk", "decision": "mind", "audit": "mind"},
-    Trajectory: _same("steps", "episodes", "recorded", "sums", "arrivals", "next_leap", "visits", "phase")
-    | {"live_index": "place", "due": "waiting"},
-    Decision: _same("policy", "trigger", "memory", "weights"),
-    Audit: _same("status", "epochs", "empty_epochs", "unconverged_epochs", "leaps", "overshoots", "info")
-    | _same("uncovered_step", "unoptimistic_step", "claim"),
-    Phase: _same("problem", "until", "earlier"),
+# Any other attribute is stored under its own name.
+_RENAMED: dict[type, dict[str, str]] = {
+    RunState: {"trajectory": "walk", "decision": "mind", "audit": "mind"},
+    Trajectory: {"live_index": "place", "due": "waiting"},
 }
 
 
@@ -106,4 +90,4 @@ def named(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
             yield ".".join(path), child
         else:
             name = jax.tree_util.keystr(keys, simple=True)
-            yield from named(child, (*path, _NAMES[type(node)][name] if type(node) in _NAMES else name))
+            yield from named(child, (*path, _RENAMED.get(type(node), {}).get(name, name)))

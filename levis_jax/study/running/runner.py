@@ -215,7 +215,7 @@ class _Runner:
         done = ranges.union(range(seed, seed + 1) for seed in batch.done.copy())
         for part in (part for whole in done for part in ranges.without(whole, stored)):
             each = np.full(len(part), batch.seconds / len(batch.done))
-            self.store.finish(cell, part, job.simulation._backend.result(batch, part), each)
+            self.store.finish(cell, part, batch.runs(part), each)
             stored.append(part)
 
     def _begin(self, cell: int, job: Job, seeds: range, capacity: int) -> tuple[Any, np.ndarray]:

@@ -46,13 +46,8 @@ def draw_counts(
         kinds, thinned = _flow(chances, later, None, threefry(key, (jnp.uint32(2),) * 2))
         later = kinds[0]
     starts, placed = _flow(world.start_probability[:, None], later, None, threefry(key, (jnp.uint32(0),) * 2))
-    walkers = (
-        jnp.zeros(live_count)
-        .at[world.start_index]
-        .add(starts[:, 0])
-        .at[live_index]
-        .add(jnp.minimum(episodes, 1))
-    )
+    walkers = jnp.zeros(live_count).at[world.start_index].add(starts[:, 0])
+    walkers = walkers.at[live_index].add(jnp.minimum(episodes, 1))
     counts, ended = _flow(chain.probability, walkers, chain, threefry(key, (jnp.uint32(1),) * 2))
     return counts, thinned & placed & ended
 
