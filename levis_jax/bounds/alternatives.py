@@ -67,7 +67,7 @@ class Truth:
 
     @functools.cached_property
     def shared(self) -> Family:
-        ssp, valid = self.ssp, self.ssp.model.valid.on_host()
+        ssp, valid = self.ssp, self.ssp.model.valid.polytope(np)
         slope = np.zeros((*self.kernel.shape, valid.dimension))
         for column, direction in enumerate(valid.basis.T):
             successor, change = ssp.model.kernel(direction)

@@ -1,7 +1,6 @@
 """The subcommands that run learners, or change a study's folder."""
 
 import contextlib
-import dataclasses
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
@@ -157,7 +156,7 @@ def worst_case(
         builder, cells = Builder(folder), dict(enumerate(points(parsed)))
         if parsed.choosing:
             schedule = study.prepare(spec, episodes=episodes, out=(tuning := out / f"{spec.stem}-tuning"))
-            tried = execute(dataclasses.replace(schedule, _stages=None), tuning, progress=True).cells
+            tried = execute(schedule._first_stage(), tuning, progress=True).cells
             chosen = chosen_cells(tried, parsed.choosing, "gap_regret", tuned=bool(parsed.tune))
             warn_of_ends(chosen)
             cells = {cell.index: cells[cell.index] for cell in chosen}

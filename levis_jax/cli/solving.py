@@ -11,8 +11,7 @@ from typer import Argument, Option
 from levis_jax import problems
 from levis_jax.cli.options import repeated
 from levis_jax.limits import GIB, memory_limit
-from levis_jax.problems.files import load_problem
-from levis_jax.problems.readers.endings import READERS, ending_of
+from levis_jax.problems.files import READERS, ending_of, load_problem
 from levis_jax.simulation.programs.workspace import learners_that_fit, learners_that_suit
 
 

@@ -14,7 +14,7 @@ from levis_jax.learners.protocol import Declaration, Epoch, Learner, Trigger, Vi
 from levis_jax.learners.restarts import Restarted
 from levis_jax.learners.stepwise import StepLearner
 from levis_jax.learners.tabular.baselines import BernsteinSsp, EbSsp, UcSsp
-from levis_jax.learners.tabular.bets import Betting
+from levis_jax.learners.tabular.betting import Betting
 from levis_jax.learners.tabular.o_reps import OReps
 from levis_jax.learners.tabular.posterior import PosteriorSampling
 from levis_jax.learners.tabular.q_learning import QLearning
@@ -49,31 +49,50 @@ BUILT_IN: dict[str, type[Learner]] = {
 __all__ = [
     "BUILT_IN",
     "AnyOf",
+    "AnytimeLevis",
     "Assembled",
+    "BernsteinLevis",
     "BernsteinSet",
+    "BernsteinSsp",
+    "Betting",
     "ConfidenceSet",
     "Declaration",
     "Design",
     "Doubling",
     "DoublingRule",
+    "EbSsp",
     "Epoch",
     "EviPlanner",
     "Evidence",
+    "FixedPolicy",
+    "Greedy",
     "GuardedPlanner",
+    "HomeLevis",
     "HomeSet",
     "Learner",
     "Leverage",
     "LeverageRule",
+    "Levis",
+    "LikelihoodLevis",
     "LikelihoodSet",
+    "LinearPosteriorSampling",
     "MixtureSet",
+    "OReps",
     "Parts",
+    "PosteriorSampling",
+    "QLearning",
+    "RealTimeBetting",
     "Regression",
     "RegressionStack",
     "Restarted",
     "RidgeSet",
     "SamplingPlanner",
     "StepLearner",
+    "TightLevis",
     "Trigger",
+    "UcSsp",
+    "UniformRandom",
+    "ViSsp",
     "VisitLimit",
     "Visits",
     "bernstein_radius",
@@ -85,4 +104,3 @@ __all__ = [
     "sample",
     "static",
 ]
-__all__ += [kind.__name__ for kind in BUILT_IN.values()]

@@ -212,6 +212,5 @@ def policy_rows(model: Model, policy: Array) -> tuple[Array, Array]:
     indices = jnp.arange(len(model.live), dtype=jnp.int32)
     if policy.ndim == 1:
         return indices, take(policy, model.live).astype(jnp.int32)
-    return jnp.repeat(indices, model.actions), jnp.tile(
-        jnp.arange(model.actions, dtype=jnp.int32), len(indices)
-    )
+    actions = jnp.arange(model.actions, dtype=jnp.int32)
+    return jnp.repeat(indices, model.actions), jnp.tile(actions, len(indices))

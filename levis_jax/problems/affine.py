@@ -95,5 +95,5 @@ def _in_library(model: Model, xp: ModuleType) -> tuple[Model, Any]:
     """The model, and its valid set as a `Polytope`, in the arrays of `xp`."""
     if xp is np:
         model = jax.tree.map(np.asarray, model)
-        return model, model.valid.on_host()
+        return model, model.valid.polytope(np)
     return model, jax.tree.map(real, model.valid.polytope())

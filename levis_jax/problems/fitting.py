@@ -50,7 +50,7 @@ def true_kernel(model: Model, theta: Any) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def nearest_theta(model: Model, kernel: sp.csr_array) -> tuple[np.ndarray, float]:
     """The valid θ[d] nearest to kernel[S·A, S'], and its misfit, which is 0 if it is under `TOLERANCE`."""
-    valid, acting = model.valid.on_host(), model.available[model.live]
+    valid, acting = model.valid.polytope(np), model.available[model.live]
     successor, base = model.kernel(valid.origin)
     require_memory(32 * base.size * (valid.dimension + 1), "Fitting the model to the true kernel")
     pair = (model.live[:, None] * model.actions + np.arange(model.actions))[acting]

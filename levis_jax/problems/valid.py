@@ -1,6 +1,6 @@
 """The valid set: the parameters θ that give a transition kernel (the paper's set B)."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
-from levis_jax._numerics.arrays import Array, Data, matmul, real
+from levis_jax._numerics.arrays import Array, Data, matmul
 from levis_jax._numerics.frozen import Frozen, static
 from levis_jax._numerics.xla import total
 
@@ -29,10 +29,7 @@ class Polytope(Frozen):
         """k, the number of free directions that change a probability."""
         return self.basis.shape[1]
 
-    def polytope(self) -> "Polytope":
-        return self
-
-    def on_host(self) -> "Polytope":
+    def polytope(self, xp: Any = jnp) -> "Polytope":
         return self
 
     def tangent(self, vectors: Array) -> Array:
@@ -72,15 +69,9 @@ class Simplices(Frozen):
         blocks = blocks - total(blocks, axis=1)[:, None] / self.size
         return jnp.where(self.vertex[:, None, None] < 0, blocks, 0).reshape(vectors.shape)
 
-    def polytope(self) -> Polytope:
-        """The same set as inequalities, one for each coordinate of a free block."""
-        return self._inequalities(jnp, real)
-
-    def on_host(self) -> Polytope:
-        """`polytope`, in NumPy's float64."""
-        return self._inequalities(np, lambda x: np.asarray(x, float))
-
-    def _inequalities(self, xp: Any, floats: Callable[[Any], Data]) -> Polytope:
+    def polytope(self, xp: Any = jnp) -> Polytope:
+        """The same set as inequalities, one for each coordinate of a free block, in JAX or in NumPy."""
+        floats = functools.partial(xp.asarray, dtype=float)
         basis = scipy.linalg.helmert(self.size).T  # [size, size - 1]
         length = np.sqrt(1 - 1 / self.size)  # of each row of the basis
         rows = self.size if self.size > 1 else 0

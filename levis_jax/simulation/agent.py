@@ -277,5 +277,5 @@ def _index(name: str, given: Any, count: int) -> int:
 
 def _allowed(model: Model) -> np.ndarray:
     """[n, A, M]: the successors that some valid θ allows, or -1. An inner point allows them all."""
-    successor, probability = model.kernel(model.valid.on_host().origin)
+    successor, probability = model.kernel(model.valid.polytope(np).origin)
     return np.ascontiguousarray(np.where(probability > 1e-14, successor, -1).T)

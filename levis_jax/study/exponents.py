@@ -1,6 +1,5 @@
 """Finding each learner's worst gap on the hard instance, as K, d, B* and c_min vary."""
 
-import dataclasses
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -97,7 +96,7 @@ def exponents(
                 jobs[case, level] = scheduler.job(point)
         jobs = dict(sorted(jobs.items(), key=lambda item: (item[0][0][1:], item[0][1])))
         with warnings.catch_warnings(action="ignore", category=LevisWarning):  # the last schedule gives them
-            schedule = dataclasses.replace(scheduler.schedule([*jobs.values()]), _stages=None)
+            schedule = scheduler.schedule([*jobs.values()])._first_stage()
         scores: dict[Case, dict[int, float]] = {case: {} for case in cases}
         for (case, level), cell in zip(jobs, execute(schedule, Path(out), progress).cells, strict=True):
             scores[case][level] = tuning_score(cell._within(schedule.seeds))

@@ -13,12 +13,12 @@ from levis_jax._host.errors import LevisWarning, StudyError
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax.learners import Learner
 from levis_jax.problems import SSP, solve
+from levis_jax.problems.coherence import require_room_for_problems
 from levis_jax.problems.exact.batches import solve_all
 from levis_jax.problems.graph import pair_matrix
 from levis_jax.problems.ssp import require_problem
 from levis_jax.problems.valid import Simplices
 from levis_jax.simulation import Runs, simulate
-from levis_jax.simulation.request import require_room_for_problems
 from levis_jax.study.analysis.markup import plus_minus
 from levis_jax.study.analysis.statistics import dominant_seeds, mean_interval
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import levis_jax as lj
-from levis_jax.problems.exact.policy_gaps import policy_gaps
+from levis_jax.problems.exact.batches import policy_gaps
 from levis_jax.study.analysis.statistics import as_values, median_interval, quantile_band, settling
 from tests.changing.support import THETAS
 from tests.learners.four_ways import Epochs, PlainEpochs, PlainSteps

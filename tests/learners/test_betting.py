@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 import levis_jax as lj
-from levis_jax.learners.tabular.bets import BETS, WEIGHTS, lower_bound
+from levis_jax.learners.tabular.betting import BETS, WEIGHTS, lower_bound
 from levis_jax.limits import TooLargeError
 
 GRID = lj.instances.gridworld(rows=2, columns=3, success=0.7, features="tabular")

@@ -40,7 +40,7 @@ def test_the_ellipsoid_holds_every_theta_that_the_likelihood_allows(case):
         statistics = confidence.add(model, memory, visits)
         return statistics, confidence.region(model, statistics, 0), confidence.estimate(model, statistics)
 
-    valid, statistics = model.valid.on_host(), jax.jit(confidence.prior)(model)
+    valid, statistics = model.valid.polytope(np), jax.jit(confidence.prior)(model)
     estimate, counts, loss = valid.origin + valid.basis @ statistics.estimate, np.zeros(phi.shape[:3]), 0
 
     def nll(counts, theta):

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 import levis_jax as lj
 from levis_jax._numerics import xla
-from levis_jax.learners.tabular.bets import BETS, WEIGHTS
+from levis_jax.learners.tabular.betting import BETS, WEIGHTS
 from levis_jax.testing import check_learner
 
 GRID = lj.instances.gridworld(features="tabular")

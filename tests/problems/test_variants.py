@@ -30,7 +30,7 @@ def test_with_theta_gives_what_the_constructor_gives():
 @pytest.mark.parametrize("family", [families.sparse, families.base_models, families.factored])
 def test_with_theta_in_each_family(family):
     ssp, phi, _ = family()
-    theta = (ssp.theta + ssp.model.valid.on_host().origin) / 2
+    theta = (ssp.theta + ssp.model.valid.polytope(np).origin) / 2
     np.testing.assert_allclose(ssp.with_theta(theta).kernel(), phi @ theta, atol=1e-12)
 
 

@@ -13,7 +13,7 @@ from joblib import cpu_count
 import levis_jax as lj
 from bench.peers.compiled.basics import EPSILON, inlined, kernel, threefry
 from bench.peers.compiled.levis import TRUNCATED, CompiledRuns
-from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
+from levis_jax.learners.tabular.betting import BETS, NEWTON_STEPS, WEIGHTS
 from levis_jax.learners.tabular.real_time import SETTLED, STALE
 
 STEP, START, ACTION = 0, 1, 4  # streams of one seed

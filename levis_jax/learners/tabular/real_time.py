@@ -13,7 +13,7 @@ from levis_jax._numerics.lanes import any_lane, until_done
 from levis_jax.learners.parameters import Checked, number, whole_number
 from levis_jax.learners.protocol import Epoch
 from levis_jax.learners.stepwise import StepLearner, one_of, random_words, row_least
-from levis_jax.learners.tabular.bets import BETS, NEWTON_STEPS, WEIGHTS
+from levis_jax.learners.tabular.betting import BETS, NEWTON_STEPS, WEIGHTS
 from levis_jax.learners.tabular.outcomes import OutcomeLists
 from levis_jax.learners.triggers import fraction_of, later
 from levis_jax.problems import SSP, Changing, Model
@@ -214,7 +214,7 @@ class RealTimeBetting(ListLearner, hidden_costs=True):
 def _solved(
     bounds: Bounds, first: Array, visits: Array, level: Array, guess: Array, average: Array
 ) -> tuple[Array, Array]:
-    """`bets.lower_bound` for the list that begins at `first`, and `tangent` with that list's new entries."""
+    """`betting.lower_bound` for the list that begins at `first`, and `tangent` with its new entries."""
     outcomes, value, bets, least = bounds.outcomes, bounds.value, real(BETS), epsilon() * average
 
     def newton(last: Any) -> Any:

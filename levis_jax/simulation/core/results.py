@@ -10,8 +10,7 @@ from levis_jax._numerics.arrays import Data
 from levis_jax.learners import StepLearner
 from levis_jax.problems import SSP, Changing, Model, Solution
 from levis_jax.problems.coherence import require_room_for_problems
-from levis_jax.problems.exact.batches import NUMBERS, solve_all
-from levis_jax.problems.exact.policy_gaps import policy_gaps
+from levis_jax.problems.exact.batches import NUMBERS, policy_gaps, solve_all
 from levis_jax.simulation.core.answers import policy_of
 from levis_jax.simulation.core.audit import POLICY
 from levis_jax.simulation.core.state import Inputs

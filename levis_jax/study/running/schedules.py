@@ -62,6 +62,10 @@ class Schedule:
     retired: tuple[str, ...] = ()  # the stored cells that the spec would retire, each with the reason
     _stages: Settings | None = None  # the spec's, if further seeds follow from the results
 
+    def _first_stage(self) -> "Schedule":
+        """Only the seeds that every cell runs."""
+        return dataclasses.replace(self, _stages=None)
+
     def _require_room(self, folder: Path) -> None:
         needed = 0
         for job in self.jobs:
