@@ -12,6 +12,8 @@ import jax
 import jaxlib.version
 import pytest
 
+from levis_jax._host import machine
+
 jax.config.update("jax_enable_x64", True)
 # Tracing is quicker without source locations, and with fewer collections.
 jax.config.update("jax_traceback_in_locations_limit", 0)
@@ -49,6 +51,16 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "120")
+
+
+@pytest.fixture(autouse=True)
+def frozen_heap():
+    """Each run of a user's learner searches the heap for generators. This hides what earlier tests left."""
+    if machine.short_of_mappings():
+        gc.unfreeze()  # so that old programs can be freed
+    else:
+        gc.collect()
+        gc.freeze()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What the engines assume about a learner is enforced or detected."""
 
+import gc
 import random
 import time
 
@@ -168,6 +169,8 @@ GENERATOR = np.random.default_rng(0)
     ids=["NumPy's", "Python's", "a module's", "a new one"],
 )
 def test_random_numbers_of_the_host_are_refused_even_where_no_trace_shows_them(draw):
+    gc.unfreeze()  # conftest.py hid these generators
+
     class Drawing(lj.StepLearner):
         def start(self, model, key):
             return 0
