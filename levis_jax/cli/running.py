@@ -174,7 +174,7 @@ def worst_case(
 
 
 def exponents(
-    learner: Annotated[list[str], repeated("A name as in a spec, or your own.", "MODULE:NAME")],
+    learner: Annotated[list[str], repeated("A name as in a spec, or your own.", "[LABEL=]MODULE:NAME")],
     vary: Annotated[
         list[str] | None,
         repeated("episodes, d, b_star or cost, as in d=3,4. Default: all four.", "NAME=X,..."),
@@ -190,7 +190,10 @@ def exponents(
     study.configure(jax_cache=False)
     held = {key: x[0] if len(x) == 1 else x for key, x in _numbers(fixed or []).items()}
     options: dict[str, Any] = {"vary": _numbers(vary) if vary else None, "fixed": held, "episodes": episodes}
-    typer.echo(study.exponents({x: x for x in learner}, **options, seeds=seeds, out=out, progress=True))
+    labelled = {each.rsplit("=", 1)[0]: each.rsplit("=", 1)[-1] for each in learner}
+    if len(labelled) < len({*learner}):
+        raise study.StudyError(f"Each --learner needs its own label, and these are {', '.join(learner)}.")
+    typer.echo(study.exponents(labelled, **options, seeds=seeds, out=out, progress=True))
     wrote([out / f"exponents.{suffix}" for suffix in ("md", "tex", "png", "pdf")])
 
 

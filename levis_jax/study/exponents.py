@@ -11,16 +11,17 @@ from levis_jax._host.files import PathLike, atomic
 from levis_jax._host.scalars import check_count, check_number
 from levis_jax.simulation.request import MAX_LEAPT_EPISODES
 from levis_jax.study.analysis.choices import tuning_score, viewed
+from levis_jax.study.analysis.results import Study
 from levis_jax.study.figures.whole import save_with_caption
-from levis_jax.study.powers import AXES, Exponents
+from levis_jax.study.powers import AXES, Exponents, axis_named
 from levis_jax.study.running.preparing import Scheduler
-from levis_jax.study.running.progress import Progress
+from levis_jax.study.running.progress import Progress, reporter
 from levis_jax.study.running.runner import execute
-from levis_jax.study.running.schedules import Job
+from levis_jax.study.running.schedules import Job, Schedule
 from levis_jax.study.spec.building import Builder
 from levis_jax.study.spec.points import Choice, Point, require_learners
 from levis_jax.study.spec.schema import Settings
-from levis_jax.study.spelling import match, printable
+from levis_jax.study.spelling import printable
 
 BASE = {"d": 3, "b_star": 3.0, "cost": 1.0}
 VARIED = {"d": [3, 4, 6], "b_star": [2, 4, 8, 16, 32], "cost": [1, 1 / 4, 1 / 16]}
@@ -89,7 +90,12 @@ def exponents(
     settings = Settings(episodes=longest, seeds=seeds, checkpoints=[], dtype="float64").holding_out()
     scheduler, jobs = Scheduler(settings, builder, out), dict[tuple[Case, int], Job]()
     new = {case: _first_levels(case) for case in cases}
-    for _ in range(ROUNDS):
+
+    def ran(schedule: Schedule, stage: str) -> Study:
+        with reporter(progress) as report:
+            return execute(schedule, Path(out), lambda title, done: report(f"{stage}: {title}", done))
+
+    for number in range(1, ROUNDS + 1):
         for case, levels in new.items():
             for level in levels:
                 point = Point(_problem(case, level), choices[case.label], case.episodes)
@@ -98,13 +104,13 @@ def exponents(
         with warnings.catch_warnings(action="ignore", category=LevisWarning):  # the last schedule gives them
             schedule = scheduler.schedule([*jobs.values()])._first_stage()
         scores: dict[Case, dict[int, float]] = {case: {} for case in cases}
-        for (case, level), cell in zip(jobs, execute(schedule, Path(out), progress).cells, strict=True):
+        for (case, level), cell in zip(jobs, ran(schedule, f"Search, round {number}").cells, strict=True):
             scores[case][level] = tuning_score(cell._within(schedule.seeds))
         new = {case: _next_levels(own, _level(case, 1 / 64)) for case, own in scores.items()}
         if not any(new.values()):
             break
 
-    study = viewed(execute(scheduler.schedule([*jobs.values()]), Path(out), progress), None)
+    study = viewed(ran(scheduler.schedule([*jobs.values()]), "Fresh seeds"), None)
     found = Exponents(study, tuple(map(printable, learners)), sweeps, base)
     for suffix, format in {"md": "markdown", "tex": "latex"}.items():
         with atomic(Path(out, f"exponents.{suffix}")) as file:
@@ -121,8 +127,7 @@ def _usual(episodes: int, *, leaps: bool) -> dict[str, Any]:
 def _by_name(given: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise StudyError(f'vary and fixed are by name, as in {{"b_star": ...}}, not {given!r}.')
-    aliases = {"k": "episodes", "c_min": "cost"}
-    return {match(aliases.get(key.lower(), key), AXES, "parameter"): x for key, x in given.items()}
+    return {axis_named(key): x for key, x in given.items()}
 
 
 def _value(key: str, given: Any) -> Any:

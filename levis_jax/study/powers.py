@@ -11,7 +11,7 @@ from levis_jax.study.analysis.markup import markdown_table, mathematical, power,
 from levis_jax.study.analysis.results import Study
 from levis_jax.study.analysis.statistics import Slope
 from levis_jax.study.figures.legends import NOTES, Note, legend_below, legend_handles
-from levis_jax.study.figures.style import figure_style, new_figure, settled
+from levis_jax.study.figures.style import SIZES, figure_style, new_figure, settled
 from levis_jax.study.figures.sweeps import draw_reference, plot_sweep
 from levis_jax.study.spelling import match, show
 
@@ -46,7 +46,7 @@ class Exponents:
     def cells(self, learner: str, parameter: str) -> list[Cell]:
         """One for each value of the parameter, in rising order."""
         learner = match(learner, self.learners, "learner")
-        parameter = match(parameter, self.vary, "parameter")
+        parameter = match(axis_named(parameter), self.vary, "parameter")
         points = [self.fixed | {parameter: value} for value in self.vary[parameter]]
         return [self.study.cell({_full(key): x for key, x in at.items()}, learner=learner) for at in points]
 
@@ -82,9 +82,9 @@ class Exponents:
         return "\n".join(parts)
 
     def figure(self) -> "Figure":
-        """A panel for each parameter, as wide as a paper's two columns. `caption` describes it."""
-        with figure_style("two-column"):
-            figure = new_figure((max(6.75 * len(self.vary) / 4, 3.25), 2.5))
+        """A panel for each parameter, in one column or, from three panels, two. `caption` describes it."""
+        with figure_style(size := "two-column" if len(self.vary) > 2 else "one-column"):
+            figure = new_figure((SIZES[size][0], 2.5))
             panels = figure.subplots(1, len(self.vary), squeeze=False, sharey=True)[0]
             for ax, (key, values) in zip(panels, self.vary.items(), strict=True):
                 for label in self.learners:
@@ -92,21 +92,22 @@ class Exponents:
                 fitted = [slope_text(self.exponent(label, key)) for label in self.learners]
                 title = f"Power of {AXES[key].symbol}"
                 ax.legend([*ax.lines], fitted, title=title, loc="lower center", bbox_to_anchor=(0.5, 1))
-                draw_reference(ax, AXES[key].upper, "Slope of the upper bound")
+                draw_reference(ax, AXES[key].upper, "Slope of the upper bound", above=False)
                 if (lower := AXES[key].lower) is not None:
                     draw_reference(ax, lower, "Slope of the lower bound", above=False, linestyle=":")
                 ticks = values[:: -(-len(values) // (3 if key == "episodes" else 6))]
                 ax.set_xticks(ticks, [_shown(value) for value in ticks])
                 ax.set_xticks([], minor=True)
                 ax.set(xlabel=AXES[key].symbol, ylabel="" if ax is not panels[0] else "Worst mean gap regret")
-            NOTES[figure] = Note(self._setting())
+            NOTES[figure] = Note(f"{self._setting()}. Bounds with the same power share a line")
             legend_below(figure, [x for x in legend_handles(panels[0]) if x in NOTES], "short")
             return settled(figure)
 
     def _setting(self) -> str:
         moved = [f"{AXES[key].name} from {_shown(x[0])} to {_shown(x[-1])}" for key, x in self.vary.items()]
         held = [f"{x.name} = {_shown(self.fixed[key])}" for key, x in AXES.items() if [key] != [*self.vary]]
-        return f"The hard instance at its worst gap, with {', '.join(moved)}, and otherwise {', '.join(held)}"
+        values = f"{', '.join(moved)}, and otherwise {', '.join(held)}"
+        return f"The hard instance at the worst gap tried, with {values}"
 
     def _key(self, fitted: dict[str, list[Slope]]) -> list[str]:
         seeds = notes.seed_count([cell.count for cell in self.study.cells])
@@ -121,9 +122,13 @@ class Exponents:
         return [*sentences, f"{self._setting()}.", *notes.method(self.study.cells)]
 
 
+def axis_named(parameter: str) -> str:
+    return match({"k": "episodes", "c_min": "cost"}.get(parameter.lower(), parameter), AXES, "parameter")
+
+
 def _full(parameter: str) -> str:
     """A learner may have a parameter of the same name."""
-    return name if (name := match(parameter, AXES, "parameter")) == "episodes" else f"problem.{name}"
+    return name if (name := axis_named(parameter)) == "episodes" else f"problem.{name}"
 
 
 def _shown(value: float) -> str:

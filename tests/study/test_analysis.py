@@ -99,6 +99,7 @@ def test_the_report_hides_nothing(results):
         "over episodes 10 to 30",
         "Learner Truncated Unconverged Empty Covered Optimistic",
         "A (radius_scale = 0.5) 1 1 3 90% 50%",
+        "Covered: θ* was in every confidence set",
         "value_bound = 3 was set from the true B*",
         Status.TRUNCATED.message,
         "Optimal policy: no seed has finished",

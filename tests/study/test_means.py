@@ -50,6 +50,13 @@ def test_a_dominated_mean_is_flagged_everywhere_and_never_bold(tmp_path):
     )
 
 
+def test_a_caption_says_what_is_drawn(tmp_path):
+    results = planted(tmp_path, spec(seeds=16, checkpoints=[60]), [curves([5] * 16)])
+    gap, plain = (study.caption(study.regret_figure(results, metric=x)) for x in ("gap_regret", "regret"))
+    assert gap.startswith("Gap regret on ") and "Q*(s, a) − V*(s)" in gap
+    assert plain.startswith("Regret on ") and "Q*" not in plain
+
+
 def test_missed_coverage_and_a_told_bound_reach_the_table_and_the_caption(tmp_path):
     table = spec(seeds=16, checkpoints=[60], learner={"name": "levis"})
     results = planted(tmp_path, table, [curves([5] * 16, covered=np.zeros(16, bool))])

@@ -133,7 +133,8 @@ def blind_below(ssp):
 @pytest.mark.slow
 def test_exponents_find_a_known_worst_gap_far_from_the_first_guess_and_resume(tmp_path):
     options = {"vary": {"B_star": [32, 2, 8], "cost": [1, 0.25]}, "fixed": {"b_star": 2}, "episodes": 1000}
-    learners = {"Blind $": blind_below, "Random": lj.UniformRandom}
+    learners, titles = {"Blind $": blind_below, "Random": lj.UniformRandom}, []
+    options["progress"] = lambda title, _: titles.append(title)
     with pytest.warns(lj.LevisWarning, match="Random, at .* is the largest tried"):
         found = study.exponents(learners, **options, seeds=6, out=tmp_path)
     b_star = np.array([2, 8, 32])
@@ -156,6 +157,14 @@ def test_exponents_find_a_known_worst_gap_far_from_the_first_guess_and_resume(tm
         "Local slopes in B" in str(found) and "Slope of the upper" in found.figure().legends[0].texts[2]._text
     )
 
+    assert found.exponent("Random", "c_min") == found.exponent("Random", "cost")
+    caption = study.caption(figure := found.figure())
+    assert caption.count("largest tried") == 1 and "Random on every problem" in caption
+    blind, _, upper, lower = (x.get_xydata() for x in figure.axes[0].lines)
+    assert figure.get_figwidth() == 3.25 and [*upper[0], *lower[0]] == pytest.approx([*blind[0]] * 2)
+
+    assert titles[0].startswith("Search, round 1: ") and titles[-1].startswith("Fresh seeds: ")
+
     stored = contents(tmp_path / "cells")
     with pytest.warns(lj.LevisWarning):
         assert str(study.exponents(learners, **options, seeds=6, out=tmp_path)) == str(found)
@@ -168,13 +177,13 @@ def test_the_commands_give_what_python_gives(tmp_path, monkeypatch):
     monkeypatch.setattr(study, "configure", lambda **_: None)
     with pytest.warns(lj.LevisWarning):
         found = study.exponents(
-            {"uniform_random": lj.UniformRandom()},
+            {"Chance": lj.UniformRandom()},
             vary={"cost": [1, 0.25]},
             episodes=60,
             seeds=6,
             out="python",
         )
-    options = "--learner", "uniform_random", "--vary", "cost=1,1/4", "--episodes", 60, "--seeds", 6
+    options = "--learner", "Chance=uniform_random", "--vary", "cost=1,1/4", "--episodes", 60, "--seeds", 6
     assert str(found) in said("exponents", *options)
 
     (tmp_path / "s.toml").write_text(

@@ -144,9 +144,8 @@ def _relabelled(cell: Cell, how: str, tried: list[tuple[str, str, list[Any]]], *
 
 
 def warn_of_ends(cells: Iterable[Cell]) -> None:
-    ends = [f"{cell._record.title}: {x}" for cell in cells if cell._selection for x in cell._selection.ends]
-    if ends:
-        warn(f"A chosen value is at an end of its range, so one beyond it might win. {summary(ends)}.")
+    if ends := [f"{x._record.title}: {end}" for x in cells if x._selection for end in x._selection.ends]:
+        warn(f"A chosen value is at an end of its range, and the optimum may lie beyond it. {summary(ends)}.")
 
 
 def tuning_score(cell: Cell, metric: str = "gap_regret", index: int = -1) -> float:

@@ -108,9 +108,11 @@ def selection(cells: Sequence[Cell], *, math: bool) -> list[str]:
     chosen = {cell: cell._selection for cell in cells if cell._selection}
     sentences = [*dict.fromkeys(each.how for each in chosen.values())]
     several = len({(cell.problem_label, cell.episodes) for cell in cells}) > 1
-    for cell, each in chosen.items():
+    said = {cell: "; ".join([*each.unshown, *each.ends]) for cell, each in chosen.items()}
+    for cell in filter(said.get, chosen):
         name = label_of(cell._record.learner, whole=False) if math else cell.learner
-        where = f" on {cell.problem_label}, {power(cell.episodes)} episodes" if several else ""
-        if said := [*each.unshown, *each.ends]:
-            sentences.append(f"{name}{where}: {'; '.join(said)}.")
-    return sentences
+        own = [said[other] for other in chosen if other.learner == cell.learner]
+        alike = len(own) > 1 and len({*own}) == 1
+        where = "every problem" if alike else f"{cell.problem_label}, {power(cell.episodes)} episodes"
+        sentences.append(f"{name} on {where}: {said[cell]}." if several else f"{name}: {said[cell]}.")
+    return list(dict.fromkeys(sentences))

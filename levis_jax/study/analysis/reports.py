@@ -128,6 +128,8 @@ def _tables(cells: list[Cell], reference: Cell, metric: str, window: tuple[float
         notes += [f"{cell.label}: {note}" for note in _notes(cell, found, "" if optimal else slope.note)]
     if any(cell.count for cell in cells) and not any(counts(cell).named_trouble for cell in cells):
         notes.append("No seed was cut short, and no plan failed.")
+    if any(rate != "-" for row in health for rate in row[-2:]):
+        notes.append("Covered: θ* was in every confidence set. Optimistic: no planned value was above V*.")
     if any(STEPWISE in rate for row in health for rate in row[-2:]):
         notes.append(STEPWISE_NOTE)
     key = (

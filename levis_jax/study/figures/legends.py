@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEGENDS = ("full", "short", "none")
+_GAP_REGRET = "Gap regret sums Q*(s, a) − V*(s) over the steps taken, and has the same mean as regret."
 _DASHES = {"-": "solid", "--": "dashed", "-.": "dash-dotted", ":": "dotted"}
 
 
@@ -30,7 +31,8 @@ class Note(NamedTuple):
 
     @classmethod
     def of(cls, label: str, cells: Sequence[Cell], metric: str = "") -> "Note":
-        method = (*notes.comparators(cells, [metric]), *notes.method(cells))
+        defined = [_GAP_REGRET] if metric == "gap_regret" else []
+        method = (*defined, *notes.comparators(cells, [metric]), *notes.method(cells))
         return cls(label, method, notes.seed_count([x.count for x in cells]), tuple(notes.trouble(cells)))
 
     def entry(self, legend: str) -> str:

@@ -85,7 +85,7 @@ def plot_sweep(
         if metric.lower() in REGRETS and any(ringed := [like_random_play(cell) for cell in own]):
             _ring(ax, np.array(places)[ringed], means.value[ringed])
     if reference is not None:
-        draw_reference(ax, reference, f"Exponent {reference:g}".replace("-", "−"))
+        draw_reference(ax, reference, f"Exponent {reference:g}".replace("-", "−"), above=True)
     if ax.get_legend():
         ax.legend(handles=legend_handles(ax))
     ax.set(xlabel=literal(parameter), ylabel=literal(f"Mean {notes.metric_name(metric, cells)}"))
@@ -105,13 +105,13 @@ def _ring(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
     NOTES[rings] = Note(_RANDOM, (_RINGS,))
 
 
-def draw_reference(ax: "Axes", power: float, label: str, *, above: bool = True, **style: Any) -> None:
-    """A power law that passes just above all of the curves, or just below them."""
+def draw_reference(ax: "Axes", power: float, label: str, *, above: bool, **style: Any) -> None:
+    """A power law that passes just above all of the curves, or else through the first point."""
     x, y = np.concatenate([line.get_xydata() for line in ax.lines if line.get_gid() == "estimate"]).T
     if not np.isfinite(power):
         raise ValueError(f"reference must be a finite exponent, not {power}.")
     if (heights := (y / (x / x[0]) ** power)[y > 0]).size:
-        ends, height = np.array([x.min(), x.max()]), 1.5 * heights.max() if above else heights.min() / 1.5
+        ends, height = np.array([x.min(), x.max()]), 1.5 * heights.max() if above else heights[0]
         look: dict[str, Any] = {"color": "grey", "linestyle": (0, (5, 3)), "marker": "", "linewidth": 1}
         (line,) = ax.plot(ends, height * (ends / x[0]) ** power, label=literal(label), **look | style)
         NOTES[line] = Note(label, ("Only the slope of a grey line has a meaning.",))

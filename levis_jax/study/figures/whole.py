@@ -164,7 +164,7 @@ def regret_figure(
             low, high = np.nanquantile(np.concatenate(framed), [0, 1])
             if high > low and len(panels) > 1:
                 panels[1].set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
-        return _finished(figure, cells, size, legend)
+        return _finished(figure, cells, metric, size, legend)
 
 
 def sweep_figure(
@@ -212,7 +212,7 @@ def sweep_figure(
                 cells, x, by=by, ax=ax, metric=metric, log=log, fit=fit, reference=reference, legend=legend
             )
         ax.set(xlabel=xlabel or ax.get_xlabel(), ylabel=ylabel or ax.get_ylabel())
-        return _finished(figure, cells, size, legend)
+        return _finished(figure, cells, metric, size, legend)
 
 
 def sweep_metric(cells: list[Cell]) -> str:
@@ -231,11 +231,11 @@ def _figure(size: str, inches: tuple[float, float]) -> "Figure":
     return new_figure(None if chosen else inches)
 
 
-def _finished(figure: "Figure", cells: list[Cell], size: str, legend: str) -> "Figure":
+def _finished(figure: "Figure", cells: list[Cell], metric: str, size: str, legend: str) -> "Figure":
     """With one legend, and the problem as its title or in its caption."""
     problem = notes.label_of(cells[0]._record.problem, whole=len({cell.problem_label for cell in cells}) == 1)
     if len({cell.problem for cell in cells}) == 1 and cells[0].problem:
-        NOTES[figure] = Note(problem)
+        NOTES[figure] = Note(f"{notes.metric_name(metric, cells).capitalize()} on {problem}")
         if not size:
             if any(cell.count < cell.requested for cell in cells):
                 problem += " (partial study)"
