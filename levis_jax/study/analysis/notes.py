@@ -109,10 +109,11 @@ def selection(cells: Sequence[Cell], *, math: bool) -> list[str]:
     sentences = [*dict.fromkeys(each.how for each in chosen.values())]
     several = len({(cell.problem_label, cell.episodes) for cell in cells}) > 1
     said = {cell: "; ".join([*each.unshown, *each.ends]) for cell, each in chosen.items()}
+    cells_of = collections.Counter(cell.learner for cell in chosen)
+    saying = collections.Counter((cell.learner, text) for cell, text in said.items())
     for cell in filter(said.get, chosen):
         name = label_of(cell._record.learner, whole=False) if math else cell.learner
-        own = [said[other] for other in chosen if other.learner == cell.learner]
-        alike = len(own) > 1 and len({*own}) == 1
+        alike = saying[cell.learner, said[cell]] == cells_of[cell.learner] > 1
         where = "every problem" if alike else f"{cell.problem_label}, {power(cell.episodes)} episodes"
         sentences.append(f"{name} on {where}: {said[cell]}." if several else f"{name}: {said[cell]}.")
     return list(dict.fromkeys(sentences))
